@@ -1,0 +1,24 @@
+# conda env create -f environment.yml && conda activate loaderlens
+name: loaderlens
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - pytorch-cpu>=2.4
+  - numpy>=1.26
+  - pandas>=2.1
+  - matplotlib-base>=3.8
+  - pillow>=10
+  - jupyterlab>=4.1
+  - ipywidgets>=8.1
+  - anywidget>=0.9
+  - jinja2>=3.1
+  - pyarrow>=15
+  - python-xxhash>=3.4
+  - msgspec>=0.19
+  - cloudpickle>=3
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,71 @@
+"""One pass over a loader on one rank, and how it ended."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from loaderlens.model.settings import LoaderSettings
+
+Ending = Literal[
+    "exhausted",  # the loader said that it had no more
+    "error",
+    "break",  # the loop stopped asking
+    "max_batches",
+    "max_seconds",
+    "interrupt",
+    "open",  # still running when it was read, or the job was killed
+]
+
+
+class ErrorInfo(Struct, frozen=True):
+    """An exception as text. `frames` is its traceback, less torch's loader and loaderlens."""
+
+    type_name: str
+    message: str
+    frames: str = ""
+
+
+class Epoch(Struct, frozen=True):
+    """One pass.
+
+    Attributes
+    ----------
+    start, end
+        In seconds; `end` is the last moment on record, also for a pass that is still open.
+    dataset_length
+        ``len(dataset)``, if it has one.
+    expected_batches
+        How many batches a map-style loader's sampler promises, where that is safe to ask.
+    error
+        The first exception that the loader raised in the loop, or in ``iter(loader)``.
+    seen
+        Whether every fetch is on record. If not, a `Gap` says why.
+    resumed
+        Whether the pass went on from a checkpoint, and so holds only the rest of an epoch.
+    """
+
+    epoch: int
+    global_rank: int
+    world_size: int
+    settings: LoaderSettings
+    start: float
+    end: float
+    ending: Ending
+    delivered_batches: int = 0
+    dataset_length: int | None = None
+    expected_batches: int | None = None
+    error: ErrorInfo | None = None
+    seen: bool = True
+    resumed: bool = False
+
+    @property
+    def finished(self) -> bool:
+        """The loop got all that the loader had. Some loops count, and never ask for more."""
+        if self.ending == "exhausted":
+            return True
+        return self.error is None and 0 < self.delivered_batches == self.expected_batches
+
+    @property
+    def whole(self) -> bool:
+        """Claims about the entire epoch can rest on this pass."""
+        return self.finished and self.seen and self.error is None and not self.resumed
