@@ -1,0 +1,1 @@
+"""Text, HTML, SVG and matplotlib: pure functions of recorded data."""

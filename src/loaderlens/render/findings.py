@@ -1,0 +1,82 @@
+"""Findings as HTML and as text."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from markupsafe import Markup
+
+from loaderlens.model.finding import SEVERITIES, Finding
+from loaderlens.model.text import clip
+from loaderlens.render.markup import render
+from loaderlens.render.words import counted
+
+OPEN_FINDINGS = 3
+MAX_FINDINGS = 30
+MAX_TEXT = 2500
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """``1 error, 2 warnings``, or ``no findings``."""
+    counts = Counter(finding.severity for finding in findings)
+    parts = [counted(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
+    return ", ".join(parts) or "no findings"
+
+
+def findings_html(findings: Sequence[Finding], links: Mapping[int, str] | None = None) -> Markup:
+    """A card for each finding. Notes, and all but the first few, start folded.
+
+    `links` adds "Show me" to the findings at those places: an anchor such as ``#batch-3``, or an
+    empty string for a button that carries ``data-finding``.
+    """
+    return render(
+        "templates/findings.html",
+        findings=[bounded(finding) for finding in findings[:MAX_FINDINGS]],
+        left_out=max(len(findings) - MAX_FINDINGS, 0),
+        open_findings=OPEN_FINDINGS,
+        links=links or {},
+    )
+
+
+def findings_text(findings: Sequence[Finding], width: int = 96) -> str:
+    """The same for a terminal."""
+    blocks = [_finding_text(bounded(finding), width) for finding in findings[:MAX_FINDINGS]]
+    if len(findings) > MAX_FINDINGS:
+        blocks.append(f"{len(findings) - MAX_FINDINGS:,} more are in `.findings`.")
+    return "\n\n".join(blocks)
+
+
+def bounded(finding: Finding) -> Finding:
+    """The finding with texts that fit a page, whatever error they quote."""
+    return replace(
+        finding,
+        title=clip(finding.title, 300),
+        message=clip(finding.message, MAX_TEXT),
+        advice=clip(finding.advice, MAX_TEXT),
+        code=clip(finding.code, 2 * MAX_TEXT),
+        tried=clip(finding.tried, MAX_TEXT),
+    )
+
+
+def _finding_text(finding: Finding, width: int) -> str:
+    def wrapped(text: str) -> list[str]:
+        return [
+            textwrap.fill(
+                line,
+                width,
+                initial_indent="  ",
+                subsequent_indent="  ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            for line in text.splitlines()
+        ]
+
+    lines = [f"{finding.severity.upper()} {finding.kind}: {finding.title}"]
+    lines += wrapped(finding.message)
+    lines += wrapped(finding.advice and f"Fix: {finding.advice}")
+    if finding.code:
+        lines.append(textwrap.indent(finding.code.rstrip(), "      "))
+    lines += wrapped(finding.tried)
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""ipywidgets state and wiring over `render`."""
