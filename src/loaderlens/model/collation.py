@@ -1,17 +1,136 @@
 """What was learnt about one batch while its samples were at hand."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+Action = Literal[
+    "stacked",
+    "padded",
+    "truncated",  # cut to one length, and padded up to it where shorter
+    "concatenated",
+    "offset",  # concatenated, with a constant added to each sample's values
+    "transposed",
+    "kept",  # the samples' own objects, in a list or tuple
+    "passed",  # one sample's own object
+    "lengths",  # new: the size of the source in each sample
+    "mask",  # new: where the source is not padding
+    "added",
+    "dropped",
+    "unknown",
+]
 
-class SamplePreview(Struct, frozen=True):
-    """A glimpse of one sample: a line of text, and a small PNG if it holds an image."""
+
+class SamplePreview(Struct, frozen=True, omit_defaults=True):
+    """A glimpse of one sample: a line of text, and a small PNG if it holds an image.
+
+    `cells` has the first few values of its first few fields, by path.
+    """
 
     position: int
     text: str
     thumbnail: bytes | None = None
+    thumbnail_field: str = ""
+    cells: dict[str, tuple[str, ...]] = {}
 
 
-class BatchStudy(Struct, frozen=True):
-    """The part of a batch's story that needs live values."""
+class Route(Struct, frozen=True, omit_defaults=True):
+    """How a custom `collate_fn` got from a field of the samples to a field of the batch.
+
+    Attributes
+    ----------
+    source, target
+        Paths in the sample and in the batch; None where there is none, or it is not known.
+    batch_dim
+        The dimension of the target along which the samples lie.
+    dims
+        The dimensions of the source that were padded or measured.
+    real, total
+        How many elements of a padded target came from samples, and how many it has.
+    """
+
+    action: Action
+    source: str | None = None
+    target: str | None = None
+    batch_dim: int = 0
+    dims: tuple[int, ...] = ()
+    pad_value: str | None = None
+    pad_left: bool = False
+    real: int = 0
+    total: int = 0
+
+
+class ChangedValue(Struct, frozen=True):
+    """A value that the cast to its batch's dtype changed."""
+
+    field: str
+    position: int
+    before: str | None
+    after: str | None
+
+
+class Padding(Struct, frozen=True, omit_defaults=True):
+    """Padding seen in the values of a batch's field of token ids.
+
+    Attributes
+    ----------
+    real, total
+        Tokens that are not padding, and all tokens.
+    longest, width
+        The most real tokens in a row, and the room in each.
+    mask
+        The field that says which tokens are real, if there is one.
+    labels, lost_labels
+        The field of labels, and how many real tokens lost theirs for being equal to `value`.
+    """
+
+    field: str
+    value: str | None
+    real: int
+    total: int
+    longest: int
+    width: int
+    mask: str | None = None
+    labels: str | None = None
+    lost_labels: int = 0
+
+
+class Remedy(Struct, frozen=True, omit_defaults=True):
+    """A standalone `collate_fn` that mends `fields`.
+
+    If it was run, on `tried_on` samples, `gives` has the type of each field that it returned.
+    """
+
+    code: str
+    fields: tuple[str, ...]
+    tried_on: int = 0
+    gives: dict[str, str] = {}
+
+
+class BatchStudy(Struct, frozen=True, omit_defaults=True):
+    """The part of a batch's story that needs live values.
+
+    Attributes
+    ----------
+    cells
+        For the first few fields of the batch, the first value of each of the first few rows.
+    routes
+        What a custom `collate_fn` did, as far as the values show.
+    order
+        The position of the sample in each row of the batch, if that is not 0, 1, 2, ...
+        A position that is absent was left out of the batch.
+    registered
+        The names of types that the user's entries in ``default_collate_fn_map`` took care of.
+    limits
+        What the study left out, in words.
+    """
 
     previews: tuple[SamplePreview, ...] = ()
+    cells: dict[str, tuple[str, ...]] = {}
+    routes: tuple[Route, ...] = ()
+    order: tuple[int, ...] | None = None
+    registered: tuple[str, ...] = ()
+    changed: tuple[ChangedValue, ...] = ()
+    padding: tuple[Padding, ...] = ()
+    remedy: Remedy | None = None
+    limits: tuple[str, ...] = ()
