@@ -64,7 +64,7 @@ def join(parts: Iterable[object], limit: int = 8, word: str = "and") -> str:
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:
-    """Values in the order given, with runs as ranges: ``4–7, 9 and 900 more``."""
+    """Values in the order given, with runs as ranges, such as ``4, 9 and 900 more``."""
     items = values if isinstance(values, list | np.ndarray) else list(values)
     if len(items) and isinstance(items[0], int | np.integer):
         try:
@@ -96,7 +96,7 @@ def _number_listing(numbers: NDArray[Any], limit: int) -> str:
 
 
 def numbered(noun: str, values: Iterable[Any], limit: int = 8) -> str:
-    """``index 4``, ``indices 4–7 and 9``, ``epochs 0 and 1``."""
+    """``index 4``, ``indices 4 and 9``, ``epochs 0 and 1``."""
     items = values if isinstance(values, list | np.ndarray) else list(values)
     return f"{plural(len(items), noun)} {listing(items, limit)}"
 
@@ -107,7 +107,7 @@ def worker_name(worker: int) -> str:
 
 
 def worker_names(workers: Iterable[int]) -> str:
-    """``worker 1``, ``workers 0–3``, ``the main process``."""
+    """``worker 1``, ``workers 0 and 3``, ``the main process``."""
     distinct = sorted({int(worker) for worker in workers})
     real = [worker for worker in distinct if worker >= 0]
     special = [worker_name(worker) for worker in distinct if worker < 0]

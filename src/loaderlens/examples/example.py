@@ -1,0 +1,123 @@
+"""One entry of the catalogue: its prose, its two loaders, and how to trace them."""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch.utils.data import DataLoader
+
+    from loaderlens.api.trace import Trace
+
+_WORLD_SIZE = 2
+# One pass cannot show these, or shows only half.
+_DIAGNOSED = {"lost-samples", "exhausted", "repeated-random", "dataset-mutated"}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A broken and a fixed loader for one kind of finding.
+
+    Attributes
+    ----------
+    kind, family, severity
+        The finding's name, the heading that it stands under, and its usual severity.
+    title, what, why, remedy
+        A headline; what you would notice; why torch does that; and what to change. All are plain
+        text in which `backticks` mark code.
+    source
+        A script that defines ``broken()`` and ``fixed()``.
+    """
+
+    kind: str
+    family: str
+    severity: str
+
+    @property
+    def title(self) -> str:
+        return self._paragraphs[0].removesuffix(".")
+
+    @property
+    def what(self) -> str:
+        return self._paragraphs[1]
+
+    @property
+    def why(self) -> str:
+        return self._paragraphs[2]
+
+    @property
+    def remedy(self) -> str:
+        return self._paragraphs[3]
+
+    @property
+    def source(self) -> str:
+        return self._text[2].lstrip()
+
+    def broken(self, *args: int, **kwargs: int) -> "DataLoader[Any]":
+        """A new loader with the fault. The rank kinds take ``rank=0, world_size=2``."""
+        loader: DataLoader[Any] = self._module.broken(*args, **kwargs)
+        return loader
+
+    def fixed(self, *args: int, **kwargs: int) -> "DataLoader[Any]":
+        """A new loader without the fault. The rank kinds take ``rank=0, world_size=2``."""
+        loader: DataLoader[Any] = self._module.fixed(*args, **kwargs)
+        return loader
+
+    def run(self, fixed: bool = False) -> "Trace":
+        """Trace the broken or the fixed loader, in the way that this kind needs.
+
+        That is `trace` for most kinds, `diagnose` where one pass is not enough, `watch` around
+        the example's own loop, or one trace for each of two ranks, joined.
+        """
+        from loaderlens.api.diagnose import diagnose
+        from loaderlens.api.run import trace
+        from loaderlens.api.watch import watch
+
+        build = self.fixed if fixed else self.broken
+        if "rank" in inspect.signature(self._module.broken).parameters:
+            return self._run_ranks(fixed)
+        own_loop = getattr(self._module, "fixed_loop" if fixed else "broken_loop", None)
+        if loop := own_loop or getattr(self._module, "loop", None):
+            loader = build()
+            with watch() as watched:
+                loop(loader)
+            return watched.traces[0]
+        return diagnose(build()) if self.kind in _DIAGNOSED else trace(build())
+
+    def __str__(self) -> str:
+        heading = f"{self.kind} ({self.severity}): {self.title}"
+        return "\n\n".join([heading, self.what, self.why, self.remedy, self.source])
+
+    def _repr_markdown_(self) -> str:
+        return (
+            f"**`{self.kind}`** ({self.severity}): {self.title}. {self.what}\n\n"
+            f"**Why.** {self.why}\n\n**Fix.** {self.remedy}\n\n```python\n{self.source}```"
+        )
+
+    def _run_ranks(self, fixed: bool) -> "Trace":
+        from loaderlens.api.run import trace
+        from loaderlens.api.trace import Trace
+        from loaderlens.model.merge import merge
+        from loaderlens.record.session import pretend_rank
+
+        build = self.fixed if fixed else self.broken
+        recordings = []
+        for rank in range(_WORLD_SIZE):
+            with pretend_rank(rank, _WORLD_SIZE):
+                recordings.append(trace(build(rank, _WORLD_SIZE)).recording)
+        return Trace(merge(recordings))
+
+    @property
+    def _module(self) -> ModuleType:
+        return importlib.import_module(f"{__package__}.loaders.{self.kind.replace('-', '_')}")
+
+    @property
+    def _text(self) -> list[str]:
+        # Read from the source, since `python -OO` drops docstrings.
+        return inspect.getsource(self._module).split('"""', 2)
+
+    @property
+    def _paragraphs(self) -> list[str]:
+        return [" ".join(paragraph.split()) for paragraph in self._text[1].split("\n\n")]
