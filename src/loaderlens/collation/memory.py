@@ -1,0 +1,113 @@
+"""Reads and hashes the bytes of tensors and arrays where they lie.
+
+`Tensor.numpy()` is of no use here: it marks the storage as no longer resizable, which the user's
+code could notice, it refuses bfloat16, and it costs more than hashing a small sample does.
+"""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from xxhash import xxh3_64
+
+ADDRESS_SPACE = memoryview((ctypes.c_ubyte * (sys.maxsize // 2)).from_address(0)).cast("B")
+"""Slice this by a live CPU tensor's `data_ptr()` and `nbytes`, and by nothing else."""
+
+CHUNK_BYTES = 1 << 20
+REORDER_BYTES = 1 << 14
+"""Above this size a permuted tensor is hashed in memory order, since reordering it costs more
+than hashing. Equal values in another memory layout then get another fingerprint."""
+
+
+def plain_torch() -> AbstractContextManager[None]:
+    """Keep a tensor subclass's own `__torch_function__` from running."""
+    return torch._C.DisableTorchFunctionSubclass()  # type: ignore[return-value, unused-ignore]
+
+
+def has_values(tensor: torch.Tensor) -> bool:
+    """False for meta tensors, and for subclasses whose values only their own code can reach."""
+    intercepted = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return not (tensor.is_meta or intercepted)
+
+
+def tensor_bytes(tensor: torch.Tensor) -> memoryview | None:
+    """A read-only view of a dense tensor's values in row-major order, or None if it has none.
+
+    Nothing is copied for a contiguous CPU tensor. The view keeps the memory alive.
+    """
+    with plain_torch():
+        if not has_values(tensor) or tensor.is_nested or tensor.layout is not torch.strided:
+            return None
+        dense = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous()
+        if not dense.nbytes:
+            return memoryview(b"")
+        return np.asarray(_Exposed(dense)).data if dense.data_ptr() else None
+
+
+def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
+    """Hash any tensor's values, copying a chunk at a time at most; 0 if it has none."""
+    with plain_torch():
+        if not has_values(tensor):
+            return 0
+        digest = xxh3_64(seed=seed)
+        for part in _dense_parts(tensor.detach()):
+            if part.nbytes > REORDER_BYTES and not part.is_contiguous():
+                order = sorted(range(part.dim()), key=lambda axis: -part.stride(axis))
+                if order != sorted(order):
+                    digest.update(bytes(order))
+                    part = part.permute(order)
+            for chunk in [part] if part.is_cpu and part.is_contiguous() else chunks(part):
+                view = tensor_bytes(chunk)
+                if view is None:
+                    return 0
+                digest.update(view)
+        return digest.intdigest()
+
+
+def hash_array(array: np.ndarray[Any, Any], seed: int) -> int:
+    """Hash an array that holds no objects. Equal to `hash_tensor` for equal contiguous values."""
+    array = np.asarray(array)
+    digest = xxh3_64(seed=seed)
+    for chunk in [array] if array.flags.c_contiguous else chunks(array):
+        if chunk.nbytes:
+            digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
+    return digest.intdigest()
+
+
+def chunks(values: Any) -> Iterator[Any]:
+    """Views that cover a tensor or array in row-major order, each of `CHUNK_BYTES` at most."""
+    if values.nbytes <= CHUNK_BYTES or values.ndim == 0:
+        yield values
+        return
+    rows = CHUNK_BYTES // (values.nbytes // len(values))
+    if rows:
+        yield from (values[first : first + rows] for first in range(0, len(values), rows))
+    else:
+        for row in range(len(values)):
+            yield from chunks(values[row, ...])
+
+
+def _dense_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
+    if tensor.is_nested:
+        return list(tensor.unbind())
+    if tensor.is_quantized:
+        return [tensor.int_repr()]
+    if tensor.layout is torch.strided:
+        return [tensor]
+    coordinates = tensor.to_sparse_coo().coalesce()
+    return [coordinates.indices(), coordinates.values()]
+
+
+class _Exposed:
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (tensor.nbytes,),
+            "data": (tensor.data_ptr(), True),
+        }

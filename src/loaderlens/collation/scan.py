@@ -1,0 +1,274 @@
+"""Finds the structure and the fingerprint of live values.
+
+All samples of a batch are walked together, one field at a time, so that the work for each sample
+is done by `map` and `zip`. Where samples differ, the column is split into groups that do not. A
+sample's result does not depend on its neighbours.
+
+Hashes of fields are combined by Python's hash of a tuple of ints, which is xxHash and has no salt.
+"""
+
+import marshal
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from loaderlens.collation import leaves
+from loaderlens.collation.containers import classify, entries, items, step_to
+from loaderlens.collation.forms import (
+    Form,
+    Head,
+    cut,
+    head,
+    sequence_form,
+    split_sizes,
+    to_skeleton,
+)
+from loaderlens.collation.leaves import MARSHAL_VERSION, Scanned, hash_text, plain_form
+from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_KEYS, Node
+
+_RECORD_LENGTH = 8
+"""Sequences up to this long are walked position by position; longer ones one at a time."""
+_FIRST_CYCLE_CHECK = 4
+_WORK_ALLOWED = 50_000
+_WORK_PER_VALUE = 200
+
+_LEAF_SCANNERS = {
+    "tensor": leaves.scan_tensors,
+    "array": leaves.scan_arrays,
+    "scalar": leaves.scan_scalars,
+    "text": leaves.scan_texts,
+    "none": leaves.scan_nones,
+    "opaque": leaves.scan_opaque,
+}
+# marshal writes a one-letter tag before each item, so one slice shows whether all are alike.
+_MARSHAL_TAGS = {int: (b"i", 5), float: (b"g", 9)}
+_MARSHAL_HEADER = 5
+_FLAT_TYPES = frozenset({int, float, bool, str})
+
+Column = Sequence[Any]
+Above = tuple[Column, ...]
+
+
+class FieldHashes(NamedTuple):
+    """The hashes of one field, for the values at `positions`."""
+
+    path: str
+    positions: Sequence[int]
+    hashes: list[int]
+
+
+def describe(value: Any) -> Node:
+    """The structure of one value."""
+    stripped, sizes = split_sizes(form_of(value))
+    return to_skeleton(stripped).with_sizes(iter(sizes))
+
+
+def form_of(value: Any) -> Form:
+    return _Scan(1, hashing=False).column([value], None, "", ())[0][0]
+
+
+def fingerprint(value: Any) -> int:
+    """A 64-bit hash of all of a value's content, or 0 if part of it cannot be read."""
+    return scan([value])[1][0] % (1 << 64)
+
+
+def scan(values: Column, fields: list[FieldHashes] | None = None) -> Scanned:
+    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`."""
+    walk = _Scan(len(values), hashing=True, fields=fields)
+    positions = None if fields is None else range(len(values))
+    forms, hashes = walk.column(values, positions, "", ())
+    return forms, _combine([hashes], len(values))
+
+
+class _Scan:
+    """One walk. `positions` is None wherever field hashes are not wanted."""
+
+    __slots__ = ("fields", "hashing", "work_left")
+
+    def __init__(self, count: int, hashing: bool, fields: list[FieldHashes] | None = None) -> None:
+        self.hashing = hashing
+        self.fields = [] if fields is None else fields
+        self.work_left = _WORK_ALLOWED + _WORK_PER_VALUE * count
+
+    def column(self, values: Column, positions: Any, path: str, above: Above) -> Scanned:
+        cls = type(values[0])
+        if len(values) > 1 and len(set(map(type, values))) > 1:
+            return self._in_groups(values, list(map(type, values)), positions, path, above)
+        kind = classify(cls)[0]
+        try:
+            scan_leaves = _LEAF_SCANNERS.get(kind)
+            if scan_leaves is not None:
+                return self._field(scan_leaves(cls, values, self.hashing), positions, path)
+            self.work_left -= 1 + len(values) // 8
+            if self.work_left < 0:
+                return self._cut(cls, "size", len(values))
+            if len(above) >= _FIRST_CYCLE_CHECK:
+                stopped = self._stop_deep(cls, values, positions, path, above)
+                if stopped is not None:
+                    return stopped
+            if kind == "sequence":
+                return self._sequences(cls, values, positions, path, above)
+            return self._records(cls, values, positions, path, above)
+        except Exception:
+            if len(values) == 1:
+                return self._cut(cls, "unreadable", 1)
+            return self._in_groups(values, range(len(values)), positions, path, above)
+
+    def _stop_deep(
+        self, cls: type, values: Column, positions: Any, path: str, above: Above
+    ) -> Scanned | None:
+        if len(above) >= MAX_DEPTH:
+            return self._cut(cls, "depth", len(values))
+        ancestors = {id(value) for level in above for value in level}
+        loops = [id(value) in ancestors for value in values]
+        if all(loops):
+            return self._cut(cls, "cycle", len(values))
+        return self._in_groups(values, loops, positions, path, above) if any(loops) else None
+
+    def _records(
+        self, cls: type, values: Column, positions: Any, path: str, above: Above
+    ) -> Scanned:
+        records = values if cls is dict else list(map(entries, values))
+        keys = list(map(tuple, records))
+        if keys.count(keys[0]) != len(keys):
+            return self._in_groups(values, keys, positions, path, above)
+        top, order, salt = _record_head(cls, keys[0][: MAX_KEYS + 1])
+        above = (*above, values)
+        columns = zip(*[islice(record.values(), MAX_KEYS) for record in records], strict=True)
+        scanned = [
+            self.column(column, positions, path + step, above)
+            for step, column in zip(top.steps, columns, strict=True)
+        ]
+        count = len(values)
+        forms = list(zip(repeat(top, count), repeat(None), *[each[0] for each in scanned]))
+        if not self.hashing:
+            return forms, []
+        hashes = [[salt] * count, *[scanned[place][1] for place in order]]
+        if len(keys[0]) > MAX_KEYS:
+            rest = [list(islice(record.items(), MAX_KEYS, None)) for record in records]
+            hashes.append(self.column(rest, None, path, above)[1])
+        return forms, _combine(hashes, count)
+
+    def _sequences(
+        self, cls: type, values: Column, positions: Any, path: str, above: Above
+    ) -> Scanned:
+        if cls is bytearray or cls is range:
+            return self._field(self._packed(cls, values), positions, path)
+        rows = values if cls is list or cls is tuple else list(map(items, values))
+        lengths = set(map(len, rows))
+        if min(lengths) > _RECORD_LENGTH:
+            return self._field(self._long(cls, values, rows, above), positions, path)
+        if len(lengths) > 1:
+            groups = [min(len(row), _RECORD_LENGTH + 1) for row in rows]
+            return self._in_groups(values, groups, positions, path, above)
+
+        above = (*above, values)
+        scanned = [
+            self.column(column, positions, f"{path}[{place}]", above)
+            for place, column in enumerate(zip(*rows, strict=True))
+        ]
+        count = len(values)
+        contents = list(zip(*[each[0] for each in scanned], strict=True)) or [()] * count
+        if contents.count(contents[0]) == count:
+            forms = [_short_form(cls, contents[0])] * count
+        else:
+            forms = list(map(_short_form, repeat(cls), contents))
+        return forms, _combine([each[1] for each in scanned], count) if self.hashing else []
+
+    def _long(self, cls: type, values: Column, rows: Column, above: Above) -> Scanned:
+        forms, hashes = [], []
+        for value, row in zip(values, rows, strict=True):
+            item_type = type(row[0])
+            packed = _pack_flat(row, item_type) if item_type in _FLAT_TYPES else None
+            if packed is not None:
+                forms.append(_flat_form(cls, item_type, len(row)))
+                hashes.append(xxh3_64_intdigest(packed))
+                continue
+            item_forms, item_hashes = self.column(row, None, "", (*above, (value,)))
+            forms.append(sequence_form(cls.__name__, classify(cls)[1], item_forms))
+            hashes.append(0 if 0 in item_hashes else hash(tuple(item_hashes)))
+        return forms, hashes if self.hashing else []
+
+    def _packed(self, cls: type, values: Column) -> Scanned:
+        """Sequences of ints that would be far larger as lists."""
+        forms = [
+            _flat_form(cls, int, len(value)) if value else _short_form(cls, ()) for value in values
+        ]
+        if not self.hashing:
+            return forms, []
+        return forms, [
+            hash_text(repr(value)) if cls is range else xxh3_64_intdigest(value) for value in values
+        ]
+
+    def _in_groups(
+        self, values: Column, keys: Sequence[Hashable], positions: Any, path: str, above: Above
+    ) -> Scanned:
+        groups: dict[Hashable, list[int]] = {}
+        for place, key in enumerate(keys):
+            groups.setdefault(key, []).append(place)
+        forms: list[Form] = [()] * len(values)
+        hashes = [0] * len(values) if self.hashing else []
+        for places in groups.values():
+            where = None if positions is None else [positions[place] for place in places]
+            found = self.column([values[place] for place in places], where, path, above)
+            for merged, part in zip((forms, hashes), found, strict=True):
+                for place, result in zip(places, part, strict=False):
+                    merged[place] = result  # type: ignore[index]
+        return forms, hashes
+
+    def _field(self, scanned: Scanned, positions: Any, path: str) -> Scanned:
+        if positions is not None:
+            self.fields.append(FieldHashes(path, positions, _combine([scanned[1]], len(positions))))
+        return scanned
+
+    def _cut(self, cls: type, reason: str, count: int) -> Scanned:
+        return [cut(cls.__name__, reason)] * count, [0] * count if self.hashing else []
+
+
+def _combine(columns: list[list[int]], count: int) -> list[int]:
+    if not columns:
+        return [hash(())] * count
+    combined = list(map(hash, zip(*columns, strict=True)))
+    for column in columns:
+        if not all(column):
+            combined = [whole if part else 0 for whole, part in zip(combined, column, strict=True)]
+    return combined
+
+
+def _pack_flat(row: Column, item_type: type) -> bytes | None:
+    """The bytes of a list whose items are all of one plain type; None for any other."""
+    tagged = _MARSHAL_TAGS.get(item_type)
+    if tagged is not None:
+        try:
+            packed = marshal.dumps(row, MARSHAL_VERSION)
+        except ValueError:
+            return None
+        if packed[_MARSHAL_HEADER :: tagged[1]] == tagged[0] * len(row):
+            return packed
+    return marshal.dumps(row, MARSHAL_VERSION) if len(set(map(type, row))) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def _flat_form(cls: type, item_type: type, length: int) -> Form:
+    top = head("sequence", cls.__name__, None, classify(cls)[1], (EVERY,))
+    return (top, (length,), plain_form(item_type))
+
+
+@lru_cache(maxsize=1024)
+def _short_form(cls: type, contents: tuple[Form, ...]) -> Form:
+    return sequence_form(cls.__name__, classify(cls)[1], contents)
+
+
+@lru_cache(maxsize=1024)
+def _record_head(cls: type, keys: tuple[Hashable, ...]) -> tuple[Head, list[int], int]:
+    """The head, the order in which to hash the fields, and a hash of their names."""
+    kind, traits = classify(cls)
+    if len(keys) > MAX_KEYS:
+        traits += ("truncated",)
+    steps = tuple(step_to(kind, key) for key in keys[:MAX_KEYS])
+    # Two dicts with the same items are the same sample, whatever the order of their keys.
+    order = sorted(range(len(steps)), key=steps.__getitem__)
+    return head(kind, cls.__name__, None, traits, steps), order, hash_text("".join(sorted(steps)))
