@@ -1,0 +1,59 @@
+"""Checks that a recording read from outside hangs together, before anything indexes by it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.columns import UNKNOWN_WORKER, Fact, Status
+from loaderlens.model.recording import Recording
+from loaderlens.model.structure import Node
+
+MAX_WORKERS = 2**15 - 1
+
+
+def check_references(recording: Recording) -> None:
+    """Raise ValueError if one part points past the end of another."""
+    fetches, samples, facts = recording.fetches, recording.samples, recording.facts
+    layouts, labels = recording.layouts, len(recording.labels)
+    _require(all(map(well_formed, layouts.skeletons)), "structures")
+    _within(layouts.skeleton_ids, 0, len(layouts.skeletons), "structures")
+    _require(layouts.offsets[-1] == len(layouts.sizes), "shapes")
+
+    _within(fetches.n_samples, 0, len(samples) + 1, "batch sizes")
+    _require(recording.first_sample[-1] == len(samples), "batch sizes")
+    owners = np.repeat(np.arange(len(fetches), dtype=np.int32), fetches.n_samples)
+    _require(np.array_equal(samples.fetch, owners), "batches and samples")
+    _within(fetches.status, min(Status), max(Status) + 1, "batches")
+    _within(fetches.batch, -1, len(fetches), "batch numbers")
+    for column in (fetches.layout, samples.layout):
+        _within(column, -1, len(layouts), "structures")
+    for column in (samples.name, samples.index_label):
+        _within(column, -1, labels, "names")
+    _within(facts.field, 0, labels, "field names")
+    _within(facts.sample, 0, len(samples), "measurements of fields")
+    _within(facts.fact, min(Fact), max(Fact) + 1, "measurements of fields")
+    _require(all(-1 <= event.fetch < len(fetches) for event in recording.events), "events")
+
+    covered = 0
+    for epoch in recording.epochs:
+        _require(0 <= epoch.settings.num_workers <= MAX_WORKERS, "settings")
+        workers = fetches.worker[recording.fetch_rows_of(epoch)]
+        _within(workers, UNKNOWN_WORKER, epoch.settings.num_workers, "workers")
+        covered += len(workers)
+    _require(covered == len(fetches), "epochs")
+
+
+def well_formed(skeleton: Node) -> bool:
+    return len(skeleton.steps) == len(skeleton.children) and all(
+        map(well_formed, skeleton.children)
+    )
+
+
+def _within(column: NDArray[Any], low: int, beyond: int, what: str) -> None:
+    _require(not len(column) or (low <= column.min() and column.max() < beyond), what)
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} do not fit together")
