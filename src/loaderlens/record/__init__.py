@@ -1,0 +1,1 @@
+"""Runs beside the loader and writes down what it does."""

@@ -1,0 +1,88 @@
+"""Routes torch's calls to whoever is recording: the open sessions, or this worker."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from torch.utils.data import get_worker_info
+
+from loaderlens.record import seam
+from loaderlens.record.fetch_recorder import busy
+from loaderlens.record.frames import unseen
+
+
+class Audience(Protocol):
+    """The parent's side, which a worker never imports."""
+
+    def begin(self, loader: Any) -> Any:
+        """A new pass, or None if no session wants this loader."""
+
+
+class _ThisThread(threading.local):
+    worker: Any = None
+    task = -1
+    starting: Any = None  # the pass whose iterator is being made
+
+
+this_thread = _ThisThread()
+
+
+class _Router:
+    audience: Audience | None = None
+
+    def _begin(self, loader: Any) -> Any:
+        inside = busy.fetching or this_thread.starting or this_thread.worker
+        if inside or self.audience is None or _in_worker_process():
+            return None
+        return self.audience.begin(loader)
+
+    @unseen
+    def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        starting = this_thread.starting
+        if starting is not None and starting.is_of(loader):
+            return starting.adopt(original(loader))  # a subclass is calling its base
+        new_pass = self._begin(loader)
+        if new_pass is None:
+            this_thread.starting, was_fetching, busy.fetching = None, busy.fetching, True
+            try:
+                return original(loader)
+            finally:
+                this_thread.starting, busy.fetching = starting, was_fetching
+        this_thread.starting = new_pass
+        try:
+            return new_pass.start(loader, original)
+        finally:
+            this_thread.starting = None
+
+    def reset(self, iterator: Any, loader: Any) -> None:
+        if this_thread.starting is not None:
+            return
+        earlier = seam.observer_of(iterator)
+        if earlier is not None:
+            earlier.finish("break")
+        new_pass = self._begin(loader)
+        if new_pass is not None:
+            new_pass.resume(iterator)
+
+    @unseen
+    def create_fetcher(self, create: Callable[[], Any], parts: seam.FetcherParts) -> Any:
+        owner = this_thread.worker or this_thread.starting
+        return create() if owner is None or busy.fetching else owner.create_fetcher(create, parts)
+
+    @unseen
+    def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        new_pass = self._begin(loader)
+        return original(loader) if new_pass is None else new_pass.start_blindly(loader, original)
+
+
+_first_pid = os.getpid()
+
+
+def _in_worker_process() -> bool:
+    # A worker loop that runs in a thread sets torch's worker info for the whole process.
+    return os.getpid() != _first_pid and get_worker_info() is not None
+
+
+router = _Router()
+hooks = seam.Hooks(router)

@@ -1,0 +1,179 @@
+"""Runs a loader for `trace`, within limits, and leaves nothing of the run behind."""
+
+import dataclasses
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter_ns
+from typing import Any
+
+from loaderlens.model.epoch import Ending
+from loaderlens.model.evidence import Gap
+from loaderlens.record import gaps
+from loaderlens.record.deadline import Deadline, TimeUp
+from loaderlens.record.history import History
+from loaderlens.record.options import Options
+from loaderlens.record.session import Session, begin_pass
+
+OnBatch = Callable[[int, int, int | None], None]
+"""Called with the epoch, the batches so far in it, and how many are expected."""
+
+_END = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    epochs: int = 1
+    max_batches: int | None = None
+    max_seconds: float | None = 60
+
+
+def drive(
+    loader: Any, limits: Limits, options: Options, on_batch: OnBatch | None = None
+) -> History:
+    session = Session(options, "trace")
+    began = time.monotonic()
+    session.open()
+    try:
+        with Deadline(limits.max_seconds) as deadline:
+            for epoch in range(limits.epochs):
+                ending = _Epoch(loader, session, deadline).run(epoch, limits.max_batches, on_batch)
+                if ending not in ("exhausted", "max_batches"):
+                    break
+                if deadline.passed and epoch + 1 < limits.epochs:
+                    _history(session, loader).note(_out_of_time(epoch + 1, limits, began))
+                    break
+    finally:
+        session.close()
+        session.finish("interrupt")
+    history = _history(session, loader)
+    if session.history_of(loader) is None and len(session.histories) > 1:
+        history.note(_several_loaders(len(session.histories)))
+    return history
+
+
+def _history(session: Session, loader: Any) -> History:
+    # A wrapper is seen through the loader that it holds.
+    return (
+        session.history_of(loader)
+        or next(iter(session.histories), None)
+        or session.history_for(loader)
+    )
+
+
+class _Epoch:
+    def __init__(self, loader: Any, session: Session, deadline: Deadline) -> None:
+        self._loader, self._session, self._deadline = loader, session, deadline
+        self._passes_before = self._passes_begun()
+        self._iterator: Any = None
+        self._blind: Any = None
+        self._asked_at = perf_counter_ns()
+
+    def run(self, epoch: int, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
+        ending: Ending = "interrupt"
+        try:
+            try:
+                self._deadline.armed = True
+                ending = self._loop(epoch, max_batches, on_batch)
+            finally:
+                self._deadline.armed = False
+        except (KeyboardInterrupt, TimeUp, Exception, SystemExit) as error:
+            ending = self._stopped_by(error)
+        finally:
+            self._tidy(ending)
+        return ending
+
+    def _loop(self, epoch: int, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
+        self._iterator = iterator = iter(self._loader)
+        count, expected = 0, None
+        while True:
+            self._asked_at = perf_counter_ns()
+            batch = next(iterator, _END)
+            if not count:
+                self._go_blind_if_unseen()
+                passes = self._session.open_passes()
+                expected = passes[0].epoch.expected_batches if passes else None
+            if batch is _END:
+                return "exhausted"
+            if self._blind is not None:
+                self._blind.delivered(batch, self._asked_at)
+            del batch
+            count += 1
+            if on_batch is not None:
+                on_batch(epoch, count, expected)
+            if count == max_batches:
+                return "max_batches"
+            if self._deadline.passed:
+                return "max_seconds"
+
+    def _passes_begun(self) -> int:
+        return sum(history.passes_begun for history in self._session.histories)
+
+    def _go_blind_if_unseen(self) -> None:
+        if self._passes_begun() == self._passes_before:
+            self._blind = begin_pass(self._loader, [self._session])
+            self._blind.go_blind(gaps.NO_TORCH_ITERATOR)
+            self._blind.asked = True
+
+    def _stopped_by(self, error: BaseException) -> Ending:
+        ending: Ending = "error"
+        if isinstance(error, KeyboardInterrupt | TimeUp):
+            ending = "max_seconds" if isinstance(error, TimeUp) else "interrupt"
+        self._go_blind_if_unseen()
+        passes = self._session.open_passes()
+        history = _history(self._session, self._loader)
+        for each in passes:
+            each.asked = True
+            if each.epoch.ending == "open":  # it was raised outside the loader's own `next`
+                if ending == "error":
+                    each.fail(error)
+                else:
+                    each.raised(error, self._asked_at)
+        if ending == "error" and history.first_error() is None:
+            # A wrapper raised it after the pass beneath had ended.
+            late = begin_pass(self._loader, [self._session])
+            late.fail(error)
+            history.error = late.error
+        _release_frames(error)
+        return ending
+
+    def _tidy(self, ending: Ending) -> None:
+        for each in self._session.open_passes():
+            # torch raises from its SIGCHLD handler, at any moment, when a worker dies.
+            for _ in range(2):
+                with suppress(RuntimeError):
+                    each.stop_workers()
+                    break
+            each.finish(ending)
+        self._iterator = None
+
+
+def _release_frames(error: BaseException) -> None:
+    """torch's re-raise makes a cycle through its frames, which would keep the iterator alive."""
+    pending, seen = [error], set()
+    while pending:
+        current = pending.pop()
+        if id(current) not in seen:
+            seen.add(id(current))
+            traceback.clear_frames(current.__traceback__)
+            current.__traceback__ = None
+            pending += [
+                each for each in (current.__cause__, current.__context__) if each is not None
+            ]
+
+
+def _out_of_time(done: int, limits: Limits, began: float) -> Gap:
+    return Gap(
+        f"Only {done} of {limits.epochs} epochs ran: they took {time.monotonic() - began:.1f} s.",
+        "Pass a larger `max_seconds`, or None.",
+        blinding=True,
+    )
+
+
+def _several_loaders(count: int) -> Gap:
+    return Gap(
+        f"This object ran {count} loaders, and the trace holds the first.",
+        "Iterate it inside `with loaderlens.watch() as watched:` to get a trace of each.",
+        blinding=True,
+    )

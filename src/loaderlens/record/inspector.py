@@ -1,0 +1,211 @@
+"""Looks at the values of a batch, and decides which batches get the costly checks."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils.data import default_collate, default_convert
+
+from loaderlens.collation.forms import Form, leads_with
+from loaderlens.collation.non_finite import find_non_finite
+from loaderlens.collation.probe import Probe
+from loaderlens.collation.scan import FieldHashes, scan
+from loaderlens.model.columns import Fact
+from loaderlens.model.evidence import Gap, NonFiniteBatch, Studied
+from loaderlens.model.text import safe_str
+from loaderlens.record import spool_format as at
+from loaderlens.record.options import Orders
+from loaderlens.record.spool import CapReachedError, Spool
+
+FIRST_STUDIED = 8
+MOST_STUDIED = 16
+"""For each further reason to study a batch: a new structure, a size that does not fit, an error."""
+FIRST_RECHECKED = 3
+FIELD_PRINT_SAMPLES = {False: 2048, True: 65_536}  # by whether the dataset is a stream
+FIELD_PRINT_FIELDS = range(2, 17)
+FIELD_PRINT_EPOCHS = 4
+_MOST_BATCH_EVENTS = 64
+
+
+class Inspector:
+    """Full detail for one process in one pass. Sample rows are numbered as in the spool."""
+
+    def __init__(self, spool: Spool, orders: Orders, *, stream: bool, in_worker: bool) -> None:
+        self._spool = spool
+        self._facts = spool.table(".facts", at.FACT_WIDTH)
+        self._orders = orders
+        self._in_worker = in_worker
+        early = orders.passes_before < FIELD_PRINT_EPOCHS
+        self._field_prints_left = FIELD_PRINT_SAMPLES[stream] if early else 0
+        self._first_studied = 1 if orders.passes_before else FIRST_STUDIED
+        self._studies_left = dict.fromkeys(("structure", "size", "error"), MOST_STUDIED)
+        self._batch_events_left = _MOST_BATCH_EVENTS
+        self._structures: set[frozenset[int]] = set()
+        self._on_return: list[dict[str, int]] = []
+        self._probe: Probe | None = None
+        self._gaps: set[str] = set()
+
+    def recheck(self, fetch: int) -> Callable[[Any], None] | None:
+        """What to call with each sample as it is returned, if this fetch is to be rechecked."""
+        self._on_return, self._probe = [], None
+        due = fetch < FIRST_RECHECKED or fetch & (fetch - 1) == 0
+        return self._note_return if due and self._orders.full else None
+
+    def _note_return(self, sample: Any) -> None:
+        fields: list[FieldHashes] = []
+        scan([sample], fields)
+        self._on_return.append({field.path: field.hashes[0] for field in fields})
+
+    def describe(
+        self, samples: Sequence[Any], cells: memoryview, first: int, row: int
+    ) -> list[int]:
+        """Write each sample's layout and fingerprint, and return the layouts."""
+        wanted = self._on_return or self._field_prints_left > 0
+        fields: list[FieldHashes] | None = [] if wanted else None
+        forms, fingerprints = scan(samples, fields)
+        layouts = self._spool.layout_ids(forms)
+        stop = first + len(samples) * at.SAMPLE_WIDTH
+        cells[first + at.S_FINGERPRINT : stop : at.SAMPLE_WIDTH] = array("q", fingerprints)
+        cells[first + at.S_LAYOUT : stop : at.SAMPLE_WIDTH] = array("q", layouts)
+        if fields is not None:
+            if len(self._on_return) == len(samples):
+                self._write_changes(fields, row)
+            if self._field_prints_left > 0:
+                self._field_prints_left -= len(samples)
+                self._write_field_prints(fields, row)
+        return layouts
+
+    def name(self, samples: Sequence[Any], cells: memoryview, first: int) -> None:
+        sample_id = self._orders.sample_id
+        assert sample_id is not None
+        for place, sample in enumerate(samples):
+            try:
+                label = self._spool.label_id(sample_id(sample))
+            except Exception as error:
+                text = f": {safe_str(error, 200)}" if self._orders.values else ""
+                self.gap(
+                    "name",
+                    f"`sample_id` raised {type(error).__name__}{text}, so some samples have no name.",
+                    "It is called with one sample, as the dataset returned it.",
+                )
+            else:
+                cells[first + place * at.SAMPLE_WIDTH + at.S_NAME] = label
+
+    def before_collation(
+        self, fetch: int, samples: list[Any], layouts: list[int], collate_fn: Any, batched: bool
+    ) -> None:
+        structure = frozenset(map(self._spool.skeleton_of.__getitem__, set(layouts)))
+        novel = structure not in self._structures and self._may_study("structure")
+        if novel:
+            self._structures.add(structure)
+        if novel or fetch < self._first_studied:
+            self._start_probe(samples, collate_fn, batched, late=False)
+
+    def after_collation(
+        self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, batch: Any, form: Form
+    ) -> None:
+        custom = collate_fn is not default_collate and collate_fn is not default_convert
+        if self._probe is None and custom and batched:
+            if not leads_with(form, len(samples)) and self._may_study("size"):
+                self._start_probe(samples, collate_fn, batched, late=True)
+        self._finish_probe(fetch, batch, None)
+
+    def after_error(
+        self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, error: BaseException
+    ) -> None:
+        if self._probe is None and self._may_study("error"):
+            self._start_probe(samples, collate_fn, batched, late=True)
+        self._finish_probe(fetch, None, error)
+
+    def check_finite(self, fetch: int, samples: list[Any], batch: Any, row: int) -> None:
+        try:
+            in_batch = find_non_finite(batch)
+            in_samples = list(map(find_non_finite, samples)) if in_batch else []
+        except Exception as error:
+            self._lost("the search for NaN and infinity", error)
+            return
+        kinds = (Fact.NAN, Fact.POSITIVE_INFINITY, Fact.NEGATIVE_INFINITY)
+        facts = [
+            (row + place, self._spool.label_id(path), kind, count)
+            for place, found in enumerate(in_samples)
+            for path, *counts in found
+            for kind, count in zip(kinds, counts, strict=True)
+            if count
+        ]
+        if facts:
+            self._write_facts(np.array(facts, dtype=np.int64))
+            return
+        for found in in_batch[: self._batch_events_left]:
+            self._batch_events_left -= 1
+            self._spool.write(NonFiniteBatch(*found, fetch=fetch))
+
+    def gap(self, key: str, message: str, advice: str = "") -> None:
+        """Say once what could not be seen."""
+        if key not in self._gaps:
+            self._gaps.add(key)
+            self._spool.write(Gap(message, advice))
+
+    def _may_study(self, reason: str) -> bool:
+        self._studies_left[reason] -= 1
+        return self._studies_left[reason] >= 0
+
+    def _start_probe(self, samples: list[Any], collate_fn: Any, batched: bool, late: bool) -> None:
+        try:
+            self._probe = Probe(
+                list(samples),
+                collate_fn,
+                batched=batched,
+                in_worker=self._in_worker,
+                values=self._orders.values,
+                late=late,
+            )
+        except Exception as error:
+            self._lost("the study of a batch's values", error)
+
+    def _finish_probe(self, fetch: int, batch: Any, error: BaseException | None) -> None:
+        probe, self._probe = self._probe, None
+        if probe is None:
+            return
+        try:
+            self._spool.write(Studied(probe.finish(batch, error), fetch=fetch))
+        except (CapReachedError, OSError):
+            raise
+        except Exception as own_error:
+            self._lost("the study of a batch's values", own_error)
+
+    def _lost(self, what: str, error: Exception) -> None:
+        self.gap(what, f"loaderlens met a {type(error).__name__} of its own in {what}.")
+
+    def _write_changes(self, fields: list[FieldHashes], row: int) -> None:
+        changed = [
+            (row + position, self._spool.label_id(field.path), Fact.CHANGED, 0)
+            for field in fields
+            for position, now in zip(field.positions, field.hashes, strict=True)
+            if now and self._on_return[position].get(field.path) not in (0, now)
+        ]
+        if changed:
+            self._write_facts(np.array(changed, dtype=np.int64))
+
+    def _write_field_prints(self, fields: list[FieldHashes], row: int) -> None:
+        if len({field.path for field in fields}) not in FIELD_PRINT_FIELDS:
+            return
+        facts = np.empty((sum(len(field.hashes) for field in fields), 4), dtype=np.int64)
+        used = 0
+        for field in fields:
+            block = facts[used : used + len(field.hashes)]
+            block[:, at.X_SAMPLE] = field.positions
+            block[:, at.X_FIELD] = self._spool.label_id(field.path)
+            block[:, at.X_VALUE] = field.hashes
+            used += len(block)
+        facts[:, at.X_SAMPLE] += row
+        facts[:, at.X_FACT] = Fact.FINGERPRINT
+        self._write_facts(facts[facts[:, at.X_VALUE] != 0])
+
+    def _write_facts(self, facts: np.ndarray[Any, Any]) -> None:
+        if not len(facts):
+            return
+        self._spool.flush()
+        rows = np.column_stack([facts, facts.sum(axis=1) + at.ROW_SALT])
+        first = self._facts.reserve(len(rows))
+        self._facts.cells[first : first + rows.size] = rows.data.cast("B").cast("q")

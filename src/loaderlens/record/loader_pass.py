@@ -1,0 +1,367 @@
+"""One pass over a loader, as the parent sees it: from ``iter(loader)`` to its end."""
+
+import dataclasses
+import os
+import signal
+import weakref
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
+from loaderlens.model.epoch import Ending, Epoch
+from loaderlens.model.evidence import Carried, Failure, Gap, Unpicklable, WorkerExit
+from loaderlens.model.settings import About
+from loaderlens.record import gaps, seam, stacks
+from loaderlens.record import spool_format as at
+from loaderlens.record.blind import BlindIterator
+from loaderlens.record.crew import Crew, portable
+from loaderlens.record.deadline import TimeUp
+from loaderlens.record.fetch_recorder import FetchRecorder, snapshot_event
+from loaderlens.record.frames import describe_error, detached, unseen, user_frames
+from loaderlens.record.loader_facts import (
+    dataset_length,
+    expected_batches,
+    rank_and_world_size,
+    read_settings,
+)
+from loaderlens.record.loop_log import LoopLog
+from loaderlens.record.options import Options, Orders
+from loaderlens.record.unpicklable import find_unpicklable
+
+_PATIENCE_AT_END = 2.0
+_PATIENCE_AT_BREAK = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Where and how a pass records. `folder` is None if none could be made."""
+
+    folder: Path | None
+    allowance: int
+    about: About
+    options: Options
+    origin: int
+    passes_before: int
+
+
+class Pass:
+    """Holds the iterator only weakly: torch stops workers when the last reference goes."""
+
+    def __init__(self, loader: Any, plan: Plan, on_finish: Callable[["Pass"], None]) -> None:
+        self.plan = plan
+        self.open = True
+        self.asked = False
+        self.steps = 0
+        self.in_hand: tuple[int, int, int] | None = None  # worker, task and batch number
+        self.error: BaseException | None = None
+        self._on_finish: Callable[[Pass], None] | None = on_finish
+        self._pid = os.getpid()
+        self._loader = weakref.ref(loader)
+        self._iterator: Callable[[], Any] = lambda: None
+        self._watched = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
+        self._crew: Crew | None = None
+        self._fetcher: FetchRecorder | None = None
+        self._fetches_begun = self._batches = self._numbered = 0
+        self._blind = self._stuck = False
+        self._exits_told: set[int] = set()
+
+        settings = read_settings(loader)
+        now = self._seconds(perf_counter_ns())
+        resumed = getattr(loader, "next_iter_state", None) is not None  # torchdata's checkpoint
+        self.epoch = Epoch(0, *rank_and_world_size(), settings, now, now, "open", resumed=resumed)
+        self.log = LoopLog(plan.folder, plan.allowance // 4)
+        self.log.write(at.Opened(at.SPOOL_VERSION, plan.about, plan.origin))
+        self._measure(loader)
+        self._snapshot("before")
+
+    def is_of(self, loader: Any) -> bool:
+        return self._loader() is loader
+
+    @unseen
+    def start(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        """Have torch make its iterator, and with it the workers or the fetcher."""
+        settings = self.epoch.settings
+        orders = self._orders(pickled=settings.start_method not in (None, "fork"))
+        if settings.num_workers and orders is not None:
+            carry = self.plan.options.carry_classes
+            self._crew = Crew(loader, orders, stream=settings.stream, carry_classes=carry)
+        crew, began = self._crew, perf_counter_ns()
+        try:
+            with nullcontext() if crew is None else seam.swapped_context(loader, crew):
+                iterator = self.adopt(original(loader))
+        except BaseException as error:
+            self._failed_to_start(loader, error, began)
+            raise
+        finally:
+            if crew is not None:
+                crew.started()
+        if crew is not None and crew.carried:
+            self.log.write(Carried(tuple(crew.carried)))
+        if self._iterator() is None:
+            self.go_blind(gaps.NO_TORCH_ITERATOR)
+            return BlindIterator(iterator, self)
+        if self._fetcher is None and not (crew and crew.processes) and orders is not None:
+            self.go_blind(gaps.names_moved(["create_fetcher"]))
+        return iterator
+
+    @unseen
+    def start_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        self.go_blind(gaps.names_moved(seam.missing_names()))
+        began = perf_counter_ns()
+        try:
+            return BlindIterator(original(loader), self)
+        except BaseException as error:
+            self._failed_to_start(loader, error, began)
+            raise
+
+    def resume(self, iterator: Any) -> None:
+        """Begin on an iterator that is being used again, as one with persistent workers is."""
+        self._crew = Crew.of(iterator)
+        if self._crew is None:
+            self.go_blind(gaps.WORKERS_ALREADY_RUNNING)
+        elif (orders := self._orders(pickled=True)) is not None:
+            self._crew.send(orders)
+        self.adopt(iterator)
+
+    def adopt(self, iterator: Any) -> Any:
+        if self._iterator() is None and seam.is_torch_iterator(iterator):
+            self._iterator = weakref.ref(iterator)
+            seam.observe_iterator(iterator, self)
+            if self._crew is not None:
+                self._crew.stay_with(iterator)
+        return iterator
+
+    @unseen
+    def create_fetcher(self, create: Callable[[], Any], parts: seam.FetcherParts) -> Any:
+        orders = self._orders(pickled=False)
+        if orders is not None and self._fetcher is None:
+            try:
+                self._fetcher = FetchRecorder(orders, MAIN, stream=parts.stream)
+            except OSError as error:
+                self.go_blind(gaps.recording_stopped(error))
+        return create() if self._fetcher is None else self._fetcher.start(create, self._fetch)
+
+    @unseen
+    def _fetch(self, fetcher: Any, real_fetch: Any, index: Any) -> Any:
+        if self._fetcher is None:
+            return real_fetch(fetcher, index)
+        self._fetches_begun += 1
+        return self._fetcher.fetch(fetcher, real_fetch, index, self._fetches_begun - 1)
+
+    def go_blind(self, gap: Gap) -> None:
+        if not self._blind:
+            self._blind = True
+            self.log.write(gap)
+
+    @unseen
+    def next(self, iterator: Any, real_next: Callable[[Any], Any]) -> Any:
+        if not self.open or os.getpid() != self._pid:
+            return real_next(iterator)
+        self.asked = True
+        ledger = seam.task_ledger(iterator) if self.epoch.settings.num_workers else None
+        begun, start = self._fetches_begun, perf_counter_ns()
+        try:
+            batch = real_next(iterator)
+        except BaseException as error:
+            self.raised(error, start, self._origin(ledger, begun))
+            raise
+        self.delivered(batch, start, self._origin(ledger, begun))
+        return batch
+
+    def _origin(self, ledger: Any, begun: int) -> tuple[int, int] | None:
+        """The task and worker behind what `next` just gave, if any."""
+        if ledger is not None:
+            return ledger.taken  # type: ignore[no-any-return]
+        return (self._fetches_begun - 1, MAIN) if self._fetches_begun > begun else None
+
+    def delivered(self, batch: Any, start: int, origin: tuple[int, int] | None = None) -> None:
+        end = perf_counter_ns()
+        if origin is None:
+            self.go_blind(gaps.names_moved(["_task_info"]))
+        task, worker = origin or (-1, UNKNOWN_WORKER if self.epoch.settings.num_workers else MAIN)
+        layout = self.log.describe(batch) if self._blind else 0
+        self.log.delivery(at.GOT_BATCH, task, worker, layout, start, end)
+        self.in_hand = worker, task, self._numbered
+        self._batches += 1
+        self._numbered += 1
+        self.steps += 1
+        if self.epoch.ending != "open":  # the loop caught an error and went on
+            self._update(ending="open")
+
+    def raised(
+        self, error: BaseException, start: int, origin: tuple[int, int] | None = None
+    ) -> None:
+        end, settings = perf_counter_ns(), self.epoch.settings
+        self.in_hand = None
+        self.steps += 1
+        if isinstance(error, KeyboardInterrupt | TimeUp):
+            self._note_stall(start, error)
+            self._update(ending="max_seconds" if isinstance(error, TimeUp) else "interrupt")
+            return
+        ended = isinstance(error, StopIteration)
+        if ended and (origin is None or settings.stream):
+            self.finish("exhausted")
+            return
+        self._numbered += 1
+        if origin is None:
+            self.log.delivery(at.GOT_NOTHING, -1, UNKNOWN_WORKER, 0, start, end)
+            if 0 < settings.timeout <= (end - start) / 1e9:
+                self._note_stall(start, error)
+        else:
+            self.log.delivery(at.GOT_ERROR, *origin, 0, start, end)
+        if ended:  # __getitem__ raised StopIteration, which the loop takes for the end
+            self._update(ending="exhausted")
+        else:
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        self.asked = True
+        self.note_exits()
+        if self.error is None:
+            self.error = detached(error)
+            described = describe_error(error, values=self.plan.options.values)
+            self._update(ending="error", error=described)
+        elif self.epoch.ending != "error":
+            self._update(ending="error")
+
+    def _failed_to_start(self, loader: Any, error: BaseException, began: int) -> None:
+        self.asked = True
+        if isinstance(error, KeyboardInterrupt | TimeUp):
+            self.raised(error, began)
+        else:
+            self.fail(error)
+            assert self.epoch.error is not None
+            if self._fetcher is None:
+                self.log.write(Failure("start", self.epoch.error))
+            self._note_unpicklable(loader)
+        if self._crew is not None and self.plan.about.driver == "trace":
+            with self._crew.impatient():
+                pass
+        self.finish("error")
+
+    def _note_unpicklable(self, loader: Any) -> None:
+        crew = self._crew
+        if crew is None or not crew.processes or crew.processes[-1].pid is not None:
+            return
+        if self.epoch.settings.start_method == "fork" or self.epoch.error is None:
+            return
+        for name in ("dataset", "collate_fn", "worker_init_fn"):
+            found = find_unpicklable(getattr(loader, name), name, carrying=crew.carrying)
+            if found is not None:
+                self.log.write(Unpicklable("spawn", *found, self.epoch.error))
+                return
+
+    def _note_stall(self, start: int, error: BaseException) -> None:
+        now, folder = perf_counter_ns(), self.plan.folder
+        self._stuck = True
+        found = {}
+        if self._crew is not None and folder is not None:
+            found = stacks.request_stacks(folder, self._crew.live_pids())
+        elif not self.epoch.settings.num_workers:
+            found = {MAIN: user_frames(error)}
+        for worker, stack in found.items():
+            self.log.write(at.Stalled(worker, now, (now - start) / 1e9, stack))
+
+    def note_exits(self) -> bool:
+        """Record workers that have ended, and say whether one ended badly."""
+        if self._crew is None or self.plan.folder is None or os.getpid() != self._pid:
+            return False
+        codes = self._crew.exit_codes()
+        for worker in codes.keys() - self._exits_told:
+            self._exits_told.add(worker)
+            code, name = codes[worker], None
+            with suppress(ValueError):
+                name = signal.Signals(-code).name
+            stack = stacks.read_stack(self.plan.folder, worker)
+            self.log.write(WorkerExit(code, name, stack, worker=worker))
+        return any(codes.values())
+
+    @unseen
+    def discarded(self, shut_down: Callable[[], None]) -> None:
+        """The iterator is being deleted."""
+        self.note_exits()
+        try:
+            shut_down()
+        finally:
+            self.finish("break")
+
+    def stop_workers(self) -> None:
+        """For a loop that loaderlens drove: leave no worker, unless torch would keep it."""
+        iterator, crew = self._iterator(), self._crew
+        if iterator is None or not self.epoch.settings.num_workers:
+            return
+        broken = self.note_exits() or self._stuck
+        if self.epoch.settings.persistent_workers and not broken:
+            return
+        with nullcontext() if crew is None else crew.impatient():
+            seam.shut_down_workers(iterator)
+        seam.forget_iterator(self._loader(), iterator)
+
+    def finish(self, ending: Ending) -> None:
+        """End the pass. `ending` counts unless the pass already knows a better reason."""
+        if not self.open or os.getpid() != self._pid:
+            return
+        self.open = False
+        try:
+            if ending == "exhausted" or self.epoch.ending == "open":
+                self.epoch = replace(self.epoch, ending=ending)
+            self._update()
+            if self._crew is not None:
+                whole = self.epoch.finished
+                self._crew.stand_down(_PATIENCE_AT_END if whole else _PATIENCE_AT_BREAK)
+            self._snapshot("after")
+            if self.epoch.settings.stream and self.asked and self.epoch.ending == "exhausted":
+                self._update(dataset_length=dataset_length(self._watched[0]), end=self.epoch.end)
+        finally:
+            if self._fetcher is not None:
+                self._fetcher.close()
+            self.log.close()
+            if (iterator := self._iterator()) is not None:
+                seam.release_iterator(iterator)
+            on_finish, self._on_finish = self._on_finish, None
+            self._crew = self._fetcher = self.in_hand = None
+            self._watched = None, None
+            if on_finish is not None:
+                on_finish(self)
+
+    def _measure(self, loader: Any) -> None:
+        """A stream's length waits until its end, since asking may take as long as the pass."""
+        length = batches = None
+        if not self.epoch.settings.stream:
+            with suppress(Exception):
+                length = dataset_length(loader.dataset)
+                batching = loader.batch_sampler
+                batches = expected_batches(loader.sampler if batching is None else batching)
+        self._update(dataset_length=length, expected_batches=batches)
+
+    def _orders(self, pickled: bool) -> Orders | None:
+        plan, options = self.plan, self.plan.options
+        if plan.folder is None:
+            return None
+        share = plan.allowance * 3 // 4 // max(self.epoch.settings.num_workers, 1)
+        full = options.detail == "full"
+        orders = Orders(
+            plan.folder, share, plan.passes_before, full, options.values, options.sample_id
+        )
+        try:
+            return portable(orders) if pickled else orders
+        except Exception as error:
+            self.log.write(gaps.sample_id_not_sent(error))
+            return dataclasses.replace(orders, sample_id=None)
+
+    def _snapshot(self, moment: Literal["before", "after"]) -> None:
+        if self.plan.options.detail == "full" and self._watched[0] is not None:
+            self.log.write(snapshot_event(moment, *self._watched, self.plan.options.values))
+
+    def _update(self, **changes: Any) -> None:
+        now = {"end": self._seconds(perf_counter_ns()), "delivered_batches": self._batches}
+        self.epoch = replace(self.epoch, **(now | changes))
+        self.log.write(at.Progress(self.epoch))
+
+    def _seconds(self, clock: int) -> float:
+        return (clock - self.plan.origin) / 1e9

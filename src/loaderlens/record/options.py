@@ -1,0 +1,54 @@
+"""What to record, and a pass's orders to the processes that fetch for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loaderlens.model.settings import Detail
+
+DEFAULT_MAX_BYTES = 2 << 30
+MIN_BYTES = 1 << 18
+"""A pass is not begun with less of the cap than this left."""
+
+SampleId = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that `trace`, `diagnose`, `watch` and `TracedDataLoader` share."""
+
+    detail: Detail = "full"
+    sample_id: SampleId | None = None
+    values: bool = True
+    carry_classes: bool = True
+    max_bytes: int | None = DEFAULT_MAX_BYTES
+
+    def __post_init__(self) -> None:
+        if self.detail not in ("full", "light"):
+            raise ValueError(f'detail must be "full" or "light", not {self.detail!r}.')
+        if self.sample_id is not None and not callable(self.sample_id):
+            raise TypeError(
+                "sample_id must be a function that takes a sample and returns its name, such as "
+                f"`lambda sample: sample['path']`, not {self.sample_id!r}."
+            )
+        for name in ("values", "carry_classes"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        size = self.max_bytes
+        if size is not None and not (isinstance(size, int | float) and size >= MIN_BYTES):
+            raise ValueError(
+                f"max_bytes must be at least {MIN_BYTES:,}, or None for no cap, not {size!r}."
+            )
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a fetching process needs in order to record one pass."""
+
+    folder: Path
+    allowance: int
+    passes_before: int
+    full: bool
+    values: bool
+    sample_id: SampleId | None

@@ -1,0 +1,134 @@
+"""What a pass leaves on disk as it runs: one folder, with files of its own for each process.
+
+``loop`` is the user's side, ``main`` or ``worker-N`` the fetching side. Each may have:
+
+- tables (``.fetches``, ``.samples``, ``.facts``, ``.deliveries``): rows of int64 cells in a
+  memory map, so that a write costs no system call and survives a kill. A cell that was never
+  written is 0, so ids are stored plus one. Times are `time.perf_counter_ns`, which all processes
+  of a machine share.
+- ``.events``: a line for each message, made of a checksum and JSON.
+- ``.stack``: what faulthandler printed.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.evidence import AnyEvent, Unpicklable
+from loaderlens.model.settings import About
+from loaderlens.model.structure import Node
+
+SPOOL_VERSION = 1
+CELL_BYTES = 8
+LOOP = "loop"
+
+# A row of .fetches. The checksum covers the cells before it and the fetch's sample rows.
+F_STATUS, F_TASK, F_FIRST, F_COUNT, F_FLAGS, F_LAYOUT = range(6)
+F_START, F_FETCH_END, F_COLLATE_START, F_COLLATE_END, F_CHECKSUM = range(6, 11)
+FETCH_WIDTH = 11
+# Its flags.
+NUMBERED, LABELLED, HAS_SOURCE, BULK, RECHECKED = 1, 2, 4, 8, 16
+
+# A row of .samples. Rows are reserved for a whole batch; one without a start was never begun.
+S_INDEX, S_START, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME = range(7)
+SAMPLE_WIDTH = 7
+
+# In .facts and .deliveries the last cell is the sum of the others and ROW_SALT.
+ROW_SALT = 0x5EED_1E45
+X_SAMPLE, X_FIELD, X_FACT, X_VALUE = range(4)
+FACT_WIDTH = 5
+
+D_OUTCOME, D_TASK, D_WORKER, D_LAYOUT, D_WAIT_START, D_WAIT_END = range(6)
+DELIVERY_WIDTH = 7
+# Its outcomes: a batch, an error from a fetch, and an error that names no fetch.
+GOT_BATCH, GOT_ERROR, GOT_NOTHING = 1, 2, 3
+
+
+class Message(Struct, frozen=True, tag=True):
+    """What only the reader of a spool needs. The model's events are messages too."""
+
+
+class Opened(Message, frozen=True):
+    """The loop's first message. `origin` is the clock's reading at time zero of the trace."""
+
+    spool_version: int
+    about: About
+    origin: int
+
+
+class Progress(Message, frozen=True):
+    """The pass as it now stands. The last one counts."""
+
+    epoch: Epoch
+
+
+class Interned(Message, frozen=True):
+    """New ids, in order. A layout is the number of its skeleton, and then its sizes."""
+
+    skeletons: list[Node]
+    layouts: list[list[int]]
+    labels: list[str]
+
+
+class Ready(Message, frozen=True):
+    """The process has got past `worker_init_fn` and ``iter(dataset)``."""
+
+
+class Finished(Message, frozen=True):
+    """The process left the pass in good order."""
+
+
+class Stalled(Message, frozen=True):
+    """The loop gave up at `at`. The reader finds out whether `worker` was busy then."""
+
+    worker: int
+    at: int
+    waited: float
+    stack: str
+
+
+class Unsent(Message, frozen=True):
+    """The batch of this task could not be sent to the loop."""
+
+    task: int
+    event: Unpicklable
+
+
+AnyMessage = Opened | Progress | Interned | Ready | Finished | Stalled | Unsent | AnyEvent
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(AnyMessage)
+
+
+def process_name(worker: int) -> str:
+    return "main" if worker < 0 else f"worker-{worker}"
+
+
+def encode_message(message: AnyMessage) -> bytes:
+    text = _encoder.encode(message)
+    return b"%08x %b\n" % (zlib.crc32(text), text)
+
+
+def decode_messages(data: bytes) -> Iterator[AnyMessage | None]:
+    """Each whole line's message. A damaged line gives None, and is the last."""
+    for line in data.split(b"\n")[:-1]:
+        text = line[9:]
+        try:
+            intact = line[:9] == b"%08x " % zlib.crc32(text)
+            message = _decoder.decode(text) if intact else None
+        except (msgspec.MsgspecError, RecursionError, UnicodeError):
+            message = None
+        yield message
+        if message is None:
+            return
+
+
+def version_of(events: bytes) -> int | None:
+    """The version in a loop's first message, whatever else a later version puts in it."""
+    line = events.partition(b"\n")[0]
+    found = re.search(rb'"spool_version":(\d+)', line)
+    return int(found[1]) if found and line[:8] == b"%08x" % zlib.crc32(line[9:]) else None
