@@ -1,0 +1,1 @@
+"""The public face over recording, rules and views."""

@@ -1,0 +1,68 @@
+"""Checks what users pass to `trace` and its relatives, and says what to pass instead."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset
+
+from loaderlens.collation.containers import attributes
+from loaderlens.record.driver import Limits
+
+_WRAPPER_DEPTH = 3
+_MOST_PARTS = 64
+
+
+def require_loader(loader: Any, function: str = "trace") -> None:
+    """Accept a DataLoader, or an iterable that wraps one."""
+    if isinstance(loader, DataLoader):
+        return
+    name, call = type(loader).__name__, f"loaderlens.{function}"
+    wrap = f"`{call}(DataLoader(dataset, batch_size=8))`"
+    if isinstance(loader, type):
+        problem = f"the class {loader.__name__}. Make a loader first: {wrap}."
+    elif isinstance(loader, Iterator) and not isinstance(loader, Dataset):
+        problem = f"an iterator ({name}). Pass the loader itself, not `iter(loader)`."
+    elif isinstance(loader, Sequence | Mapping) and not isinstance(loader, str | bytes):
+        problem = (
+            f"a {name}. If it holds samples, wrap it as a dataset, {wrap}, or see how it collates "
+            "with `loaderlens.explain(samples)`. If it holds loaders, trace one at a time."
+        )
+    elif isinstance(loader, Iterable) and _holds_loader(loader, _WRAPPER_DEPTH):
+        return
+    elif isinstance(loader, Dataset) or (hasattr(loader, "__getitem__") and name != "str"):
+        problem = f"a dataset ({name}). Wrap it in a loader: {wrap}."
+    else:
+        problem = (
+            f"a {name}. Pass a torch DataLoader. If other code makes the loader, run that code "
+            "inside `with loaderlens.watch() as watched:`."
+        )
+    raise TypeError(f"{function}() needs a DataLoader, but got {problem}")
+
+
+def _holds_loader(thing: Any, depth: int) -> bool:
+    if isinstance(thing, DataLoader):
+        return True
+    if isinstance(thing, list | tuple):
+        parts = list(thing[:_MOST_PARTS])
+    else:
+        held = thing if type(thing) is dict else attributes(thing)
+        parts = [part for part, _ in zip(held.values(), range(_MOST_PARTS), strict=False)]
+    return depth > 0 and any(_holds_loader(part, depth - 1) for part in parts)
+
+
+def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:
+    _require_positive("epochs", epochs, Integral, "a whole number of at least 1")
+    if max_batches is not None:
+        _require_positive(
+            "max_batches", max_batches, Integral, "a whole number of at least 1, or None"
+        )
+    if max_seconds is not None:
+        _require_positive("max_seconds", max_seconds, Real, "a number above 0, or None")
+    return Limits(int(epochs), max_batches, None if max_seconds is None else float(max_seconds))
+
+
+def _require_positive(name: str, value: Any, kind: type, wanted: str) -> None:
+    right_type = isinstance(value, kind) and not isinstance(value, bool)
+    if not (right_type and value > 0):  # type: ignore[operator]
+        raise (ValueError if right_type else TypeError)(f"{name} must be {wanted}, not {value!r}.")

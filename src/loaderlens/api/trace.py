@@ -1,0 +1,189 @@
+"""The result of tracing a loader."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from loaderlens.model.errors import RecordedError
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from loaderlens.api.explanation import Explanation
+    from loaderlens.api.plots import Plots
+    from loaderlens.record.history import History
+    from loaderlens.widgets.explorer import Explorer
+
+Derived = TypeVar("Derived")
+
+
+class Trace:
+    """What a loader did. Show it in a cell for the verdict and the pictures.
+
+    The trace of a loop that is still running follows it: each attribute gives what is known when
+    it is read. pandas, matplotlib and the widgets are imported when they are first needed.
+    """
+
+    def __init__(self, source: "Recording | History", error: BaseException | None = None) -> None:
+        self._source = source
+        self._error = error
+        self._derived: tuple[Recording | None, dict[str, Any]] = None, {}
+
+    @property
+    def recording(self) -> Recording:
+        """The plain data behind every table, finding and view."""
+        source = self._source
+        return source if isinstance(source, Recording) else source.recording()
+
+    @property
+    def complete(self) -> bool:
+        """Whether every epoch ran to its end, and all of it was seen."""
+        return self.recording.complete
+
+    @property
+    def error(self) -> BaseException | None:
+        """The first exception that the loader raised. In a loaded trace, a `RecordedError`."""
+        live = self._error if isinstance(self._source, Recording) else self._source.first_error()
+        if live is not None:
+            return live
+        return self._once("error", _recorded_error)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is wrong or worth knowing, worst first."""
+        return list(self._verdict()[1])
+
+    @property
+    def samples(self) -> "pd.DataFrame":
+        """One row for each sample whose fetch began, in the order that the loop got them."""
+        from loaderlens.api.frames import samples_frame
+
+        return self._table("samples", lambda r: samples_frame(r.samples, r.labels, r.about.named))
+
+    @property
+    def batches(self) -> "pd.DataFrame":
+        """One row for each batch that was delivered or failed."""
+        from loaderlens.api.frames import batches_frame
+
+        return self._table("batches", batches_frame)
+
+    @property
+    def fields(self) -> "pd.DataFrame":
+        """One row for each leaf of each batch."""
+        from loaderlens.api.frames import fields_frame
+
+        return self._table("fields", fields_frame)
+
+    @property
+    def workers(self) -> "pd.DataFrame":
+        """One row for each worker and epoch, idle ones too."""
+        from loaderlens.api.frames import workers_frame
+
+        return self._table("workers", workers_frame)
+
+    @property
+    def state(self) -> "pd.DataFrame":
+        """One row for each attribute of the dataset that changed or differs, process and epoch."""
+        from loaderlens.api.state_frame import state_frame
+
+        return self._table("state", state_frame)
+
+    @property
+    def plot(self) -> "Plots":
+        """matplotlib figures: ``workers()``, ``shapes()``, ``timeline()`` and ``collation()``."""
+        from loaderlens.api.plots import Plots
+
+        return Plots(lambda: self.recording)
+
+    def collation(
+        self, batch: int = 0, epoch: int = 0, global_rank: int | None = None
+    ) -> "Explanation":
+        """How one recorded batch was collated, as it really ran."""
+        from loaderlens.api.explanation import explain_recorded
+        from loaderlens.api.lookup import require_batch
+
+        recording = self.recording
+        return explain_recorded(recording, require_batch(recording, batch, epoch, global_rank))
+
+    def explore(self) -> "Explorer":
+        """The interactive explorer."""
+        from loaderlens.widgets.explorer import Explorer
+
+        return Explorer(*self._verdict())
+
+    def check(self, ignore: Iterable[str] = (), allow_incomplete: bool = False) -> None:
+        """Raise an AssertionError that lists every error and warning: one line for a test suite.
+
+        Parameters
+        ----------
+        ignore
+            Kinds of finding to let pass, such as ``["float64"]``.
+        allow_incomplete
+            Let a run pass that was cut short, or that could not all be seen.
+        """
+        from loaderlens.api.check import list_problems
+
+        __tracebackhide__ = True  # pytest then points at the caller's line
+        problems = list_problems(*self._verdict(), ignore, allow_incomplete)
+        if problems:
+            raise AssertionError(problems)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `loaderlens.load` opens. An earlier file survives a failed save."""
+        from loaderlens.model.storage import save_recording
+
+        save_recording(self.recording, path)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write one offline page with the verdict and all views; without a path, return it."""
+        from loaderlens.model.atomic import replacing
+        from loaderlens.render.page import page_html
+
+        page = page_html(*self._verdict())
+        if path is None:
+            return page
+        with replacing(Path(path), "report.html") as file:
+            file.write(page.encode())
+        return None
+
+    def to_markdown(self) -> str:
+        """Versions, settings, shapes and findings, to paste into a question or a bug report."""
+        from loaderlens.render.markdown import to_markdown
+
+        return to_markdown(*self._verdict())
+
+    def __repr__(self) -> str:
+        from loaderlens.render.summary import summary_text
+
+        return summary_text(*self._verdict())
+
+    def _repr_html_(self) -> str:
+        from loaderlens.render.summary import summary_html
+
+        return summary_html(*self._verdict())
+
+    def _verdict(self) -> tuple[Recording, list[Finding]]:
+        from loaderlens.rules import find_all
+
+        return self._once("verdict", lambda recording: (recording, find_all(recording)))
+
+    def _table(self, name: str, make: Callable[[Recording], "pd.DataFrame"]) -> "pd.DataFrame":
+        # A column that the user adds or drops must not show up in the next reading.
+        return self._once(name, make).copy(deep=False)
+
+    def _once(self, name: str, make: Callable[[Recording], Derived]) -> Derived:
+        recording = self.recording
+        if self._derived[0] is not recording:
+            self._derived = recording, {}
+        derived = self._derived[1]
+        if name not in derived:
+            derived[name] = make(recording)
+        return derived[name]  # type: ignore[no-any-return]
+
+
+def _recorded_error(recording: Recording) -> RecordedError | None:
+    error = recording.error
+    return None if error is None else RecordedError(error.message, error.type_name)

@@ -1,0 +1,101 @@
+"""`watch`: record every loader that other code iterates."""
+
+import os
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from loaderlens.api.trace import Trace
+from loaderlens.model.settings import Detail
+from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
+from loaderlens.record.session import Session
+
+_NOTHING_SEEN = (
+    "loaderlens has seen no loader in this block. A pass is seen if `iter(loader)`, or the `for` "
+    "that calls it, runs inside the block."
+)
+
+
+class Watch:
+    """The open or finished block that `watch` returns."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._traces: list[Trace] = []
+        self._open = False
+
+    @property
+    def traces(self) -> list[Trace]:
+        """One Trace for each loader, in order of first use. Each pass is an epoch."""
+        self._traces += map(Trace, self._session.histories[len(self._traces) :])
+        return list(self._traces)
+
+    def __enter__(self) -> Self:
+        if self._open:
+            raise RuntimeError("This watch is already open. Call `watch()` again for another.")
+        self._session.open()
+        self._open = True
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        self._open = False
+        self._session.close()
+        try:
+            # torch reports a killed worker from a signal handler, wherever the loop then is.
+            if isinstance(error, RuntimeError):
+                for each in self._session.open_passes():
+                    if each.note_exits():
+                        each.fail(error)
+        finally:
+            self._session.finish("interrupt" if isinstance(error, KeyboardInterrupt) else "break")
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.traces)) or _NOTHING_SEEN
+
+    def _repr_html_(self) -> str | None:
+        return "".join(trace._repr_html_() for trace in self.traces) or None
+
+
+def watch(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    detail: Detail = "full",
+    sample_id: SampleId | None = None,
+    values: bool = True,
+    carry_classes: bool = True,
+    max_bytes: int | None = DEFAULT_MAX_BYTES,
+) -> Watch:
+    """Record every loader that is iterated inside a ``with`` block.
+
+    Errors are raised exactly as without it, and the traces can be read during the block and after
+    a failure. The options are those of `trace`.
+
+    Parameters
+    ----------
+    folder
+        Record there as the job goes, each rank in files of its own. `load` opens the folder, also
+        while the job hangs or after it was killed.
+
+    Examples
+    --------
+    >>> with loaderlens.watch() as watched:  # doctest: +SKIP
+    ...     trainer.fit(model)
+    >>> watched.traces[0]  # doctest: +SKIP
+    """
+    options = Options(detail, sample_id, values, carry_classes, max_bytes)
+    return Watch(Session(options, folder=None if folder is None else _prepared(folder)))
+
+
+def _prepared(folder: str | os.PathLike[str]) -> Path:
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(
+            f"watch() takes a folder to record in, or nothing, but got a {type(folder).__name__}. "
+            "Iterate the loader inside the block, or pass it to `loaderlens.trace`."
+        )
+    path = Path(folder).expanduser().absolute()
+    if path.exists() and not path.is_dir():
+        raise NotADirectoryError(f"{path} is a file. Give watch() a folder to record in.")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
