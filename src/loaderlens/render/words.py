@@ -8,7 +8,7 @@ from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """``1 batch``, ``1,200 batches``."""
     if number != 1:
-        noun = plural or noun + ("es" if noun.endswith(("ch", "s", "x")) else "s")
+        noun = plural or noun + ("es" if noun.endswith(("tch", "s", "x")) else "s")
     return f"{number:,} {noun}"
 
 

@@ -1,0 +1,69 @@
+"""Make the pictures in docs/images from a real JupyterLab: ``python -m scripts.screenshots``."""
+
+import io
+
+from PIL import Image
+
+from tests.browser.lab import REPOSITORY, Lab, open_lab
+
+IMAGES = REPOSITORY / "docs" / "images"
+
+STREAM = """\
+class Readings(IterableDataset):
+    def __iter__(self):
+        yield from torch.arange(5.0).split(1)
+
+ll.trace(DataLoader(Readings(), batch_size=1, num_workers=4))"""
+
+SLOW_DRAWINGS = """\
+import time
+
+class Drawings(Drawings):
+    def __getitem__(self, index):
+        time.sleep(0.01)  # as if from a slow disk
+        return super().__getitem__(index)
+
+torch.manual_seed(0)
+loader = ll.TracedDataLoader(Drawings(files), batch_size=4, shuffle=True, num_workers=2)
+for batch in loader:
+    time.sleep(0.03)"""
+
+COLLATION = """\
+samples = [([i + 0.0, i + 0.1, i + 0.2], i % 2.0) for i in range(4, 8)]
+ll.explain(samples)"""
+
+
+def save(lab: Lab, name: str, down_to: str | None = None) -> None:
+    """Save the notebook's only cell, code and output, in 256 colours to keep the file small."""
+    lab.page.mouse.move(0, 0)
+    lab.page.wait_for_timeout(500)
+    cell = lab.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell")
+    box = cell.bounding_box()
+    if down_to:
+        box["height"] = cell.locator(down_to).bounding_box()["y"] - box["y"]
+    picture = Image.open(io.BytesIO(lab.page.screenshot(clip=box))).convert("RGB")
+    picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
+    lab.clear()
+
+
+def main() -> None:
+    IMAGES.mkdir(parents=True, exist_ok=True)
+    with open_lab(width=1100, height=1600, scale=1.5) as lab:
+        lab.open(REPOSITORY / "notebooks" / "00_start_here.ipynb")
+        lab.run_all()
+        lab.run(SLOW_DRAWINGS)
+        lab.clear()
+
+        lab.run(STREAM).locator("[data-test=workers]").wait_for()
+        save(lab, "verdict.png", down_to=".ll-section:has([data-test=timeline])")
+
+        explorer = lab.run("explorer = loader.trace.explore()\nexplorer.sample = 9\nexplorer")
+        explorer.locator("[data-test=timeline]").wait_for()
+        save(lab, "explorer.png")
+
+        lab.run(COLLATION).locator(".ll").wait_for()
+        save(lab, "collation.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""``Trace.plot``: the pictures as matplotlib figures."""
+
+from collections.abc import Callable
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from loaderlens.api.lookup import require_batch
+from loaderlens.model.recording import Recording
+from loaderlens.render.collation.plot import plot_collation
+from loaderlens.render.epoch_view import find_epoch
+from loaderlens.render.pictures import Pictures
+from loaderlens.render.plots import plot_shapes, plot_timeline, plot_workers
+
+
+class Plots:
+    """Each method draws one epoch on one rank, and returns the Axes.
+
+    All take these arguments.
+
+    Parameters
+    ----------
+    epoch, global_rank : int, optional
+        By default, those that failed, or else the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    """
+
+    def __init__(self, get_recording: Callable[[], Recording]) -> None:
+        self._get_recording = get_recording
+
+    def workers(
+        self, epoch: int | None = None, *, global_rank: int | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Samples per worker, with repeats hatched and idle workers named."""
+        bars = self._pictures(epoch, global_rank).workers
+        ax = _axes(ax, 1.4 + 0.3 * len(bars.lines))
+        plot_workers(bars, ax)
+        return ax
+
+    def shapes(
+        self, epoch: int | None = None, *, global_rank: int | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Each field's size in each batch, with short, odd and failed batches marked."""
+        shapes = self._pictures(epoch, global_rank).shapes
+        ax = _axes(ax, 1.6 + 0.55 * len(shapes.drawn()))
+        plot_shapes(shapes, ax)
+        return ax
+
+    def timeline(
+        self, epoch: int | None = None, *, global_rank: int | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """When each worker fetched and collated, and when the loop waited."""
+        timeline = self._pictures(epoch, global_rank).timeline
+        ax = _axes(ax, 1.5 + 0.3 * len(timeline.view.workers))
+        plot_timeline(timeline, ax)
+        return ax
+
+    def collation(
+        self,
+        batch: int | None = None,
+        epoch: int | None = None,
+        *,
+        global_rank: int | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """One batch before and after collation: by default the failed one, or else the first."""
+        view = self._pictures(epoch, global_rank).view
+        fetch = view.first_interesting_fetch
+        if batch is not None:
+            fetch = require_batch(view.recording, batch, view.epoch.epoch, view.epoch.global_rank)
+        if fetch is None:
+            raise ValueError(f"Epoch {view.epoch.epoch} has no batch to draw.")
+        ax = _axes(ax, 4)
+        plot_collation(view.recording, fetch, ax)
+        return ax
+
+    def __repr__(self) -> str:
+        return "<Plots: call .workers(), .shapes(), .timeline() or .collation()>"
+
+    def _pictures(self, epoch: int | None, rank: int | None) -> Pictures:
+        recording = self._get_recording()
+        return Pictures(recording, find_epoch(recording, epoch, rank))
+
+
+def _axes(ax: Axes | None, height: float) -> Axes:
+    if ax is None:
+        return plt.figure(figsize=(8, height), layout="constrained").add_subplot()
+    if not isinstance(ax, Axes):
+        raise TypeError(
+            f"ax must be one matplotlib Axes, such as axes[0]; got {type(ax).__name__}."
+        )
+    return ax

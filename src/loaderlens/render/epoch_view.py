@@ -1,0 +1,120 @@
+"""One epoch on one rank: the unit that every picture shows."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.recording import Recording
+from loaderlens.model.text import safe_repr
+from loaderlens.render.words import counted, worker_name
+
+
+class EpochView:
+    """An epoch's part of the tables, uncopied. Its row 0 is `first_fetch` or `first_row`."""
+
+    def __init__(self, recording: Recording, epoch: Epoch) -> None:
+        self.recording = recording
+        self.epoch = epoch
+        fetch_rows, sample_rows = recording.fetch_rows_of(epoch), recording.sample_rows_of(epoch)
+        self.first_fetch: int = fetch_rows.start
+        self.first_row: int = sample_rows.start
+        self.fetches = recording.fetches.take(fetch_rows)
+        self.samples = recording.samples.take(sample_rows)
+        # Delivered and failed batches come first, so a batch's number is its row here.
+        self.n_batches = int(np.count_nonzero(self.fetches.batch >= 0))
+
+    @cached_property
+    def workers(self) -> list[int]:
+        """Everyone who fetched, or was there to."""
+        fetched = np.flatnonzero(np.bincount(self.fetches.worker - UNKNOWN_WORKER))
+        expected = range(self.epoch.settings.num_workers) or [MAIN]
+        return sorted(
+            {*(fetched + UNKNOWN_WORKER).tolist(), *(expected if self.epoch.seen else ())}
+        )
+
+    @cached_property
+    def fetches_by_worker(self) -> dict[int, NDArray[np.intp]]:
+        return self.split_by_worker(self.fetches.worker)
+
+    def split_by_worker(self, column: NDArray[np.int16]) -> dict[int, NDArray[np.intp]]:
+        order = np.argsort(column, kind="stable")
+        edges = np.searchsorted(column[order], self.workers[1:])
+        return dict(zip(self.workers, np.split(order, edges), strict=False))
+
+    @cached_property
+    def name(self) -> str:
+        """``epoch 1`` or ``epoch 1, rank 0``; empty if the trace has no other."""
+        if len(ranks_of(self.recording)) > 1:
+            return f"epoch {self.epoch.epoch}, rank {self.epoch.global_rank}"
+        return f"epoch {self.epoch.epoch}" if len(self.recording.epochs) > 1 else ""
+
+    @cached_property
+    def first_interesting_fetch(self) -> int | None:
+        """The failed batch if there is one, or else the first."""
+        if not len(self.fetches):
+            return None
+        return self.first_fetch + int(np.argmax(self.fetches.failed))
+
+
+def ranks_of(recording: Recording) -> list[int]:
+    return sorted({epoch.global_rank for epoch in recording.epochs})
+
+
+def leading_epoch(recording: Recording) -> Epoch | None:
+    """The epoch to show first: the one that failed, or else the first that has a batch."""
+    epochs = recording.epochs
+    return min(epochs, key=lambda e: (e.error is None, not e.delivered_batches), default=None)
+
+
+def find_epoch(recording: Recording, number: int | None, rank: int | None) -> Epoch:
+    """The epoch that a user asked for. What they leave open follows `leading_epoch`."""
+    leading = leading_epoch(recording)
+    if leading is None:
+        raise ValueError("This trace is empty: the loader has not been iterated yet.")
+    ranks = ranks_of(recording)
+    if rank is not None and rank not in ranks:
+        raise ValueError(f"This trace has no rank {rank!r}; it has {_choices(ranks)}.")
+    on_rank = [epoch for epoch in recording.epochs if rank in (None, epoch.global_rank)]
+    matching = [epoch for epoch in on_rank if number in (None, epoch.epoch)]
+    if not matching:
+        numbers = sorted({epoch.epoch for epoch in on_rank})
+        raise ValueError(f"This trace has no epoch {number!r}; it has {_choices(numbers)}.")
+    return min(matching, key=lambda epoch: epoch is not leading)
+
+
+def fetch_of_batch(view: EpochView, batch: int) -> int:
+    if not isinstance(batch, int | np.integer) or not 0 <= batch < view.n_batches:
+        held = _choices(list(range(view.n_batches))) if view.n_batches else "none"
+        raise ValueError(f"Epoch {view.epoch.epoch} has no batch {batch!r}; it has {held}.")
+    return view.first_fetch + int(batch)
+
+
+def fetch_name(recording: Recording, fetch: int) -> str:
+    batch = recording.fetches.batch[fetch]
+    return f"batch {batch:,}" if batch >= 0 else "a fetch that never reached the loop"
+
+
+def fetch_caption(recording: Recording, fetch: int) -> str:
+    """``batch 3 · worker 1 · 8 samples``."""
+    fetches = recording.fetches
+    parts = [fetch_name(recording, fetch) + (" (failed)" if fetches.failed[fetch] else "")]
+    if fetches.worker[fetch] != UNKNOWN_WORKER:
+        parts.append(worker_name(int(fetches.worker[fetch])))
+        parts.append(counted(int(fetches.n_samples[fetch]), "sample"))
+    return " · ".join(parts)
+
+
+def sample_name(recording: Recording, row: int) -> str:
+    """A sample as its user knows it: by index, else by `sample_id`, else by its row."""
+    (index,) = recording.indices(slice(row, row + 1))
+    if index is not None:
+        return f"index {safe_repr(index, 30)}"
+    name = recording.label(int(recording.samples.name[row]))
+    return f"row {row:,}" if name is None else safe_repr(name, 30)
+
+
+def _choices(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers)) if len(numbers) <= 4 else f"{numbers[0]} to {numbers[-1]}"

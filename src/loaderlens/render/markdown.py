@@ -1,0 +1,72 @@
+"""A short report to paste into a question or a bug report."""
+
+import re
+from collections.abc import Sequence
+
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.render.epoch_view import leading_epoch
+from loaderlens.render.findings import bounded
+from loaderlens.render.pictures import Pictures
+from loaderlens.render.shapes import shapes_text
+from loaderlens.render.verdict import caveats, error_text, headline, loader_line
+from loaderlens.render.words import counted
+from loaderlens.render.workers import workers_text
+
+MAX_FINDINGS = 10
+_CODE_SPAN = re.compile(r"(`[^`\n]+`)")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>$&|~#@]")
+
+
+def to_markdown(recording: Recording, findings: Sequence[Finding]) -> str:
+    """Versions, the loader's settings, samples per worker, shapes and findings."""
+    summary = " · ".join(headline(recording, findings))
+    versions = ", ".join(f"{name} {version}" for name, version in recording.about.versions.items())
+    blocks = [f"**{_escaped(recording.settings.dataset)}** · {summary}", _escaped(versions)]
+    blocks += map(_prose, caveats(recording))
+    if epoch := leading_epoch(recording):
+        settings, pictures = epoch.settings, Pictures(recording, epoch)
+        facts = ["iterable-style dataset" if settings.stream else "map-style dataset"]
+        if settings.num_workers and settings.start_method:
+            facts.append(f"workers started by {settings.start_method}")
+        where = pictures.view.name and f" ({pictures.view.name})"
+        blocks += [
+            _fenced(f"# {', '.join(facts)}\n{loader_line(settings)}", "python"),
+            f"Samples per worker{where}:",
+            _fenced(workers_text(pictures.workers)),
+            f"Shape of each batch{where}:",
+            _fenced(shapes_text(pictures.shapes)),
+        ]
+    for finding in findings[:MAX_FINDINGS]:
+        blocks += _finding_blocks(bounded(finding))
+    if len(findings) > MAX_FINDINGS:
+        blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} left out.")
+    if recording.error:
+        blocks += ["The loader raised:", _fenced(error_text(recording.error))]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _finding_blocks(finding: Finding) -> list[str]:
+    title = _prose(" ".join(finding.title.split()))
+    return [
+        f"**{finding.severity.capitalize()}: {title}** (`{finding.kind}`)",
+        _prose(finding.message),
+        finding.advice and f"Fix: {_prose(finding.advice)}",
+        finding.code and _fenced(finding.code, "python"),
+        _prose(finding.tried),
+    ]
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", text)
+
+
+def _prose(text: str) -> str:
+    """Escape all but the code spans, so that no text becomes a link, a tag or a formula."""
+    parts = _CODE_SPAN.split(text)
+    return "".join(part if number % 2 else _escaped(part) for number, part in enumerate(parts))
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,123 @@
+"""One offline page with the verdict and every view. It holds no script."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.evidence import Studied
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
+from loaderlens.render.findings import MAX_FINDINGS
+from loaderlens.render.markup import framed, render
+from loaderlens.render.pictures import Pictures, captioned_collation
+from loaderlens.render.places import Place, place_of
+from loaderlens.render.sample_map import sample_map_html
+from loaderlens.render.samples import previews_of, samples_html
+from loaderlens.render.state import state_html
+from loaderlens.render.verdict import verdict_html
+
+MAX_EPOCHS = 8
+MAX_BATCHES = 16
+MAX_ROWS_OF_A_BATCH = 32
+# With the verdict and the styles, these keep the page under 2 MB.
+_EPOCH_BYTES = 900_000
+_BATCH_BYTES = 600_000
+
+
+def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
+    """A whole HTML document. A large trace is binned, and the page says what it left out."""
+    places = [place_of(recording, finding) for finding in findings[:MAX_FINDINGS]]
+    leading = leading_epoch(recording)
+    ordered = sorted(recording.epochs, key=lambda epoch: epoch is not leading)[:MAX_EPOCHS]
+    epochs = _within(_EPOCH_BYTES, (_epoch_html(recording, e, e is leading) for e in ordered))
+
+    previews = previews_of(recording)
+    positions = _batches_worth_showing(recording, places)
+    chosen = list(positions)[:MAX_BATCHES]
+
+    def batch_html(fetch: int) -> Markup:
+        rows = range(len(recording.samples))[recording.sample_rows(fetch)]
+        # The sample at fault may lie beyond the rows that are listed.
+        shown = sorted({*rows[:MAX_ROWS_OF_A_BATCH], *rows[positions[fetch] or 0 :][:1]})
+        return render(
+            "templates/page_batch.html",
+            fetch=fetch,
+            caption=fetch_caption(recording, fetch),
+            epoch_name=EpochView(recording, _epoch_of(recording, fetch)).name,
+            collation=captioned_collation(recording, fetch, positions[fetch]),
+            samples=samples_html(recording, shown, previews),
+            rows_left_out=len(rows) - len(shown),
+            first=fetch == chosen[0],
+        )
+
+    batches = _within(_BATCH_BYTES, map(batch_html, chosen))
+    links = {
+        number: link
+        for number, place in enumerate(places)
+        if place and (link := _link(place, chosen[: len(batches)]))
+    }
+    body = render(
+        "templates/page_body.html",
+        verdict=verdict_html(recording, findings, links),
+        epochs=epochs,
+        epochs_left_out=len(recording.epochs) - len(epochs),
+        batches=batches,
+        n_batches=int(np.count_nonzero(recording.fetches.batch >= 0)),
+        about=recording.about,
+    )
+    return str(
+        render("templates/page.html", dataset=recording.settings.dataset, body=Markup(framed(body)))
+    )
+
+
+def _epoch_html(recording: Recording, epoch: Epoch, leading: bool) -> Markup:
+    pictures = Pictures(recording, epoch)
+    return render(
+        "templates/page_epoch.html",
+        name=pictures.view.name,
+        leading=leading,
+        overview=pictures.overview_html(),
+        sample_map=sample_map_html(pictures.sample_map),
+        state=state_html(pictures.view),
+    )
+
+
+def _batches_worth_showing(
+    recording: Recording, places: Sequence[Place | None]
+) -> dict[int, int | None]:
+    """Fetches, most telling first, each with the position of a sample at fault if it has one."""
+    positions: dict[int, int | None] = {}
+    for place in places:
+        if place and place.fetch is not None:
+            position = None if place.row is None else int(recording.samples.position[place.row])
+            positions.setdefault(place.fetch, position)
+    failed = np.flatnonzero(recording.fetches.failed)[:MAX_BATCHES].tolist()
+    studied = sorted(event.fetch for event in recording.events_of(Studied) if event.fetch >= 0)
+    first = np.flatnonzero(recording.fetches.batch >= 0)[:4].tolist()
+    for fetch in (*failed, *first, *studied):
+        positions.setdefault(fetch, None)
+    return positions
+
+
+def _epoch_of(recording: Recording, fetch: int) -> Epoch:
+    return next(e for e in recording.epochs if fetch < recording.fetch_rows_of(e).stop)
+
+
+def _link(place: Place, fetches_shown: Sequence[int]) -> str | None:
+    if place.view in ("map", "state"):
+        return f"#{place.view}"
+    return f"#fetch-{place.fetch}" if place.fetch in fetches_shown else None
+
+
+def _within(budget: int, parts: Iterable[Markup]) -> list[Markup]:
+    """As many of the first parts as fit in so many bytes."""
+    kept = []
+    for part in parts:
+        budget -= len(part.encode("utf-8", "replace"))
+        if budget < 0:
+            break
+        kept.append(part)
+    return kept

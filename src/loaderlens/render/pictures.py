@@ -1,0 +1,55 @@
+"""The pictures of a recording, each worked out once and only when it is asked for."""
+
+from functools import cached_property
+
+from markupsafe import Markup
+
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.recording import Recording
+from loaderlens.render.collation import collation_html
+from loaderlens.render.epoch_view import EpochView, fetch_caption
+from loaderlens.render.markup import render
+from loaderlens.render.sample_map import SampleMap
+from loaderlens.render.shapes import Shapes, shapes_html
+from loaderlens.render.timeline import Timeline, timeline_html
+from loaderlens.render.workers import WorkerBars, workers_html
+
+
+class Pictures:
+    """Those of one epoch on one rank."""
+
+    def __init__(self, recording: Recording, epoch: Epoch) -> None:
+        self.view = EpochView(recording, epoch)
+
+    @cached_property
+    def workers(self) -> WorkerBars:
+        return WorkerBars(self.view)
+
+    @cached_property
+    def sample_map(self) -> SampleMap:
+        return SampleMap(self.view)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return Shapes(self.view)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.view)
+
+    def overview_html(self) -> Markup:
+        """Samples per worker, the shape of each batch, and the timeline."""
+        return render(
+            "templates/overview.html",
+            workers=workers_html(self.workers),
+            shapes=shapes_html(self.shapes),
+            timeline=timeline_html(self.timeline),
+        )
+
+
+def captioned_collation(recording: Recording, fetch: int, position: int | None = None) -> Markup:
+    return render(
+        "templates/collation.html",
+        caption=fetch_caption(recording, fetch),
+        picture=Markup(collation_html(recording, fetch, selected_position=position)),
+    )

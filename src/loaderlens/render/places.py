@@ -1,0 +1,51 @@
+"""Where a finding can be seen: the batch, sample and view behind "Show me"."""
+
+from typing import Literal, NamedTuple
+
+from loaderlens.model.columns import UNKNOWN_WORKER
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+
+View = Literal["collation", "map", "samples", "state"]
+
+_KINDS_BY_VIEW: dict[View, tuple[str, ...]] = {
+    "map": (
+        *("duplicated-stream", "overlapping-shards", "lost-samples", "idle-workers"),
+        *("length-mismatch", "drop-last-per-worker", "sampler-coverage", "same-order"),
+        *("rank-overlap", "rank-gap", "rank-imbalance", "sampler-padding", "early-stop"),
+    ),
+    "samples": (
+        *("duplicated-samples", "getitem-error", "worker-killed", "hang", "straggler"),
+        *("non-finite", "short-batches", "singleton-batch"),
+    ),
+    "state": (
+        *("repeated-random", "worker-state-lost", "stale-workers", "dataset-mutated"),
+        "shared-file-handle",
+    ),
+}
+
+
+class Place(NamedTuple):
+    """`row` is of the samples and `fetch` of the fetches."""
+
+    view: View
+    row: int | None
+    fetch: int | None
+    worker: int | None
+
+
+def place_of(recording: Recording, finding: Finding) -> Place | None:
+    """None if the finding points at nothing that a view shows."""
+    views = (view for view, kinds in _KINDS_BY_VIEW.items() if finding.kind in kinds)
+    view: View = next(views, "collation")
+    row = finding.rows[0] if finding.rows else None
+    worker = next((worker for worker in finding.workers if worker != UNKNOWN_WORKER), None)
+    fetch = None
+    if row is not None:
+        fetch = int(recording.samples.fetch[row])
+    elif finding.batches:
+        epoch, batch = finding.batches[0]
+        fetch = recording.find_batch(batch, epoch)
+    if fetch is None and worker is None and view not in ("map", "state"):
+        return None
+    return Place(view, row, fetch, worker) if recording.epochs else None

@@ -1,0 +1,141 @@
+"""A page of an epoch's samples, and the search for one."""
+
+import base64
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+from numpy.typing import NDArray
+
+from loaderlens.model.collation import SamplePreview
+from loaderlens.model.columns import NO_INDEX
+from loaderlens.model.evidence import Studied
+from loaderlens.model.labels import encode_label
+from loaderlens.model.recording import Recording
+from loaderlens.model.text import clip, safe_repr
+from loaderlens.render.epoch_view import EpochView
+from loaderlens.render.markup import render
+from loaderlens.render.outline import outline
+
+PAGE = 10
+_MAX_THUMBNAIL_BYTES = 16_000
+_FINGERPRINT_DIGITS = 16
+_SHORT_FINGERPRINT = 8
+
+Previews = dict[int, SamplePreview]
+
+
+class SampleLine(NamedTuple):
+    row: int
+    dataset_index: str
+    sample_id: str
+    worker: int
+    batch: int
+    position: int
+    duration: float
+    structure: str
+    fate: str
+    preview: str
+    thumbnail: str
+
+
+def previews_of(recording: Recording) -> Previews:
+    """The previews that a trace holds, by row of its samples."""
+    if not recording.about.values:
+        return {}
+    return {
+        int(recording.first_sample[studied.fetch]) + preview.position: preview
+        for studied in recording.events_of(Studied)
+        if studied.fetch >= 0
+        for preview in studied.study.previews
+        if preview.position < recording.fetches.n_samples[studied.fetch]
+    }
+
+
+def find_samples(view: EpochView, query: str) -> NDArray[np.intp]:
+    """The rows whose index is `query`, whose name holds it, or whose fingerprint starts so."""
+    samples, query = view.samples, query.strip()
+    found = np.zeros(len(samples), dtype=bool)
+    with contextlib.suppress(ValueError, OverflowError):
+        found |= (samples.index == np.int64(query)) & (samples.index != NO_INDEX)
+    if not found.any():
+        found = _label_matches(view, query)
+    if _SHORT_FINGERPRINT <= len(query) <= _FINGERPRINT_DIGITS:
+        with contextlib.suppress(ValueError, OverflowError):
+            unsaid = np.uint64(4 * (_FINGERPRINT_DIGITS - len(query)))
+            starts_so = samples.fingerprint >> unsaid == np.uint64(int(query, 16))
+            found |= starts_so & (samples.fingerprint != 0)
+    return view.first_row + np.flatnonzero(found)
+
+
+def _label_matches(view: EpochView, query: str) -> NDArray[np.bool_]:
+    """Samples whose index or name is exactly `query`, or failing that holds it."""
+    # Labels are searched as they are stored, in JSON: decoding a million would take seconds.
+    stored = encode_label(query)
+    for exact in (True, False):
+        if exact:
+            hits = [label in (stored, query) for label in view.recording.labels]
+        else:
+            part = stored[1:-1].lower()
+            hits = [part in label.lower() for label in view.recording.labels]
+        wanted = np.array([*hits, False])  # the last is for -1, no label
+        found: NDArray[np.bool_] = wanted[view.samples.name] | wanted[view.samples.index_label]
+        if found.any():
+            break
+    return found
+
+
+def samples_html(recording: Recording, rows: Sequence[int], previews: Previews) -> Markup:
+    layouts = {int(recording.samples.layout[row]) for row in rows}
+    nodes = {layout: recording.layouts.node(layout) for layout in layouts}
+    structures = {
+        layout: clip(outline(node), 120) if node else "" for layout, node in nodes.items()
+    }
+    lines = [
+        _line(recording, row, index, structures, previews.get(row))
+        for row, index in zip(rows, recording.indices(rows), strict=True)
+    ]
+    return render(
+        "templates/samples.html",
+        lines=lines,
+        about=recording.about,
+        indexed=any(line.dataset_index for line in lines),
+        previewed=all(line.preview or line.fate for line in lines),
+    )
+
+
+def _line(
+    recording: Recording,
+    row: int,
+    index: object,
+    structures: dict[int, str],
+    preview: SamplePreview | None,
+) -> SampleLine:
+    samples = recording.samples
+    if samples.name[row] >= 0:
+        sample_id = safe_repr(recording.label(int(samples.name[row])), 60)
+    else:
+        fingerprint = int(samples.fingerprint[row])
+        sample_id = f"{fingerprint:016x}"[:_SHORT_FINGERPRINT] if fingerprint else ""
+    if not samples.returned[row]:
+        fate = "never returned"
+    elif samples.batch[row] < 0:
+        fate = "never reached the loop"
+    else:
+        fate = "" if samples.delivered[row] else "its batch failed"
+    image = preview.thumbnail if preview and preview.thumbnail else b""
+    return SampleLine(
+        row=row,
+        dataset_index="" if index is None else safe_repr(index, 40),
+        sample_id=sample_id,
+        worker=int(samples.worker[row]),
+        batch=int(samples.batch[row]),
+        position=int(samples.position[row]),
+        duration=float(samples.duration[row]),
+        structure=structures[int(samples.layout[row])],
+        fate=fate,
+        preview=clip(preview.text, 200) if preview else "",
+        thumbnail=base64.b64encode(image).decode() if len(image) <= _MAX_THUMBNAIL_BYTES else "",
+    )

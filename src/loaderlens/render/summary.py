@@ -1,0 +1,50 @@
+"""What a cell shows for a trace: static HTML that needs no script or network, and a text twin."""
+
+import textwrap
+from collections.abc import Sequence
+
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.render.collation import collation_text
+from loaderlens.render.epoch_view import fetch_caption, leading_epoch
+from loaderlens.render.markup import framed, render
+from loaderlens.render.pictures import Pictures, captioned_collation
+from loaderlens.render.shapes import shapes_text
+from loaderlens.render.verdict import verdict_html, verdict_text
+from loaderlens.render.workers import workers_text
+
+
+def summary_html(recording: Recording, findings: Sequence[Finding]) -> str:
+    """The verdict, then the pictures of the epoch that failed, or else of the first."""
+    verdict = verdict_html(recording, findings)
+    epoch = leading_epoch(recording)
+    if epoch is None:
+        return framed(verdict)
+    pictures = Pictures(recording, epoch)
+    fetch = pictures.view.first_interesting_fetch
+    return framed(
+        render(
+            "templates/summary.html",
+            verdict=verdict,
+            epoch_name=pictures.view.name,
+            overview=pictures.overview_html(),
+            collation="" if fetch is None else captioned_collation(recording, fetch),
+        )
+    )
+
+
+def summary_text(recording: Recording, findings: Sequence[Finding]) -> str:
+    """The same for a terminal, less the timeline."""
+    blocks = [verdict_text(recording, findings)]
+    if epoch := leading_epoch(recording):
+        pictures = Pictures(recording, epoch)
+        where = pictures.view.name and f" ({pictures.view.name})"
+        sections = {
+            f"Samples per worker{where}": workers_text(pictures.workers),
+            f"Shape of each batch{where}": shapes_text(pictures.shapes),
+        }
+        if (fetch := pictures.view.first_interesting_fetch) is not None:
+            title = f"Collation of {fetch_caption(recording, fetch)}"
+            sections[title] = collation_text(recording, fetch)
+        blocks += [f"{title}\n{textwrap.indent(text, '  ')}" for title, text in sections.items()]
+    return "\n\n".join(blocks)

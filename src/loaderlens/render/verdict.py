@@ -1,0 +1,149 @@
+"""What was run, how it ended, and what was found: the top of every view."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from loaderlens.model.epoch import Epoch, ErrorInfo
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.text import clip
+from loaderlens.render.epoch_view import ranks_of
+from loaderlens.render.findings import findings_html, findings_text, tally
+from loaderlens.render.markup import render
+from loaderlens.render.words import counted
+
+_MAX_ERROR = 6000
+_CUT_SHORT = {
+    "break": "the loop stopped asking",
+    "max_batches": "it reached `max_batches`",
+    "max_seconds": "it reached `max_seconds`",
+    "interrupt": "it was interrupted",
+    "open": "it had not ended when this was read",
+}
+
+
+def headline(recording: Recording, findings: Sequence[Finding]) -> list[str]:
+    """``80 samples in 20 batches``, ``2 workers``, ``1 warning``."""
+    if not recording.epochs:
+        return ["nothing recorded yet"]
+    batches = counted(sum(epoch.delivered_batches for epoch in recording.epochs), "batch")
+    samples = counted(int(np.count_nonzero(recording.samples.delivered)), "sample")
+    seen = all(epoch.seen for epoch in recording.epochs)
+    workers = recording.settings.num_workers
+    parts = [f"{samples} in {batches}" if seen else batches]
+    parts.append(counted(workers, "worker") if workers else "main process only")
+    if (epochs := len({epoch.epoch for epoch in recording.epochs})) > 1:
+        parts.append(counted(epochs, "epoch"))
+    if (ranks := len(ranks_of(recording))) > 1:
+        parts.append(counted(ranks, "rank"))
+    return [*parts, tally(findings)]
+
+
+def caveats(recording: Recording) -> list[str]:
+    """What keeps this trace from telling the whole story."""
+    if not recording.epochs:
+        return ["The loader has not been iterated yet. Loop over it, then look again."]
+    notes = []
+    cut = [epoch for epoch in recording.epochs if not epoch.finished and epoch.ending in _CUT_SHORT]
+    if cut:
+        others = f" So {'was' if len(cut) == 2 else 'were'} {len(cut) - 1:,} more." * (len(cut) > 1)
+        notes.append(
+            f"{_epoch_name(recording, cut[0])} was cut short after "
+            f"{counted(cut[0].delivered_batches, 'batch')}: {_CUT_SHORT[cut[0].ending]}.{others}"
+        )
+    if not all(epoch.seen for epoch in recording.epochs):
+        notes.append("Some fetches were not seen, so the pictures lack their samples.")
+    if recording.about.detail == "light":
+        notes.append("Light detail: samples' contents and structure were not examined.")
+    return notes
+
+
+def control_runs(recording: Recording) -> list[str]:
+    """A line for each control run of `diagnose`."""
+    return [
+        f"Control run, {control.name}: "
+        + ("ran." if control.recording else f"skipped, because {control.skipped_because}.")
+        for control in recording.controls
+    ]
+
+
+def loader_line(settings: LoaderSettings) -> str:
+    """The settings that are not torch's defaults, in the form of a call."""
+    sampler, *beneath = [info.name for info in settings.samplers] or [""]
+    own_batches = settings.batched and sampler not in ("", "BatchSampler")
+    if settings.batched and not own_batches:
+        sampler = beneath[0] if beneath else ""
+    plain = sampler in ("", "SequentialSampler") or (
+        sampler == "RandomSampler" and settings.shuffle
+    )
+    arguments = {
+        "batch_size": None if own_batches else str(settings.batch_size),
+        "shuffle": plain and settings.shuffle,
+        "batch_sampler" if own_batches else "sampler": None if plain else f"{sampler}(…)",
+        "num_workers": settings.num_workers,
+        "collate_fn": settings.collator == "custom" and settings.collate_fn,
+        "drop_last": settings.drop_last,
+        "pin_memory": settings.pin_memory,
+        "timeout": settings.timeout,
+        "worker_init_fn": settings.worker_init_fn,
+        "generator": settings.has_generator and "Generator()",
+        "prefetch_factor": settings.prefetch_factor != 2 and settings.prefetch_factor,
+        "persistent_workers": settings.persistent_workers,
+        "in_order": not settings.in_order and "False",
+    }
+    given = [f"{name}={value}" for name, value in arguments.items() if value]
+    return f"{settings.loader}({', '.join([settings.dataset, *given])})"
+
+
+def error_text(error: ErrorInfo) -> str:
+    text = f"{error.type_name}: {error.message}".strip()
+    if len(text) <= _MAX_ERROR:
+        return clip(text, _MAX_ERROR)
+    half = _MAX_ERROR // 2
+    return clip(f"{text[:half]}\n…\n{text[-half:]}", 2 * _MAX_ERROR)
+
+
+def verdict_html(
+    recording: Recording, findings: Sequence[Finding], links: Mapping[int, str] | None = None
+) -> Markup:
+    error = recording.error
+    return render(
+        "templates/verdict.html",
+        dataset=recording.settings.dataset,
+        headline=headline(recording, findings),
+        loader_line=loader_line(recording.settings) if recording.epochs else "",
+        all_clear=_all_clear(recording, findings),
+        caveats=caveats(recording),
+        control_runs=control_runs(recording),
+        findings=findings_html(findings, links),
+        error=error,
+        error_text=error_text(error) if error else "",
+        explained=any(finding.severity == "error" for finding in findings),
+    )
+
+
+def verdict_text(recording: Recording, findings: Sequence[Finding]) -> str:
+    lines = [" · ".join([f"Trace of {recording.settings.dataset}", *headline(recording, findings)])]
+    if recording.epochs:
+        lines.append(loader_line(recording.settings))
+    lines += caveats(recording) + control_runs(recording)
+    if _all_clear(recording, findings):
+        lines.append("No fault found.")
+    blocks = ["\n".join(lines), findings_text(findings)]
+    if recording.error and not any(finding.severity == "error" for finding in findings):
+        blocks.append(f"The loader raised {error_text(recording.error)}")
+    return "\n\n".join(block for block in blocks if block)
+
+
+def _all_clear(recording: Recording, findings: Sequence[Finding]) -> bool:
+    only_notes = all(finding.severity == "note" for finding in findings)
+    return recording.complete and recording.error is None and only_notes
+
+
+def _epoch_name(recording: Recording, epoch: Epoch) -> str:
+    if len(recording.epochs) == 1:
+        return "The run"
+    return f"Epoch {epoch.epoch}" + f" of rank {epoch.global_rank}" * (len(ranks_of(recording)) > 1)
