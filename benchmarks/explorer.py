@@ -8,7 +8,7 @@ import argparse
 import random
 import statistics
 
-from tests.browser.lab import open_lab
+from tests.browser.lab import Lab, open_lab
 
 SET_UP = """
 import time, ipywidgets, torch, loaderlens as ll
@@ -44,7 +44,7 @@ EXPLORER = ["[data-action=next-batch]", "[data-test=caption]"]
 WARM_UP = 3
 
 
-def measure(lab, size, steps):
+def measure(lab: Lab, size: int, steps: int) -> None:
     """Print a line for each view that a step redraws."""
     lab.clear()
     lab.run(f"t = traced({size})")
@@ -54,7 +54,7 @@ def measure(lab, size, steps):
     # Without a random pause, clicks would fall into step with the display's frames.
     pauses = random.Random(0)
 
-    def step(widget):
+    def step(widget: list[str]) -> float:
         lab.page.wait_for_timeout(pauses.uniform(40, 60))
         return output.evaluate(TIME_A_STEP, widget)
 
@@ -71,7 +71,7 @@ def measure(lab, size, steps):
     lab.value("None", after="explorer.close()")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=40, help="pairs of steps to time")
     parser.add_argument("--large", type=int, default=1_000_000, help="samples in the large trace")

@@ -16,7 +16,9 @@ class Readings(IterableDataset):
 ll.trace(DataLoader(Readings(), batch_size=1, num_workers=4))"""
 
 SLOW_DRAWINGS = """\
-import time
+import time, warnings
+
+warnings.filterwarnings("ignore", "This DataLoader will create")  # on a machine with few cores
 
 class Drawings(Drawings):
     def __getitem__(self, index):

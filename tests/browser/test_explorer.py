@@ -159,7 +159,7 @@ def test_the_first_notebook_runs(lab):
         expect(part(notebook, "verdict").first).to_contain_text("30 samples in 8 batches")
         expect(part(notebook, "caption")).to_have_text("batch 2 · worker 0 · 4 samples")
         expect(notebook).to_contain_text("['wide-square.png']")
-        expect(part(notebook, "worker-totals").last).to_have_text("90 delivered · 30 distinct")
+        expect(part(notebook, "worker-totals").last).to_have_text("60 delivered · 30 distinct")
         expect(notebook.locator(".jp-RenderedImage img")).to_have_count(1)
     finally:
         lab.close_notebook()

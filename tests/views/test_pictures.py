@@ -77,7 +77,8 @@ def test_the_timeline_draws_the_recorded_times():
     assert spans(second, "fetch", 4) == [(1, 1.5), (3, 3.5)]
     assert spans(second, "collate", 4) == [(1.5, 1.75), (3.5, 3.75)]
     assert spans(loop, "waiting", 4) == [(n + 0.25, n + 0.75) for n in range(4)]
-    assert spans(loop, "working", 4) == [(0.75, 1.25), (1.75, 2.25), (2.75, 3.25), (3.75, 4)]
+    assert spans(loop, "working", 4) == [(0.75, 1.25), (1.75, 2.25), (2.75, 3.25)]
+    assert spans(loop, "margin", 4) == [(0, 0.25), (3.75, 4)]
 
 
 def test_a_batch_that_was_ready_early_is_prefetched():

@@ -41,7 +41,7 @@ def test_the_verdict_comes_before_the_pictures(duplicated):
 def test_a_healthy_loader_is_called_healthy(healthy):
     assert "No fault found." in words(parsed(html_of(healthy)))
     assert texts(html_of(healthy), ".ll-field") == [
-        "samples 2–4 a batch",
+        "batch size 2–4",
         "['image'] float32 [2–4, 3, 8, 8]",
         "['label'] int64 [2–4]",
     ]

@@ -29,6 +29,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "odd": {"facecolor": theme.ORANGE, "edgecolor": "black", "hatch": ".."},
     "failed": {"facecolor": theme.RED, "edgecolor": "black", "hatch": "xx"},
     "repeat": {"facecolor": "none", "edgecolor": theme.ORANGE, "hatch": "///"},
+    "margin": {"facecolor": "none", "edgecolor": "#cccccc"},
     "short": _HOLLOW,
     "undelivered": _HOLLOW,
 }

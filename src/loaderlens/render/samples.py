@@ -33,7 +33,6 @@ class SampleLine(NamedTuple):
     sample_id: str
     worker: int
     batch: int
-    position: int
     duration: float
     structure: str
     fate: str
@@ -132,7 +131,6 @@ def _line(
         sample_id=sample_id,
         worker=int(samples.worker[row]),
         batch=int(samples.batch[row]),
-        position=int(samples.position[row]),
         duration=float(samples.duration[row]),
         structure=structures[int(samples.layout[row])],
         fate=fate,

@@ -93,8 +93,8 @@ class Shapes:
             return []
         counts = self._runs.n_samples
         known = counts[self._seen & ~self._runs.failed]
-        note = f"{size_ranges(known[:, None])} a batch" if len(known) else ""
-        tracks = [Track("samples", self._bars(counts.astype(float), self._kinds, None), note)]
+        note = size_ranges(known[:, None]) if len(known) else ""
+        tracks = [Track("batch size", self._bars(counts.astype(float), self._kinds, None), note)]
         for field in self.drawn(selected):
             bars = self._bars(field.elements, field.kinds, field.path)
             tracks.append(Track(field.name, bars, field.description, field=field.path))

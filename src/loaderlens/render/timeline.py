@@ -20,11 +20,14 @@ MEANINGS = {
     "failed": "failed, or never ended",
     "waiting": "loop waiting for data",
     "working": "loop's own work",
+    "margin": "start and end of the epoch",
 }
 SHORTEST_WINDOW = 1e-5
 _ACTIVITY = {"prefetched": "ready for the loop", "waiting": "waited for", "working": "worked on"}
 _UNDERLINE = 0.2
-_LABEL_WIDTH = 0.09
+_CHARACTER_WIDTH = 0.011
+_FEWEST_BINS = 12
+_THINNEST = 0.06
 _MAX_SAMPLES_SEARCHED = 200_000
 
 
@@ -73,8 +76,6 @@ class Timeline:
 
         received = np.where(fetches.batch >= 0, fetches.wait_end, np.nan)
         next_request = np.append(fetches.wait_start[1:], np.nan)[: len(fetches)]
-        if view.n_batches and fetches.delivered[view.n_batches - 1]:
-            next_request[view.n_batches - 1] = view.epoch.end
         in_worker = fetches.worker != MAIN
         times = {
             "fetch": (fetches.start, ended(fetches.fetch_end, Status.FETCHING)),
@@ -106,7 +107,10 @@ class Timeline:
             if sum(len(found.fetch) for found in spans.values()) <= budget:
                 marks = self._exact_marks(spans, window, budget)
             else:
-                marks, binned = self._binned_marks(spans, window, budget // 3), True
+                marks = self._binned_marks(spans, window, max(budget // 3, _FEWEST_BINS))
+                binned = True
+            if worker is None:
+                marks += self._margins(window)
             name = loop if worker is None else worker_name(worker)
             tracks.append(Track(name, marks, worker=worker))
         return tracks, binned
@@ -136,6 +140,20 @@ class Timeline:
             if start <= window.end and end >= window.start
         ]
 
+    def _margins(self, window: Window) -> list[Mark]:
+        """Where workers start and stop. After the last batch, work and waiting cannot be told."""
+        asked, received = (times[: self.view.n_batches] for times in self._times["waiting"])
+        if not len(asked):
+            return []
+        margins = {"starting": (0.0, asked[0]), "finishing": (received[-1], self.whole.end)}
+        marks = []
+        for name, (start, end) in margins.items():
+            left, width = window.place(start, end)
+            if width > 0 and end > start:
+                tip = f"{name} · {seconds(end - start)}"
+                marks.append(Mark("margin", left, width, tip, label=_fitting(tip, width)))
+        return marks
+
     def _spans(self, kind: str, rows: NDArray[np.intp]) -> Spans:
         start, end = self._times[kind]
         return Spans(rows, start[rows], end[rows])
@@ -155,7 +173,7 @@ class Timeline:
         tip = f"{name}: {_ACTIVITY.get(kind, kind)} {took}"
         if kind == "prefetched":
             return Mark(kind, left, width, f"{name}: ready {took} early", _UNDERLINE, fetch=fetch)
-        label = f"{kind} · {took}" if width > _LABEL_WIDTH and kind != "fetch" else ""
+        label = "" if kind == "fetch" else _fitting(f"{kind} · {took}", width)
         if kind not in self._failed:
             return Mark(kind, left, width, tip, label=label, fetch=fetch)
         if self._failed[kind][row]:
@@ -183,7 +201,7 @@ class Timeline:
             failed = unfinished[place] and self._failed["fetch"][owners[place]]
             tip = f"{sample_name(view.recording, row)} · {seconds(end[place] - start[place])}"
             left, width = window.place(start[place], end[place])
-            label = tip if width > _LABEL_WIDTH else ""
+            label = _fitting(tip, width)
             kind = "failed" if failed else "fetch"
             marks.append(Mark(kind, left, width, tip, 1 - _UNDERLINE, _UNDERLINE, label, row=row))
         return marks
@@ -204,7 +222,7 @@ class Timeline:
                 if kind == "prefetched":
                     height, bottom = _UNDERLINE, 0.0
                 else:
-                    height, bottom = share * room, float(stacked[place])
+                    height, bottom = max(share * room, _THINNEST), float(stacked[place])
                     stacked[place] += height
                 marks.append(Mark(kind, place / bins, 1 / bins, tip, height, bottom, fetch=fetch))
         for kind in [kind for kind in self._failed if kind in spans]:
@@ -213,6 +231,12 @@ class Timeline:
                 span = found.fetch[place], found.start[place], found.end[place]
                 marks.append(self._mark(kind, *span, window))
         return marks
+
+
+def _fitting(label: str, width: float) -> str:
+    """The label, its first part, or nothing: whichever fits a mark of this width."""
+    choices = label, label.partition(" · ")[0]
+    return next((text for text in choices if (len(text) + 1) * _CHARACTER_WIDTH < width), "")
 
 
 def _shares(spans: Spans, window: Window, bins: int) -> NDArray[np.float64]:

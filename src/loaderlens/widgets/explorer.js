@@ -288,6 +288,7 @@ function render({ model, el }) {
   const page = new Page(model, el.firstElementChild);
   const update = () => page.update();
   update();
+  requestAnimationFrame(() => page.scrollToWorker()); // by then it has a size
   model.on("change:_status", update);
   return () => {
     page.pause();
