@@ -31,6 +31,7 @@ FAMILIES: dict[str, dict[str, str]] = {
         "collate-drops-samples": "warning",
         "aliased-samples": "warning",
         "non-finite": "warning",
+        "lost-labels": "warning",
         "ragged-tensors": "error",
         "ragged-lists": "error",
         "missing-key": "error",

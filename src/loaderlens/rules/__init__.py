@@ -1,9 +1,83 @@
 """Turns a recording into findings, one module for each family of faults."""
 
-from loaderlens.model.finding import Finding
+from collections.abc import Callable, Iterable
+
+from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import safe_str
+from loaderlens.rules import (
+    collation,
+    copies,
+    endings,
+    failures,
+    gaps,
+    lost,
+    mutation,
+    order,
+    randomness,
+    samplers,
+    shards,
+    streams,
+    timing,
+)
+
+Rule = Callable[[Recording], Iterable[Finding]]
+
+# Among findings of one severity this order stands, so a cause comes before what it can cause.
+RULES: tuple[Rule, ...] = (
+    failures.unpicklable,
+    failures.worker_killed,
+    failures.getitem_error,
+    timing.hang,
+    copies.shared_file_handle,
+    endings.early_stop,
+    endings.exhausted,
+    copies.stale_workers,
+    shards.shared_samples,
+    lost.lost_samples,
+    streams.idle_workers,
+    streams.drop_last_per_worker,
+    endings.empty_loader,
+    streams.length_mismatch,
+    samplers.sampler_coverage,
+    order.same_order,
+    randomness.repeated_random,
+    mutation.dataset_mutated,
+    copies.worker_state_lost,
+    *getattr(collation, "RULES", (collation.find,)),
+    samplers.duplicated_samples,
+    samplers.sampler_padding,
+    streams.short_batches,
+    endings.singleton_batch,
+    timing.straggler,
+    timing.input_bound,
+    failures.carried,
+    gaps.not_traced,
+)
+RULE_FAILED = "A check could not run"
 
 
 def find_all(recording: Recording) -> list[Finding]:
     """Every finding, worst first."""
-    return []
+    findings: list[Finding] = []
+    for rule in RULES:
+        try:
+            findings += rule(recording)
+        except Exception as error:
+            findings.append(_rule_failed(rule, error))
+    explained = any(finding.severity == "error" for finding in findings)
+    if not explained and (finding := failures.unexplained_error(recording)):
+        findings.append(finding)
+    return worst_first(findings)
+
+
+def _rule_failed(rule: Rule, error: Exception) -> Finding:
+    name = f"{rule.__module__.removeprefix(f'{__name__}.')}.{rule.__name__}"
+    return Finding(
+        "not-traced",
+        "note",
+        RULE_FAILED,
+        f"The check `{name}` failed with `{type(error).__name__}: {safe_str(error, 200)}`, so what "
+        "it looks for may have gone unnoticed. The other checks ran.",
+        "This is a fault in loaderlens, not in your loader. Please report it.",
+    )

@@ -1,0 +1,113 @@
+"""Digests of tensors and arrays of any size, in bounded time and without a copy of the whole."""
+
+import ctypes
+import mmap
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+_RUN = 256
+_TORCH_DTYPES = {torch.float16: "f2", torch.float32: "f4", torch.float64: "f8"}
+
+
+class Probe(NamedTuple):
+    """Some of an array's rows, or all of them, as a small array of two dimensions."""
+
+    rows: NDArray[Any]
+    whole: bool
+
+    def digest(self) -> int:
+        return xxh3_64_intdigest(self.rows.reshape(-1).view(np.uint8).data)
+
+    def unordered(self) -> int:
+        """The same for any order of the rows: from the sums of all values and of their squares."""
+        if not self.whole:
+            return 0
+        size = self.rows.itemsize
+        words = self.rows.view(f"u{size}" if size in (2, 4, 8) else "u1").astype(np.uint64)
+        words ^= words >> np.uint64(29)
+        return xxh3_64_intdigest(words.sum().tobytes() + (words * words).sum().tobytes())
+
+    def blank(self) -> bool:
+        """Whether a quarter of the rows hold only 0, -1 or NaN, as slots of a cache do."""
+        rows = self.rows[:: max(1, len(self.rows) // 256), :_RUN]
+        if rows.dtype.kind not in "biuf":
+            return False
+        empty = ((rows == 0) | (rows == -1) | (rows != rows)).all(axis=1)
+        return bool(empty.mean() >= 0.25)
+
+
+class ArrayInfo(NamedTuple):
+    """`view` is None where the values cannot be read, or cannot change."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    view: NDArray[Any] | None
+    mapped: bool
+    shared: bool
+
+
+def inspect_array(value: torch.Tensor | NDArray[Any]) -> ArrayInfo:
+    """A view of the value's own memory. It is valid only as long as the value lives."""
+    if issubclass(type(value), np.ndarray):
+        return _inspect_numpy(np.ndarray.view(value, np.ndarray))  # type: ignore[arg-type]
+    tensor: Any = value
+    # A subclass, or a mode, would run code of its own for each call below.
+    with torch._C.DisableTorchFunction():
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        if tensor.is_nested or tensor.layout != torch.strided:
+            return ArrayInfo((), dtype, None, mapped=False, shared=False)
+        shape, size = tuple(tensor.shape), tensor.element_size()
+        address = tensor.data_ptr() if tensor.is_cpu and tensor.numel() and size <= 8 else 0
+        if not address or _is_freed(tensor):
+            return ArrayInfo(shape, dtype, None, mapped=False, shared=False)
+        strides = [stride * size for stride in tensor.stride()]
+        span = size + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        # `tensor.numpy()` would mark the storage as one that can never be resized.
+        memory: Any = (ctypes.c_char * span).from_address(address)
+        kind = _TORCH_DTYPES.get(tensor.dtype, f"i{size}")
+        view: NDArray[Any] = np.ndarray(shape, kind, memory, strides=strides)
+        return ArrayInfo(shape, dtype, view, mapped=False, shared=tensor.is_shared())
+
+
+def _is_freed(tensor: torch.Tensor) -> bool:
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    return bool(tensor.untyped_storage().nbytes() < needed)
+
+
+def _inspect_numpy(array: NDArray[Any]) -> ArrayInfo:
+    owner: Any = array
+    while issubclass(type(owner), np.ndarray | memoryview):
+        owner = owner.obj if type(owner) is memoryview else owner.base
+    mapped = issubclass(type(owner), mmap.mmap)
+    shared = array.flags.writeable and (mapped or issubclass(type(owner), ctypes.Array))
+    if type(owner) is torch.Tensor:
+        shared = owner.is_shared()
+    # Reading a read-only map would page it in to no purpose; reading a closed one would crash.
+    fixed = mapped and (owner.closed or not array.flags.writeable)
+    readable = array.size and array.itemsize and not array.dtype.hasobject and not fixed
+    return ArrayInfo(array.shape, str(array.dtype), array if readable else None, mapped, shared)
+
+
+def probe(info: ArrayInfo, most_bytes: int) -> Probe | None:
+    """All of a small array. Of a large one, the middle of evenly spaced rows.
+
+    The choice depends on shape alone, since pickling an array changes its strides.
+    """
+    array = info.view
+    if array is None or array.itemsize > most_bytes:
+        return None
+    length = len(array) if array.ndim else 1
+    if array.nbytes <= most_bytes:
+        return Probe(np.ascontiguousarray(array).reshape(length, -1), whole=True)
+    row_size = array.size // length
+    run = max(1, min(row_size, _RUN, most_bytes // array.itemsize // 4))
+    count = min(length, 8 if info.mapped else 256, max(1, most_bytes // array.itemsize // run // 4))
+    starts = np.arange(count) * (length - 1) // max(count - 1, 1) * row_size
+    places = starts[:, None] + (row_size - run) // 2 + np.arange(run)
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+    return Probe(np.ascontiguousarray(flat[places]), whole=False)

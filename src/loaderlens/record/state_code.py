@@ -1,0 +1,176 @@
+"""What the user's fetching code does to its attributes, read from bytecode without running it.
+
+Two snapshots show that a number changed. Only the code tells a counter (``self.n += 1``) from a
+scratch value (``self.last = index``), or a generator that is seeded for each sample from one that
+is not.
+"""
+
+import dis
+import sys
+import types
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+_ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
+_LONGEST_CODE = 20_000
+_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF"}
+_ITEM_STORES = {"STORE_SUBSCR", "STORE_SLICE"}
+_EMPTYING = {"pop", "popleft", "popitem", "clear"}
+_GROWING = {"append", "extend", "insert", "update", "remove", "sort", "reverse", "fill", "copyto"}
+_SEEDING = {"set_state", "setstate", "set_rng_state", "set_random_state"}
+SHUFFLING = frozenset({"shuffle", "permutation", "permuted", "randperm"})
+
+
+@dataclass
+class CodeFacts:
+    """Attributes and globals by their bare name, whichever object they belong to."""
+
+    added_to: set[str] = field(default_factory=set)
+    reset: set[str] = field(default_factory=set)
+    used: set[str] = field(default_factory=set)
+    global_names: set[str] = field(default_factory=set)
+    calls: set[tuple[str, str]] = field(default_factory=set)  # a name, and an attribute of it
+    seeds: bool = False
+    writes: bool = False
+
+    def add(self, other: "CodeFacts") -> None:
+        self.added_to |= other.added_to
+        self.reset |= other.reset
+        self.used |= other.used
+        self.global_names |= other.global_names
+        self.calls |= other.calls
+        self.seeds |= other.seeds
+        self.writes |= other.writes
+
+    def methods_of(self, name: str) -> set[str]:
+        return {method for owner, method in self.calls if owner == name}
+
+
+@lru_cache(maxsize=1024)
+def is_library(module_name: str | None) -> bool:
+    """Whether a module is part of Python or of an installed package, and so not the user's."""
+    package = str(module_name).partition(".")[0]
+    if package in ("__main__", "__mp_main__", "loaderlens"):
+        return False
+    module = sys.modules.get(str(module_name))
+    path = str(vars(module).get("__file__")) if isinstance(module, types.ModuleType) else ""
+    installed = "site-packages" in path or "dist-packages" in path
+    return installed or package in sys.stdlib_module_names or package in ("torch", "numpy")
+
+
+@lru_cache(maxsize=256)
+def fetching_methods(cls: type) -> tuple[types.FunctionType, ...]:
+    """The user's methods of a class that fetching can reach."""
+    methods: dict[str, list[types.FunctionType]] = {}
+    for base in cls.__mro__:
+        if not is_library(base.__module__):
+            for name, member in vars(base).items():
+                if function := _function_behind(member):
+                    methods.setdefault(name, []).append(function)
+    # With no entry point of its own, a class is called by others, under names not known here.
+    waiting = sorted(_ENTRY_POINTS & methods.keys())
+    waiting = waiting or [name for name in methods if not name.startswith("__")]
+    reached: list[types.FunctionType] = []
+    while waiting:
+        for function in methods.pop(waiting.pop(), ()):
+            reached.append(function)
+            waiting += sorted(read_code(function.__code__).used & methods.keys())
+    return tuple(reached)
+
+
+def _function_behind(member: Any) -> types.FunctionType | None:
+    for _ in range(8):
+        cls = type(member)
+        if cls in (staticmethod, classmethod):
+            member = member.__func__
+        elif cls is property:
+            member = member.fget
+        elif cls is types.FunctionType or cls.__module__ == "functools":
+            held = getattr(member, "__dict__", {})
+            inner = held.get("__wrapped__", None if cls is types.FunctionType else held.get("func"))
+            if inner is None:
+                break
+            member = inner
+    return member if type(member) is types.FunctionType else None
+
+
+@lru_cache(maxsize=1024)
+def read_code(code: types.CodeType) -> CodeFacts:
+    """The facts of one function, and of those defined inside it. Do not change the result."""
+    facts = CodeFacts()
+    if len(code.co_code) > _LONGEST_CODE:
+        return facts
+    statement: list[dis.Instruction] = []
+    for step in dis.get_instructions(code):
+        if step.opname in ("EXTENDED_ARG", "SWAP", "COPY", "PUSH_NULL"):
+            continue
+        if step.opname in _LOADS:
+            _note_load(facts, step, statement[-1] if statement else None)
+        elif step.opname == "BINARY_OP" and step.argrepr.endswith("="):
+            facts.writes = True
+        if step.opname.startswith(("STORE_", "DELETE_", "POP_TOP", "POP_JUMP")):
+            _note_statement(facts, step, statement)
+            statement = []
+        else:
+            statement.append(step)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            facts.add(read_code(constant))
+        elif isinstance(constant, tuple) and ("out" in constant or "inplace" in constant):
+            facts.writes = True
+    return facts
+
+
+def _note_load(facts: CodeFacts, step: dis.Instruction, previous: dis.Instruction | None) -> None:
+    name: str = step.argval
+    facts.used.add(name)
+    if step.opname == "LOAD_GLOBAL":
+        facts.global_names.add(name)
+    elif step.opname != "LOAD_DEREF" and previous and previous.opname in _LOADS:
+        facts.calls.add((previous.argval, name))
+        if name in _EMPTYING:
+            facts.reset.add(previous.argval)
+    in_place = name.endswith("_") and not name.endswith("__")
+    facts.writes |= in_place or name in _EMPTYING or name in _GROWING
+
+
+def _note_statement(facts: CodeFacts, last: dis.Instruction, steps: list[dis.Instruction]) -> None:
+    loaded = [step.argval for step in steps if step.opname in _LOADS]
+    operators = [step.argrepr for step in steps if step.opname == "BINARY_OP"]
+    augmented = bool(steps) and steps[-1].opname == "BINARY_OP" and operators[-1].endswith("=")
+    adds = augmented and operators[-1] in ("+=", "-=")
+    if last.opname in ("STORE_ATTR", "STORE_GLOBAL"):
+        if adds or ("+" in operators and last.argval in loaded):
+            facts.added_to.add(last.argval)
+        elif not augmented:
+            facts.reset.add(last.argval)
+            facts.seeds |= last.argval == "state"  # numpy's bit_generator.state = ...
+    elif last.opname in _ITEM_STORES:
+        facts.writes = True
+        if adds:
+            facts.added_to.update(_first_name(steps))
+        elif "+" in operators:
+            facts.added_to.update(name for name in loaded if loaded.count(name) > 1)
+    elif last.opname == "DELETE_SUBSCR":
+        facts.writes = True
+        facts.reset.update(_first_name(steps))
+    elif last.opname == "POP_TOP":
+        # Called for its effect: random.seed(n), torch.manual_seed(n), seed_everything(n).
+        called = _first_name(steps)
+        facts.seeds |= any("seed" in name or name in _SEEDING for name in called)
+
+
+def _leading_names(steps: list[dis.Instruction]) -> list[str]:
+    """The first dotted name of a statement: ``stats``, ``counts`` for ``self.stats.counts[k]``."""
+    names: list[str] = []
+    for step in steps:
+        if step.opname in _LOADS and (not names or step.opname in ("LOAD_ATTR", "LOAD_METHOD")):
+            names.append(step.argval)
+        elif names:
+            break
+    return names
+
+
+def _first_name(steps: list[dis.Instruction]) -> list[str]:
+    return _leading_names(steps)[-1:]

@@ -1,0 +1,129 @@
+"""Describes one live value as a `StateEntry`."""
+
+import ctypes
+import inspect
+import io
+import os
+import stat
+import types
+from typing import Any
+
+from loaderlens.collation.containers import attributes
+from loaderlens.model.state import StateEntry
+from loaderlens.model.text import clip
+from loaderlens.record.state_arrays import inspect_array, probe
+from loaderlens.record.state_values import (
+    CONTAINERS,
+    FUNCTIONS,
+    digest_generator,
+    digest_text,
+    is_shared_ctype,
+    kind_of,
+    length_of,
+    plain_text,
+    read_container,
+)
+
+_WHOLE_ARRAY = 1 << 16
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
+
+
+def describe(path: str, value: Any, *, values: bool, contents: bool) -> tuple[StateEntry, int]:
+    """The entry, and the work that it took, in plain values read.
+
+    With `contents` false, a container or array gets its size and no digest.
+    """
+    cls = type(value)
+    kind, name = kind_of(cls), cls.__name__
+    if kind == "value":
+        text = plain_text(value)
+        shown = values or value is None or issubclass(cls, FUNCTIONS)
+        return StateEntry(path, clip(text, 60) if shown else name, digest_text(text)), 1
+    if kind == "array":
+        return _describe_array(path, value, values, contents), 60 * contents
+    if kind in CONTAINERS:
+        length = length_of(value)
+        summary = f"{name} of {length:,}"
+        if not contents:
+            return StateEntry(path, summary, 0, kind, length), 1
+        digest, form, unordered, traits, cost = read_container(value)
+        summary += _mark(digest) if length else ""
+        held = tuple(traits)
+        return StateEntry(
+            path, summary, digest, kind, length, None, form, unordered, None, held
+        ), cost
+    if kind == "generator":
+        digest = digest_generator(value)
+        summary = f"{cls.__module__.partition('.')[0]} {name}".removeprefix("random ")
+        return StateEntry(path, summary + _mark(digest), digest, kind), 10
+    if kind == "file":
+        return _describe_file(path, value), 5
+    if is_shared_ctype(cls):
+        return _describe_ctype(path, value, values), 5
+    if cls is types.GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED:
+        name = "spent generator"
+    shared = ("shared",) if cls.__module__.startswith("multiprocessing.") else ()
+    return StateEntry(path, name, digest_text(name), kind, traits=shared), 1
+
+
+def _mark(digest: int) -> str:
+    """A few digits by which a reader can tell two states apart."""
+    return f" #{digest & 0xFFFFFF:06x}" if digest else ""
+
+
+def _describe_array(path: str, array: Any, values: bool, contents: bool) -> StateEntry:
+    info = inspect_array(array)
+    probed = probe(info, _WHOLE_ARRAY) if contents else None
+    digest = digest_text(f"{info.shape}{info.dtype}{probed.digest()}") if probed else 0
+    summary = f"{'shared ' * info.shared}{type(array).__name__} {info.dtype} {list(info.shape)}"
+    readable = info.dtype.startswith(("int", "float16", "float32", "float64"))
+    if probed and probed.whole and probed.rows.size == 1 and values and readable:
+        summary += f" = {probed.rows.item():g}"
+    else:
+        summary += _mark(digest)
+    traits = {"shared": info.shared, "blank": probed is not None and probed.blank()}
+    return StateEntry(
+        path,
+        summary,
+        digest,
+        "array",
+        length=info.shape[0] if info.shape else None,
+        shape=info.shape,
+        unordered=probed.unordered() if probed else 0,
+        traits=tuple(name for name, holds in traits.items() if holds),
+    )
+
+
+def _describe_file(path: str, file: Any) -> StateEntry:
+    raw = file
+    while type(raw) in _FILES[1:]:
+        raw = raw.buffer if type(raw) is io.TextIOWrapper else raw.raw
+    name = type(file).__name__
+    if type(raw) is not io.FileIO:
+        # It lives in memory, or it wraps a real file, which the walk finds among its attributes.
+        return StateEntry(path, name, digest_text(name), "object")
+    if raw.closed:
+        return StateEntry(path, "closed file", digest_text("closed file"), "object")
+    number = raw.fileno()
+    status = os.fstat(number)
+    if not stat.S_ISREG(status.st_mode):
+        return StateEntry(path, "pipe or terminal", digest_text("pipe"), "channel")
+    # `file.tell()` would refresh a buffered file's own idea of its position.
+    offset = os.lseek(number, 0, os.SEEK_CUR)
+    # A forked process has the same object at the same address; one that reopens the file has not.
+    digest = digest_text(f"{status.st_dev} {status.st_ino} {number} {id(file)}")
+    traits = ("readable",) if raw.readable() else ()
+    summary = f"open file at byte {offset:,}"
+    return StateEntry(path, summary, digest, "file", offset=offset, traits=traits)
+
+
+def _describe_ctype(path: str, value: Any, values: bool) -> StateEntry:
+    # Going round the wrapper avoids its lock, which a dead worker may hold for ever.
+    held = attributes(value).get("_obj", value)
+    size = ctypes.sizeof(held)
+    digest = digest_text(ctypes.string_at(ctypes.addressof(held), min(size, 4096)).hex())
+    shared = "_wrapper" in attributes(held)
+    summary = f"{'shared ' * shared}{type(held).__name__}"
+    number = type(held) in (ctypes.c_int, ctypes.c_long, ctypes.c_double, ctypes.c_bool)
+    summary += f" = {held.value}" if number and values else _mark(digest)
+    return StateEntry(path, summary, digest, "object", traits=("shared",) * shared)

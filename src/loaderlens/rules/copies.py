@@ -1,0 +1,263 @@
+"""What goes wrong because each worker has a copy of the dataset, and not the dataset itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.model.columns import MAIN
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.state import StateEntry
+from loaderlens.model.state_changes import View
+from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.snapshots import (
+    Change,
+    as_code,
+    bare,
+    is_inside,
+    quoted,
+    quoted_all,
+    snapshots_of,
+)
+
+_CONTAINERS = ("sequence", "mapping", "set")
+
+
+def worker_state_lost(recording: Recording) -> Iterator[Finding]:
+    """One finding for all attributes: the cause is the same."""
+    snapshots = snapshots_of(recording)
+    lost: list[tuple[Severity, list[Change]]] = []
+    for attribute, all_changes in snapshots.changes.items():
+        changes = [c for c in all_changes if c[0].worker != MAIN and _accumulates(c[1], c[2])]
+        nested = any(is_inside(attribute, known[0][1].attribute) for _, known in lost)
+        if changes and not nested and (severity := _how_bad(recording, changes)):
+            lost.append((severity, changes))
+    if not lost:
+        return
+    severity, changes = min(lost, key=lambda pair: pair[0] == "note")
+    view, old, new = changes[0]
+    together = [
+        c for c in changes if (c[0].epoch, c[0].global_rank) == (view.epoch, view.global_rank)
+    ]
+    names = worker_names(view.worker for view, _, _ in together)
+    if _growth(old, new) > 0:
+        growth = [_growth(before, after) for _, before, after in together]
+        each = len(growth) > 1 and len(set(growth)) == 1
+        added = (
+            f"{count(growth[0], 'entry')} each"
+            if each
+            else f"{join(growth)} {plural(sum(growth), 'entry')}"
+        )
+        fact = f"{capital(names)} added {added} to {quoted(old.attribute)}."
+        kept = f"still has {count(old.length or 0, 'entry')}"
+    else:
+        shown = recording.about.values and old.kind == "value"
+        steps = f", from {old.summary} to {join(c[2].summary for c in together)}" * shown
+        fact = f"{capital(names)} advanced {quoted(old.attribute)}{steps}."
+        kept = f"is still {old.summary}" if shown else "did not change"
+    parent = snapshots.parents.get((view.epoch, view.global_rank))
+    mine = parent.after.get(old.attribute) if parent else None
+    kept = kept if mine is not None and not mine.differs_from(old) else "gets none of that"
+    others = [known[0][1].attribute for _, known in lost if known is not changes]
+    also = f" The same goes for {quoted_all(others)}." * bool(others)
+    persistent = recording.settings.persistent_workers
+    fate = "" if persistent else ", which is thrown away at the end of the epoch"
+    advice, code = _lost_fix(recording, new)
+    yield Finding(
+        "worker-state-lost",
+        severity,
+        "What workers write to the dataset is lost",
+        f"{fact} The one in your own process {kept}.{also} Each worker is a separate process with "
+        f"its own copy of the dataset{fate}. Only batches travel back.",
+        advice,
+        code,
+        workers=sorted({view.worker for _, known in lost for view, _, _ in known}),
+    )
+
+
+def _growth(old: StateEntry, new: StateEntry) -> int:
+    return (new.length or 0) - (old.length or 0) if old.kind == new.kind in _CONTAINERS else 0
+
+
+def _accumulates(old: StateEntry, new: StateEntry) -> bool:
+    if {"reset", "handles", "shared"} & {*old.traits, *new.traits} or old.kind != new.kind:
+        return False
+    if _growth(old, new) > 0:
+        return True
+    # `self.rows[i] += noise` adds too, but to data: a tally starts from zero.
+    tally = old.kind in ("value", "mapping") or "blank" in old.traits
+    return "counter" in old.traits and tally and old.kind in ("value", "array", *_CONTAINERS)
+
+
+def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
+    view, old, new = changes[0]
+    settings = recording.settings
+    counter = "counter" in old.traits
+    if settings.stream and "checkpoints" in snapshots_of(recording).dataset_traits:
+        return None  # Such a stream counts its own progress, and its loader collects that.
+    if settings.persistent_workers:
+        if settings.stream and counter and not _growth(old, new):
+            return None  # Counting its own passes works, for as long as the worker lives.
+        last = max(epoch.epoch for epoch in recording.epochs)
+        settled = changes[-1][0].epoch < last
+        if not counter and (old.kind != "sequence" or settled):
+            return None  # A cache, which pays off in later epochs.
+    if "library" in old.traits:
+        return "note"
+    if old.kind == "mapping" and "data" in new.traits and not counter:
+        # A few big entries, such as whole shards, are used many times within one epoch.
+        samples = recording.samples
+        mine = (samples.epoch == view.epoch) & (samples.global_rank == view.global_rank)
+        if 2 * _growth(old, new) <= np.count_nonzero(mine & (samples.worker == view.worker)):
+            return "note"
+    return "warning"
+
+
+def _lost_fix(recording: Recording, entry: StateEntry) -> tuple[str, str]:
+    if entry.kind == "mapping" and "counter" not in entry.traits:
+        return (
+            "If it is a cache, pass `persistent_workers=True`, so that each worker keeps its own. "
+            "If all workers must agree on it, as on a vocabulary, fill it in `__init__`. If your "
+            "loop needs it, return it with the sample.",
+            "",
+        )
+    if recording.settings.stream:
+        return (
+            "If your loop needs it, yield it with the sample. If the next epoch needs it, set it "
+            "from your loop before each epoch, as `set_epoch` does.",
+            "",
+        )
+    return (
+        "Return what you want to know with the sample, and collect it in your loop.",
+        'def __getitem__(self, index):\n    return {"data": ..., "index": index}\n\n'
+        'seen = []\nfor batch in loader:\n    seen += batch["index"].tolist()',
+    )
+
+
+def stale_workers(recording: Recording) -> Iterator[Finding]:
+    snapshots = snapshots_of(recording)
+    persistent = {
+        (e.epoch, e.global_rank) for e in recording.epochs if e.settings.persistent_workers
+    }
+    starts: dict[tuple[int, int], tuple[View, View]] = {}
+    stale: dict[str, list[tuple[View, StateEntry, StateEntry]]] = {}
+    for view in snapshots.views:
+        parent = snapshots.parents.get((view.epoch, view.global_rank))
+        if (
+            view.worker == MAIN
+            or parent is None
+            or (view.epoch, view.global_rank) not in persistent
+        ):
+            continue
+        parent_then, worker_then = starts.setdefault(
+            (view.global_rank, view.worker), (parent, view)
+        )
+        for name, now in parent.before.items():
+            then, held = parent_then.before.get(name), view.before.get(name)
+            if then is None or held is None or not _is_setting_changed(then, now):
+                continue
+            untouched = not held.differs_from(worker_then.before.get(name, now))
+            if untouched and held.differs_from(now):
+                stale.setdefault(name, []).append((view, held, now))
+    # A changed item also changes its container, and a replaced object all that it holds.
+    names = [name for name in stale if not _is_told_better(name, stale)]
+    if not names:
+        return
+    view, held, now = stale[names[0]][0]
+    views = [view for name in names for view, _, _ in stale[name]]
+    workers = sorted({view.worker for view in views})
+    legible = bare(held) != bare(now)
+    change = f" from {bare(held)} to {bare(now)}" * legible
+    also = f" The same goes for {quoted_all(names[1:])}." * (len(names) > 1)
+    code = "loader = DataLoader(dataset, ..., persistent_workers=False)"
+    if now.summary.lstrip("-").replace(".", "", 1).isdecimal() and names[0].startswith("dataset"):
+        inside, outside = as_code(names[0]), as_code(names[0], "loader.dataset")
+        code += (
+            f"\n\n# Or share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"
+            f"  # in __init__\n{outside}.fill_({now.summary})  # in your loop"
+        )
+    yield Finding(
+        "stale-workers",
+        "warning",
+        "Persistent workers did not see a change to the dataset",
+        f"Your process changed {quoted(names[0])}{change} before epoch {view.epoch}, but "
+        f"{worker_names(workers)} still used {bare(held) if legible else 'the old value'} in "
+        f"{numbered('epoch', sorted({view.epoch for view in views}))}.{also} Workers copy the "
+        "dataset when they start, and with `persistent_workers=True` they start only once.",
+        "Let the workers restart for each epoch, or keep the value in shared memory and change it "
+        "in place.",
+        code,
+        workers=workers,
+    )
+
+
+def _is_setting_changed(then: StateEntry, now: StateEntry) -> bool:
+    if not now.differs_from(then):
+        return False
+    # Looking at dataset[0] in the main process draws numbers, opens files and fills caches.
+    by_fetching = {"counter", "reset", "handles"} & set(now.traits)
+    in_shared_memory = "shared" in then.traits and then.kind == now.kind and "shared" in now.traits
+    live = {then.kind, now.kind} & {"generator", "file", "handle", "iterator", "channel", "lock"}
+    return not (by_fetching or live or (in_shared_memory and then.shape == now.shape))
+
+
+def _is_told_better(name: str, stale: dict[str, list[tuple[View, StateEntry, StateEntry]]]) -> bool:
+    def is_replaced(attribute: str) -> bool:
+        _, held, now = stale[attribute][0]
+        return bare(held) != bare(now)
+
+    if any(is_inside(name, outer) and is_replaced(outer) for outer in stale):
+        return True
+    return not is_replaced(name) and any(is_inside(inner, name) for inner in stale)
+
+
+def shared_file_handle(recording: Recording) -> Iterator[Finding]:
+    snapshots = snapshots_of(recording)
+    users: dict[tuple[str, int, int], list[View]] = {}
+    for view in snapshots.views:
+        parent = snapshots.parents.get((view.epoch, view.global_rank))
+        if view.worker == MAIN or parent is None or recording.settings.start_method != "fork":
+            continue
+        for name, entry in parent.before.items():
+            if entry.kind == "file" and "readable" in entry.traits:
+                held = (view.after or view.before).get(name)
+                if held and held.digest == entry.digest:
+                    users.setdefault((name, view.epoch, view.global_rank), []).append(view)
+    shared: dict[str, tuple[list[View], set[int]]] = {}
+    for (name, epoch, rank), views in users.items():
+        parent = snapshots.parents[epoch, rank]
+        sides = [side for view in (parent, *views) for side in (view.before, view.after)]
+        offsets = {side[name].offset or 0 for side in sides if name in side}
+        # A file that is kept open only for mmap or pread never moves.
+        if len(views) > 1 and (len(offsets) > 1 or "seeks" in parent.before[name].traits):
+            shared.setdefault(name, (views, offsets))
+    if not shared:
+        return
+    name, (views, _) = next(iter(shared.items()))
+    parent = snapshots.parents[views[0].epoch, views[0].global_rank]
+    before, after = parent.before[name], parent.after.get(name)
+    moved = ""
+    if after and after.offset is not None and after.offset != before.offset:
+        moved = f" It moved from byte {before.offset:,} to {after.offset:,} in your process too."
+    lock = snapshots.first("lock")
+    guarded = lock is not None and "shared" in lock.traits
+    doubt = f" {quoted(lock.attribute)} may guard against that." if lock and guarded else ""
+    workers = sorted({view.worker for views, _ in shared.values() for view in views})
+    effect = (
+        "each gets arbitrary pieces of the file, and records can be cut in two"
+        if recording.settings.stream
+        else "when one seeks while another reads, an index gets the wrong record"
+    )
+    yield Finding(
+        "shared-file-handle",
+        "note" if guarded else "warning",
+        "Workers read through one shared file position",
+        f"{capital(quoted_all(shared))} {plural(len(shared), 'was', 'were')} opened before the "
+        f"workers were forked, so {worker_names(workers)} share one position in the file.{moved} "
+        f"They move it for each other: {effect}, with no error and differently in each run.{doubt}",
+        "Open the file inside the worker, not in `__init__`.",
+        'def __iter__(self):\n    with open(self.path, "rb") as file:\n        ...'
+        if recording.settings.stream
+        else 'def __getitem__(self, index):\n    with open(self.path, "rb") as file:\n        ...',
+        workers=workers,
+    )

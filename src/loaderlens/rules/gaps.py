@@ -1,0 +1,49 @@
+"""What the trace could not see."""
+
+from collections.abc import Iterator
+
+from loaderlens.model.evidence import Gap
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.phrases import count, duration
+
+
+def not_traced(recording: Recording) -> Iterator[Finding]:
+    causes: dict[str, list[Gap]] = {}
+    for gap in recording.events_of(Gap):
+        causes.setdefault(gap.message, []).append(gap)
+    for message, gaps in causes.items():
+        blinding = any(gap.blinding for gap in gaps)
+        title = "Part of the run was not seen" if blinding else "Some detail was not recorded"
+        workers = sorted({gap.worker for gap in gaps if gap.worker >= 0})
+        yield Finding("not-traced", "note", title, message, gaps[0].advice, workers=workers)
+
+    # Unlike `max_batches`, this limit holds without being asked for.
+    if cut := next((epoch for epoch in recording.epochs if epoch.ending == "max_seconds"), None):
+        yield Finding(
+            "not-traced",
+            "note",
+            "The run was cut short",
+            f"The trace reached its time limit in epoch {cut.epoch}, after "
+            f"{count(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}. Later "
+            "samples were not seen, and checks that need a whole epoch did not run on it.",
+            "To see it all, raise the limit or pass `max_seconds=None`.",
+        )
+
+    settings = recording.settings
+    if not (settings.stream and settings.num_workers > 1) or recording.error:
+        return
+    for control in recording.controls:
+        run = control.recording
+        if run is None or not (run.epochs and run.epochs[0].whole):
+            failure = f"raised `{run.error.type_name}`" if run and run.error else "did not finish"
+            what = failure if run else f"was skipped, because {control.skipped_because}"
+            yield Finding(
+                "not-traced",
+                "note",
+                "A control run is missing",
+                f"The control run with {control.name} {what}. So samples that belong to no worker "
+                "would go unnoticed.",
+                "To check by hand, `ll.compare` this trace with one of a new loader that has "
+                "`num_workers=1`.",
+            )

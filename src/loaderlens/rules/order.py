@@ -1,0 +1,115 @@
+"""A shuffle that comes out the same in every epoch."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.columns import NO_INDEX
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.rules.passes import by_rank, delivered_rows, stream_library
+from loaderlens.rules.phrases import count, distinct, numbered
+from loaderlens.rules.samplers import is_a
+from loaderlens.rules.snapshots import snapshots_of
+
+_RANDOM_SAMPLERS = ("RandomSampler", "WeightedRandomSampler", "SubsetRandomSampler")
+_LEAST_ODDS = math.log(10_000)
+
+
+def same_order(recording: Recording) -> Iterator[Finding]:
+    for passes in by_rank(recording.epochs):
+        passes = [epoch for epoch in passes if epoch.delivered_batches and not epoch.resumed]
+        if len(passes) < 2 or not _may_shuffle(recording, passes[0].settings):
+            continue
+        order = _repeated_order(recording, passes)
+        # An order that only rises was not shuffled, whatever the sampler's attributes suggest.
+        if order is not None and (recording.settings.stream or np.any(order[1:] < order[:-1])):
+            yield _finding(recording, passes, order)
+            return
+
+
+def _may_shuffle(recording: Recording, settings: LoaderSettings) -> bool:
+    if settings.stream:
+        snapshots = snapshots_of(recording)
+        shuffled = "shuffles" in snapshots.dataset_traits
+        if stream_library(settings) == "datasets":
+            shuffled = snapshots.first("generator") is not None
+        # With no set_epoch, a fixed seed is as likely a way for workers to agree on a split.
+        return shuffled and settings.dataset_has_set_epoch
+    switches = [s.attributes["shuffle"] for s in settings.samplers if "shuffle" in s.attributes]
+    return (
+        settings.shuffle
+        or any(switches)
+        or any(is_a(sampler, *_RANDOM_SAMPLERS) for sampler in settings.samplers)
+        or (
+            not switches
+            and any(s.has_set_epoch and "epoch" in s.attributes for s in settings.samplers)
+        )
+        or (not switches and any("seed" in s.attributes for s in settings.samplers))
+    )
+
+
+def _repeated_order(recording: Recording, passes: list[Epoch]) -> NDArray[Any] | None:
+    """The order that all passes follow, as far as each got, if chance cannot explain that."""
+    stream = passes[0].settings.stream
+    column = recording.identity if stream else recording.samples.index
+    longest = column[:0]
+    odds = 0.0
+    for epoch in passes:
+        order = column[delivered_rows(recording, epoch)]
+        common = min(len(order), len(longest))
+        if not np.array_equal(order[:common], longest[:common]):
+            return None
+        longest = order if len(order) > len(longest) else longest
+        if odds < _LEAST_ODDS and common:
+            choices, drawn = len(distinct(longest[:4096])), len(distinct(order[: min(common, 64)]))
+            odds += math.lgamma(choices + 1) - math.lgamma(choices - drawn + 1)
+    unknown = np.any(longest == (0 if stream else NO_INDEX))
+    return longest if odds >= _LEAST_ODDS and not unknown else None
+
+
+def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> Finding:
+    settings = passes[0].settings
+    settable = next((s for s in settings.samplers if s.has_set_epoch), None)
+    if settings.stream:
+        fact = f"the same {count(len(order), 'sample')} in the same order"
+        owner, name = "loader.dataset", settings.dataset
+    else:
+        start = ", ".join(map(str, order[:6].tolist())) + ", …" * (len(order) > 6)
+        fact = f"the same {count(len(order), 'index')} in the same order ({start})"
+        name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
+        outermost = bool(settings.samplers) and settable is settings.samplers[0]
+        owner = "loader.batch_sampler" if outermost and settings.batched else "loader.sampler"
+    epochs_set = {s.attributes.get("epoch") for e in passes for s in e.settings.samplers} - {None}
+    if settings.stream or (settable and len(epochs_set) < 2):
+        stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
+        why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
+        advice = "Call `set_epoch` before each epoch."
+        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)\n    for batch in loader:\n        ..."
+        if settings.stream and settings.persistent_workers and not stream_library(settings):
+            advice += " Persistent workers will not see that call, so turn them off."
+    else:
+        why = f"`{name}` shuffles, but started from the same seed each time."
+        advice = (
+            "Seed once, before the first epoch. A `manual_seed` inside the epoch loop, or in the "
+            "sampler's `__iter__`, starts the shuffle over."
+        )
+        code = ""
+    driven = recording.about.driver == "trace"
+    if driven and code:
+        why += " loaderlens ran this loop and never calls it, so check that your own loop does."
+    rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
+    where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""
+    return Finding(
+        "same-order",
+        "note" if driven else "warning",
+        "Every epoch has the same order",
+        f"In {numbered('epoch', [epoch.epoch for epoch in passes])}, the loop{where} got {fact}. {why}",
+        advice,
+        code,
+    )

@@ -1,0 +1,84 @@
+"""Helps a rule look at each pass on each rank, and then speak of them all at once."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.rules.phrases import count
+
+Indices = NDArray[np.intp]
+
+
+def returned_rows(recording: Recording, epoch: Epoch) -> Indices:
+    """The rows of the samples that the dataset gave in one pass, delivered or not."""
+    span = recording.sample_rows_of(epoch)
+    return span.start + np.flatnonzero(recording.samples.returned[span])
+
+
+def delivered_rows(recording: Recording, epoch: Epoch) -> Indices:
+    span = recording.sample_rows_of(epoch)
+    return span.start + np.flatnonzero(recording.samples.delivered[span])
+
+
+def rows_of_fetches(recording: Recording, fetches: NDArray[Any] | Sequence[int]) -> Indices:
+    chosen = np.zeros(len(recording.fetches), dtype=bool)
+    chosen[np.asarray(fetches, dtype=np.intp)] = True
+    return np.flatnonzero(chosen[recording.samples.fetch])
+
+
+def per_worker(recording: Recording, epoch: Epoch, rows: Indices) -> NDArray[np.intp]:
+    """How many of these rows each worker has."""
+    workers = recording.samples.worker[rows]
+    return np.bincount(workers[workers >= 0], minlength=epoch.settings.num_workers)
+
+
+def by_rank(epochs: Iterable[Epoch]) -> list[list[Epoch]]:
+    """Each rank's passes, in order."""
+    ranks: dict[int, list[Epoch]] = {}
+    for epoch in sorted(epochs, key=lambda epoch: (epoch.global_rank, epoch.epoch)):
+        ranks.setdefault(epoch.global_rank, []).append(epoch)
+    return list(ranks.values())
+
+
+def seen_in(recording: Recording, passes: Sequence[Epoch]) -> str:
+    """A closing sentence that says which pass the numbers are from, if there is a choice."""
+    if len(recording.epochs) < 2:
+        return ""
+    first = passes[0]
+    several_ranks = len({epoch.global_rank for epoch in recording.epochs}) > 1
+    name = f"epoch {first.epoch}" + (f" on rank {first.global_rank}" if several_ranks else "")
+    others = count(len(passes) - 1, "other pass" if several_ranks else "other epoch")
+    return f" (Numbers from {name}" + (f"; also seen in {others}.)" if len(passes) > 1 else ".)")
+
+
+def comes_from(package: str, classes: Iterable[str]) -> bool:
+    """Whether one of these classes, as `LoaderSettings` names them, belongs to a package."""
+    return any(name.partition(".")[0] == package for name in classes)
+
+
+def stream_library(settings: LoaderSettings) -> str | None:
+    """The library in whose terms a fix for this stream should be given."""
+    known = ("datasets", "webdataset")
+    return next((name for name in known if comes_from(name, settings.dataset_classes)), None)
+
+
+def one_worker_control(recording: Recording) -> Recording | None:
+    """The control run of `diagnose`, if it was made and ran to its end."""
+    for control in recording.controls:
+        run = control.recording
+        if run is not None and run.epochs and run.epochs[0].whole:
+            return run
+    return None
+
+
+def identities(recording: Recording, rows: Indices) -> NDArray[np.uint64]:
+    """Like `Recording.identity`, but comparable between recordings of one loader."""
+    if not recording.about.named:
+        return recording.samples.fingerprint[rows]
+    hashes = np.array([*map(hash, recording.labels), 0], dtype=np.int64)
+    return hashes.view(np.uint64)[recording.samples.name[rows]]

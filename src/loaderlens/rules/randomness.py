@@ -1,0 +1,259 @@
+"""Random generators that give the same numbers in two workers, or in two epochs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from loaderlens.model.columns import MAIN, NO_INDEX
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
+from loaderlens.model.state_changes import View
+from loaderlens.rules.passes import comes_from
+from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.snapshots import Change, as_code, bare, quoted_all, snapshots_of
+
+_SEED_CALLS = dict(
+    zip(GLOBAL_GENERATORS, ("random.seed", "np.random.seed", "torch.manual_seed"), strict=True)
+)
+
+
+@dataclass
+class _Repeat:
+    """One generator's repeats. `workers` and `epochs` are the first group of each sort."""
+
+    entry: StateEntry
+    workers: list[View] = field(default_factory=list)
+    epochs: list[View] = field(default_factory=list)
+    constant: list[View] = field(default_factory=list)
+    involved: set[int] = field(default_factory=set)
+
+
+def repeated_random(recording: Recording) -> Iterator[Finding]:
+    """One finding for each cause: a copied generator, a fixed seed at start, or one for each sample."""
+    by_generator: dict[str, list[Change]] = {}
+    for change in snapshots_of(recording).draws():
+        by_generator.setdefault(change[1].attribute, []).append(change)
+    repeats = [_study(recording, draws) for draws in by_generator.values()]
+    if constant := [repeat for repeat in repeats if repeat.constant]:
+        yield _constant_finding(recording, constant)
+    started = [r for r in repeats if (r.workers or r.epochs) and not r.constant]
+    if held := [r for r in started if r.entry.attribute not in GLOBAL_GENERATORS]:
+        yield _held_finding(recording, held)
+    if seeded := [r for r in started if r.entry.attribute in GLOBAL_GENERATORS]:
+        yield _seeded_finding(recording, seeded)
+
+
+def _study(recording: Recording, draws: list[Change]) -> _Repeat:
+    entry, settings = draws[0][1], recording.settings
+    repeat = _Repeat(entry)
+    reseeded = "reseeded" in entry.traits
+    # Workers must agree on a shuffle that comes before their split; DataPipes seed it so.
+    private = "library" in entry.traits and entry.attribute.rpartition(".")[2].startswith("_")
+    must_agree = settings.stream and ("orders" in entry.traits or private)
+    groups: dict[tuple[int, ...], list[View]] = {}
+    for view, old, new in draws:
+        # In the main process the user's loop also draws and seeds, so a start proves nothing.
+        if view.worker != MAIN:
+            # Code that seeds as it fetches makes the start irrelevant, unless the ends agree too.
+            end = new.digest if reseeded or "library" in entry.traits else 0
+            groups.setdefault((view.global_rank, old.digest, end), []).append(view)
+    for views in groups.values():
+        by_epoch: dict[int, list[View]] = {}
+        for view in views:
+            by_epoch.setdefault(view.epoch, []).append(view)
+        together = next((group for group in by_epoch.values() if len(group) > 1), [])
+        if together and not must_agree:
+            repeat.workers = repeat.workers or together
+            repeat.involved |= {view.worker for view in views}
+        # Seeding each sample by its index is how a validation set is kept the same.
+        if len(by_epoch) > 1 and not reseeded and not (private and settings.stream):
+            repeat.epochs = repeat.epochs or [group[0] for group in by_epoch.values()]
+            repeat.involved |= {view.worker for view in views}
+    if reseeded and not must_agree:
+        repeat.constant = _same_end(recording, draws)
+        repeat.involved |= {view.worker for view in repeat.constant}
+    return repeat
+
+
+def _same_end(recording: Recording, draws: list[Change]) -> list[View]:
+    """The processes, if all left the generator in one state although they fetched other samples."""
+    rank = draws[0][0].global_rank
+    draws = [d for d in draws if d[0].global_rank == rank and d[0].worker != MAIN]
+    views = [view for view, _, _ in draws]
+    if len({new.digest for _, _, new in draws}) != 1 or len(views) < 2:
+        return []
+    if recording.settings.stream:
+        return views if len({view.worker for view in views}) > 1 else []
+    samples, passes = recording.samples, {(e.epoch, e.global_rank): e for e in recording.epochs}
+    last_indices = set()
+    for view in views[:16]:
+        span = recording.sample_rows_of(passes[view.epoch, view.global_rank])
+        last_indices.update(samples.index[span][samples.worker[span] == view.worker][-1:].tolist())
+    return views if len(last_indices - {NO_INDEX}) > 1 else []
+
+
+def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
+    workers = next((repeat.workers for repeat in repeats if repeat.workers), [])
+    epochs = next((repeat.epochs for repeat in repeats if repeat.epochs), [])
+    numbers = [view.epoch for view in epochs]
+    replay = f"{numbered('epoch', numbers[1:])} {plural(len(numbers) - 1, 'repeats', 'repeat')}"
+    if not workers:
+        return f"{capital(replay)} the random numbers of epoch {numbers[0]}"
+    text = f"{capital(worker_names(view.worker for view in workers))} draw the same random numbers"
+    if batches := _first_batches(recording, workers):
+        text += f" (for {numbered('batch', batches)}, and so on)"
+    return f"{text}, and {replay} those of epoch {numbers[0]}" if epochs else text
+
+
+def _first_batches(recording: Recording, views: list[View]) -> list[int]:
+    fetches = recording.fetches
+    inside = (fetches.epoch == views[0].epoch) & (fetches.global_rank == views[0].global_rank)
+    inside &= fetches.batch >= 0
+    firsts = [fetches.batch[inside & (fetches.worker == view.worker)][:1] for view in views]
+    batches = sorted(int(first[0]) for first in firsts if len(first))
+    return batches if len(batches) > 1 else []
+
+
+def _title(repeats: list[_Repeat]) -> str:
+    across_workers = any(repeat.workers for repeat in repeats)
+    return f"{'Workers' if across_workers else 'Epochs'} repeat the same random numbers"
+
+
+def _workers(repeats: list[_Repeat]) -> list[int]:
+    return sorted(set().union(*(repeat.involved for repeat in repeats)))
+
+
+def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    entry, settings = repeats[0].entry, recording.settings
+    view = (repeats[0].workers or repeats[0].epochs)[0]
+    parent = snapshots_of(recording).parents.get((view.epoch, view.global_rank))
+    original = parent.before.get(entry.attribute) if parent else None
+    copied = original is None or original.digest == view.before[entry.attribute].digest
+    names = quoted_all(repeat.entry.attribute for repeat in repeats)
+    subject = f"{names} (a {bare(entry)}) is" if len(repeats) == 1 else f"{names} are"
+    if copied:
+        why = (
+            f"{subject} copied into each worker in the same state. torch gives new seeds only to "
+            "the global generators of `random`, numpy and torch."
+        )
+    else:
+        why = f"{subject} given the same seed each time a worker starts."
+    advice, code = _held_fix(settings, entry, len(repeats))
+    severity, doubt = _severity(recording, repeats)
+    message = f"{_effects(recording, repeats)}. {capital(why)}{doubt}"
+    return Finding(
+        "repeated-random",
+        severity,
+        _title(repeats),
+        message,
+        advice,
+        code,
+        workers=_workers(repeats),
+    )
+
+
+def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> tuple[str, str]:
+    if comes_from("monai", settings.dataset_classes):
+        return (
+            "MONAI seeds its transforms in its own `worker_init_fn`. Use `monai.data.DataLoader`, "
+            "and if you pass a `worker_init_fn`, call MONAI's from it.",
+            "def seed_worker(worker_id):\n    monai.data.utils.worker_init_fn(worker_id)",
+        )
+    advice = (
+        "Draw from a global generator (`torch.rand`, `np.random.uniform`, `random.random`), or "
+        f"seed {'yours' if generators == 1 else 'each of yours'} from `info.seed`, which differs "
+        "for every worker and epoch."
+    )
+    if not entry.attribute.startswith(("dataset", "global ")):
+        return advice, ""
+    target = as_code(entry.attribute, "info.dataset")
+    if entry.summary.startswith("numpy Generator"):
+        seeding = (
+            f"{target}.bit_generator.state = np.random.default_rng(info.seed).bit_generator.state"
+        )
+        if entry.attribute.startswith("dataset") and not target.endswith("]"):
+            seeding = f"{target} = np.random.default_rng(info.seed)"
+    elif entry.summary.startswith("torch"):
+        seeding = f"{target}.manual_seed(info.seed)"
+    else:
+        seeding = f"{target}.seed(info.seed % 2**32)"
+    return advice, (
+        f"def seed_worker(worker_id):\n    info = torch.utils.data.get_worker_info()\n    {seeding}"
+        "\n\nloader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"
+    )
+
+
+def _is_replayed(repeats: list[_Repeat]) -> bool:
+    """Only epochs repeat, and torch itself gave the workers the same seeds in them."""
+    if any(repeat.workers for repeat in repeats):
+        return False
+    seeds = [view.before.get(WORKER_SEED) for view in repeats[0].epochs]
+    return None not in seeds and len(set(seeds)) == 1
+
+
+def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, str]:
+    if any(repeat.workers for repeat in repeats):
+        return "warning", ""
+    if _is_replayed(repeats) and not recording.settings.shuffle:
+        return "note", " For a validation set, that may be just what you want."
+    return "warning", ""
+
+
+def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    names = [repeat.entry.attribute for repeat in repeats]
+    subject = f"the global {plural(len(names), 'generator')} of {quoted_all(names)}"
+    calls = join((f"`{_SEED_CALLS[name]}`" for name in names), word="and")
+    init = recording.settings.worker_init_fn
+    code = ""
+    if _is_replayed(repeats):
+        why = (
+            f"torch seeds {subject} in each worker from a number that it draws in the main "
+            "process, and that number was the same each time."
+        )
+        advice = "To get new numbers in each epoch, seed the main process once, before the first."
+    else:
+        culprit = f"`worker_init_fn` (`{init}`)" if init else "code that runs as a worker starts"
+        same = "in every worker" if any(r.workers for r in repeats) else "in every epoch"
+        why = (
+            f"torch gives each worker new seeds in each epoch, but {culprit} then puts {subject} "
+            f"in the same state {same}."
+        )
+        advice = (
+            f"Remove the call to {calls} there. For a run that can be reproduced, call "
+            "`torch.manual_seed` once in the main process: the workers' seeds follow from it."
+        )
+        seeding = "".join(f"\n    {_SEED_CALLS[name]}(seed)" for name in names)
+        code = (
+            "def seed_worker(worker_id):  # if you do need one\n"
+            f"    seed = torch.utils.data.get_worker_info().seed % 2**32{seeding}"
+        )
+    severity, doubt = _severity(recording, repeats)
+    message = f"{_effects(recording, repeats)}. {why}{doubt}"
+    return Finding(
+        "repeated-random",
+        severity,
+        _title(repeats),
+        message,
+        advice,
+        code,
+        workers=_workers(repeats),
+    )
+
+
+def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    views = repeats[0].constant
+    epochs = len({view.epoch for view in views})
+    method = "__iter__" if recording.settings.stream else "__getitem__"
+    return Finding(
+        "repeated-random",
+        "warning",
+        "The same random numbers are drawn again and again",
+        f"{capital(worker_names(view.worker for view in views))} left "
+        f"{quoted_all(repeat.entry.attribute for repeat in repeats)} in one and the same state, in "
+        f"{count(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed number "
+        "the draws that follow are the same every time.",
+        f"Take the seeding out of `{method}`: torch seeds the global generators in each worker. "
+        "If each sample should always get the same draws, seed with its index.",
+        workers=_workers(repeats),
+    )
