@@ -1,0 +1,174 @@
+"""How a list of samples collates, step by step."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
+from torch.utils.data._utils import worker as torch_worker
+
+from loaderlens.api.untouched import copy_samples
+from loaderlens.collation.step import Step
+from loaderlens.collation.story import tell
+from loaderlens.model.errors import RecordedError
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.record.by_hand import record_one_batch
+from loaderlens.render.collation import collation_html, collation_text
+from loaderlens.render.findings import findings_html, findings_text
+from loaderlens.render.markup import framed
+from loaderlens.rules import collation as collation_rules
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Explanation:
+    """Where each value of each sample went in one batch, and why. Show it in a cell.
+
+    Attributes
+    ----------
+    batch
+        What `collate_fn` returned. None if it raised, and for a recorded batch.
+    error
+        What `collate_fn` raised, or None. For a recorded batch, a stand-in with the same text.
+    """
+
+    def __init__(
+        self, recording: Recording, fetch: int, batch: Any = None, error: Exception | None = None
+    ) -> None:
+        self._recording, self._fetch = recording, fetch
+        self._story = tell(recording, fetch)
+        self.batch = batch
+        self.error = error
+        if error is None and self._story.error:
+            self.error = RecordedError(self._story.error.message, self._story.error.type_name)
+
+    @property
+    def steps(self) -> list[Step]:
+        """What happened at each field: `field`, `action`, `before`, `after` and `text`."""
+        return list(self._story.steps)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The findings about collation that concern this batch, worst first."""
+        fetches, rows = self._recording.fetches, self._recording.sample_rows(self._fetch)
+        batch = (int(fetches.epoch[self._fetch]), int(fetches.batch[self._fetch]))
+
+        def concerns_batch(finding: Finding) -> bool:
+            if not finding.rows:
+                return batch in finding.batches or len(fetches) == 1
+            first, last = np.searchsorted(finding.rows, [rows.start, rows.stop])
+            return bool(last > first)
+
+        return list(filter(concerns_batch, collation_rules.find(self._recording)))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the picture with matplotlib, and return the Axes."""
+        from matplotlib import pyplot
+
+        from loaderlens.render.collation.plot import plot_collation
+
+        return plot_collation(
+            self._recording, self._fetch, ax or pyplot.subplots(figsize=(11, 5))[1]
+        )
+
+    def __repr__(self) -> str:
+        parts = [
+            collation_text(self._recording, self._fetch),
+            findings_text(self._shown_findings()),
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        picture = str(collation_html(self._recording, self._fetch))
+        return framed(f"{picture}{findings_html(self._shown_findings())}")
+
+    def _shown_findings(self) -> list[Finding]:
+        """One generated `collate_fn` mends all fields, so it is shown once."""
+        shown: list[Finding] = []
+        for finding in self.findings:
+            if finding.code and any(finding.code == earlier.code for earlier in shown):
+                advice = finding.advice.removesuffix(collation_rules.OFFER_OF_CODE)
+                advice += " The `collate_fn` above mends this too."
+                finding = replace(finding, advice=advice, code="", tried="")
+            shown.append(finding)
+        return shown
+
+
+def explain(
+    samples: Sequence[Any], collate_fn: Callable[..., Any] | None = None, *, in_worker: bool = False
+) -> Explanation:
+    """Collate a list of samples as one batch, and explain what happened.
+
+    An error of `collate_fn` is not raised: it is part of the explanation.
+
+    Parameters
+    ----------
+    samples
+        What the dataset returns, such as ``[dataset[i] for i in range(4)]``. They are left as
+        they were: `collate_fn` runs once, on copies.
+    collate_fn
+        By default torch's `default_collate`. Pass `default_convert` and a list of one sample to
+        see what ``batch_size=None`` does.
+    in_worker
+        Collate as a worker process does, which stacks into the first sample's dtype.
+
+    Examples
+    --------
+    >>> explain([([0.0, 1.0, 2.0], 1), ([3.0, 4.0, 5.0], 0)]).findings[0].kind
+    'list-transposed'
+    """
+    function = default_collate if collate_fn is None else collate_fn
+    if not callable(function):
+        raise TypeError(f"collate_fn must be a function or None, not {type(function).__name__}.")
+    stock = function in (default_collate, default_convert)
+    copies = copy_samples(_as_list(samples), with_data=not stock)
+    batched = function is not default_convert or len(copies) != 1
+    with _as_worker(copies) if in_worker else nullcontext():
+        recording, batch, error = record_one_batch(
+            copies, function, batched=batched, in_worker=in_worker
+        )
+    return Explanation(recording, 0, batch, error)
+
+
+def explain_recorded(recording: Recording, fetch: int) -> Explanation:
+    """The explanation of one row of `Recording.fetches`, as it really ran."""
+    return Explanation(recording, fetch)
+
+
+def _as_list(samples: Any) -> list[Any]:
+    name = type(samples).__name__
+    if isinstance(samples, DataLoader):
+        raise TypeError("explain takes a list of samples. For a loader: trace(loader).collation().")
+    if isinstance(samples, Mapping | str | bytes):
+        raise TypeError(
+            f"explain takes a list of samples, not a {name}. For one: explain([sample])."
+        )
+    if isinstance(samples, Dataset) or not isinstance(
+        samples, Sequence | np.ndarray | torch.Tensor
+    ):
+        raise TypeError(
+            f"explain takes a list of samples, not a {name}. Take a few first, as in "
+            "explain([dataset[i] for i in range(4)]) or explain(list(itertools.islice(stream, 4)))."
+        )
+    if not len(samples):
+        raise ValueError("explain needs at least one sample, and the list is empty.")
+    return list(samples)
+
+
+@contextmanager
+def _as_worker(samples: Any) -> Iterator[None]:
+    """torch's collation asks `get_worker_info` where it runs, and differs in nothing else."""
+    before = torch_worker._worker_info
+    torch_worker._worker_info = torch_worker.WorkerInfo(
+        id=0, num_workers=1, seed=0, dataset=samples
+    )
+    try:
+        yield
+    finally:
+        torch_worker._worker_info = before

@@ -1,0 +1,132 @@
+"""A few real values of samples and of their batch, as short text."""
+
+import enum
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from loaderlens.collation.containers import classify, items
+from loaderlens.collation.live import first_children, kind_of, view
+from loaderlens.collation.thumbnail import thumbnail
+from loaderlens.model.collation import SamplePreview
+from loaderlens.model.structure import CONTAINERS
+from loaderlens.model.text import clip
+
+MAX_FIELDS = 24
+MAX_VALUES = 4
+"""Of a tensor, and of a sequence that is longer than `MAX_SHORT`."""
+MAX_SHORT = 6
+MAX_ROWS = 8
+MAX_TEXT = 160
+_MAX_DEPTH = 12
+_MAX_STRING = 40
+
+
+def value_text(value: Any) -> str:
+    """A number or a string as a cell shows it. No `__repr__` of the user's runs."""
+    if isinstance(value, bool | np.bool_) or value is None:
+        return str(value)
+    if isinstance(value, float | np.floating):
+        number = float.__float__(value) if isinstance(value, float) else float(value)
+        text = f"{number:.1f}" if 1000 <= abs(number) < 1e8 else f"{number:.4g}"
+        text = f"{number:.2g}" if abs(number) < 0.1 else text
+        return text + ".0" if text.lstrip("-").isdigit() else text
+    if isinstance(value, int | np.integer):
+        whole = int.__index__(value) if isinstance(value, int) else int(value)
+        return int.__repr__(whole) if whole.bit_length() < 100 else f"{whole.bit_length()}-bit int"
+    for base in (str, bytes):
+        if isinstance(value, base):
+            start = base.__getitem__(value, slice(_MAX_STRING))  # type: ignore[arg-type]
+            return clip(repr(start), _MAX_STRING)
+    if isinstance(value, PurePath):
+        return clip(PurePath.__str__(value), _MAX_STRING)
+    if isinstance(value, enum.Enum):
+        return clip(f"{type(value).__name__}.{value._name_}", _MAX_STRING)
+    return "PIL image" if "image" in classify(type(value))[1] else clip(type(value).__name__, 40)
+
+
+def preview(position: int, sample: Any, *, with_thumbnail: bool) -> SamplePreview:
+    reader = _Reader()
+    text = clip(reader.read(sample, "", 0), MAX_TEXT)
+    for path, value in reader.candidates if with_thumbnail else ():
+        if picture := thumbnail(value):
+            return SamplePreview(position, text, picture, path, reader.cells)
+    return SamplePreview(position, text, cells=reader.cells)
+
+
+def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
+    """The first value in each of the first rows, for the first fields of a batch of `count`."""
+    cells: dict[str, tuple[str, ...]] = {}
+    waiting = [("", batch)]
+    for _ in range(4 * MAX_FIELDS):
+        if not waiting or len(cells) >= MAX_FIELDS:
+            break
+        path, value = waiting.pop()
+        array = view(value)
+        if array is not None and array.size:
+            rows = np.atleast_1d(array)[:MAX_ROWS]
+            firsts = rows[(slice(None), *[0] * (rows.ndim - 1))]
+            cells[path] = tuple(map(value_text, firsts.tolist()))
+        elif kind_of(value) == "sequence" and _is_gathered(value, count):
+            cells[path] = tuple(map(value_text, items(value)[:MAX_ROWS]))
+        else:
+            waiting += [(path + step, child) for step, child in reversed(_shown(value))]
+    return cells
+
+
+def _is_gathered(sequence: Any, count: int) -> bool:
+    return len(sequence) == count > 0 and kind_of(items(sequence)[0]) == "text"
+
+
+def _shown(value: Any) -> list[tuple[str, Any]]:
+    if kind_of(value) != "sequence":
+        return first_children(value, MAX_FIELDS)
+    is_record = isinstance(value, tuple) and len(value) <= MAX_FIELDS
+    return first_children(value, MAX_FIELDS if is_record or len(value) <= MAX_SHORT else MAX_VALUES)
+
+
+class _Reader:
+    """Writes a sample as one line, and keeps the values that it passes."""
+
+    def __init__(self) -> None:
+        self.cells: dict[str, tuple[str, ...]] = {}
+        self.candidates: list[tuple[str, Any]] = []
+        self.visits = 0
+
+    def read(self, value: Any, path: str, depth: int) -> str:
+        self.visits += 1
+        kind, traits = classify(type(value))
+        if kind in CONTAINERS:
+            return "…" if depth >= _MAX_DEPTH else self.container(value, path, depth)
+        if kind in ("tensor", "array") or "image" in traits:
+            self.candidates.append((path, value))
+        if kind not in ("tensor", "array"):
+            self.cells[path] = (value_text(value),)
+            return self.cells[path][0]
+        name = "tensor" if kind == "tensor" else "array"
+        array = view(value)
+        if array is None and kind == "array" and value.dtype.kind in "US":
+            array = np.ndarray.view(value, np.ndarray)
+        if array is None:
+            return f"{name}(…)"
+        shown = self.cells[path] = tuple(map(value_text, array.flat[:MAX_VALUES].tolist()))
+        inner = ", ".join(shown) + ", …" * (array.size > len(shown))
+        shape = f", shape={list(array.shape)}" if array.ndim > 1 or array.size > MAX_VALUES else ""
+        return f"{name}([{inner}]{shape})" if array.ndim else f"{name}({inner})"
+
+    def container(self, value: Any, path: str, depth: int) -> str:
+        kind = kind_of(value)
+        parts = []
+        for step, child in _shown(value):
+            if len(self.cells) >= MAX_FIELDS or self.visits > 4 * MAX_FIELDS:
+                parts.append("…")
+                break
+            key = {"sequence": "", "mapping": f"{step[1:-1]}: "}.get(kind, f"{step[1:]}=")
+            parts.append(key + self.read(child, path + step, depth + 1))
+        if kind == "sequence" and len(value) > len(parts) and parts[-1:] != ["…"]:
+            parts.append(f"… {len(value) - len(parts):,} more")
+        inner = ", ".join(parts)
+        if kind == "sequence":
+            return f"({inner})" if isinstance(value, tuple) else f"[{inner}]"
+        return f"{{{inner}}}" if kind == "mapping" else f"{type(value).__name__}({inner})"

@@ -1,0 +1,190 @@
+"""The right of the picture: a row for each field of the batch, with a cell for each sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from loaderlens.collation.naming import dims_text, is_within, label, node_at, varying_dims
+from loaderlens.collation.step import Step
+from loaderlens.collation.story import Story
+from loaderlens.model.collation import Route
+from loaderlens.model.structure import EVERY, Node
+from loaderlens.model.text import clip
+from loaderlens.render.collation.cells import Cell, sample_cell, size
+from loaderlens.render.collation.sample_side import SampleSide, matches
+
+MAX_ROWS = 9
+WIDTH = 54
+"""Characters for the cells of one row."""
+_FAILURES = {
+    "ragged-lists": "cannot be grouped: lengths differ",
+    "missing-key": "missing from a sample",
+    "none-value": "holds None",
+    "mixed-types": "types differ",
+    "mixed-dtypes": "dtypes differ",
+    "unsupported-type": "no rule for this type",
+    "negative-strides": "a reversed view cannot become a tensor",
+    "requires-grad": "requires grad, in a worker",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One field of the batch.
+
+    Attributes
+    ----------
+    look
+        ``tensor``, ``joined``, ``list``, ``plain``, ``failed``, or ``ghost`` for what was not made.
+    cells
+        None stands for samples that are left out of the picture.
+    steps
+        Those that lead here, outermost first.
+    """
+
+    path: str
+    caption: str
+    look: str
+    cells: list[Cell | None]
+    steps: list[Step]
+    brackets: tuple[str, str] = ("", "")
+
+    @property
+    def positions(self) -> set[int | None]:
+        """The samples that went into it."""
+        return {cell.position for cell in self.cells if cell and not cell.absent}
+
+
+def lay_out_batch(story: Story, side: SampleSide, selected: str | None) -> tuple[list[Row], int]:
+    """The rows, and how many more the batch has."""
+    if story.routes:
+        routes = [route for route in story.routes if route.target is not None]
+        first = sorted(routes, key=lambda route: selected not in (route.source, route.target))
+        rows = [_custom_row(story, side, r) for r in routes if r in first[:MAX_ROWS]]
+        return rows, len(routes) - len(rows)
+    if (story.collator != "custom" and story.steps) or any(
+        s.fault != "collate-error" for s in story.steps
+    ):
+        return [_default_row(story, side, place) for place in range(len(side.paths))], 0
+    leaves = list(story.batch.leaves()) if story.batch else []
+    rows = [Row(path, label(node), "plain", [], []) for path, node in leaves[:MAX_ROWS]]
+    return rows, len(leaves) - len(rows)
+
+
+def _default_row(story: Story, side: SampleSide, place: int) -> Row:
+    path = side.paths[place]
+    own = [step for step in story.steps if matches(step.field or "", path)]
+    steps = [step for step in story.steps if _leads_to(step, path)] + own
+    column = [cells[place] for cells in side.cells.values()]
+    fault = next(
+        (step for step in own + steps if step.fault in (*_FAILURES, "ragged-tensors")), None
+    )
+    if fault:
+        cells = [_without_likes(cell, column) for cell in column]
+        return Row(path, f"✕ {_failure(fault)}", "failed", _spaced(cells, story.count), steps)
+    if any(step.action == "dropped" for step in steps):
+        return Row(path, "dropped: not in the batch", "ghost", [], steps)
+    result = node_at(story.batch, path)
+    if result is None:
+        caption = f"would be {own[-1].after}" if own and story.batch is None else ""
+        return Row(path, caption, "ghost", _spaced([_brief(c) for c in column], story.count), steps)
+    if story.collator == "default_convert":
+        return Row(path, label(result), "plain", [replace(column[0], hint=label(result))], steps)
+    cells = [_with_value(story, path, cell, cell.position, result) for cell in column]
+    look = "tensor" if result.kind == "tensor" else "list"
+    return Row(path, label(result), look, _spaced(cells, story.count), steps, _brackets(result))
+
+
+def _leads_to(step: Step, path: str) -> bool:
+    field = step.field or ""
+    ends = [end for end, letter in enumerate(path) if letter in "[."]
+    if EVERY in field:
+        return any(matches(field, path[:end]) for end in ends)
+    return field != path and is_within(path, field)
+
+
+def _failure(step: Step) -> str:
+    if step.fault != "ragged-tensors":
+        return _FAILURES[step.fault or ""]
+    dims = varying_dims(node.shape or () for node in step.column.values())
+    return f"cannot be stacked: {dims_text(dims)} differ{'s' * (dims is None or len(dims) < 2)}"
+
+
+def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
+    path, source = route.target or "", route.source or ""
+    result = node_at(story.batch, path)
+    steps = [step for step in story.steps if step.target == route.target][:1]
+    caption = f"{label(result)} · {route.action}"
+    if route.action in ("unknown", "added") or result is None:
+        values = story.study.cells.get(path, ())[:5]
+        return Row(path, caption, "plain", [Cell(None, path, clip(v, 8)) for v in values], steps)
+    if route.action == "transposed":
+        return Row(path, caption, "plain", [], steps)
+    order = story.order if story.order is not None else range(story.count)
+    if len(set(order)) == len(order) and steps and steps[0].column:
+        order = [position for position in order if position in steps[0].column]
+    placed = [(row, p) for row, p in enumerate(order) if p in side.cells][:8]
+    room = size(result) // max(len(order), 1) if route.total else 0
+    cells: list[Cell | None] = []
+    for (row, position), before in zip(placed, [(-1, 0), *placed], strict=False):
+        cell = sample_cell(story, position, source, odd=False, largest=room)
+        cell = Cell(position, source, "…") if cell.absent else cell
+        if route.action in ("concatenated", "offset", "kept", "passed") or route.batch_dim:
+            cell = _brief(cell)
+        else:
+            cell = _with_value(story, path, cell, row, result)
+        cells += [None] * (row > before[0] + 1)
+        cells.append(replace(cell, position=None if story.order is None else position))
+    cells += [None] * (bool(placed) and placed[-1][0] < len(order) - 1 and route.action != "passed")
+    look = {"concatenated": "joined", "offset": "joined", "kept": "list", "passed": "plain"}
+    brackets = _brackets(result) if route.action == "kept" else ("", "")
+    return Row(path, caption, look.get(route.action, "tensor"), _fitted(cells), steps, brackets)
+
+
+def _with_value(story: Story, path: str, cell: Cell, row: int | None, result: Node) -> Cell:
+    """The cell as the batch really has it, which a cast may have changed."""
+    values = story.study.cells.get(path, ())
+    if row is None or row >= len(values):
+        return _brief(cell)
+    more = size(result) > (result.shape or (1,))[0]
+    return replace(cell, text="" if cell.thumbnail else values[row] + "…" * more, detail="")
+
+
+def _brief(cell: Cell) -> Cell:
+    return replace(cell, text="" if cell.thumbnail else cell.text, detail="")
+
+
+def _without_likes(cell: Cell, column: Sequence[Cell]) -> Cell:
+    """``[57, …]``: of a long shape, only the sizes that differ between these samples."""
+    shapes = [other.text[1:-1].split(", ") for other in column]
+    cell = replace(cell, detail="", thumbnail="")
+    if len(cell.text) * len(column) < WIDTH - 2 * len(column) or cell.filled is None:
+        return cell
+    if not cell.text.startswith("[") or len(set(map(len, shapes))) > 1:
+        return cell
+    alike = [len(set(sizes)) == 1 for sizes in zip(*shapes, strict=True)]
+    sizes = cell.text[1:-1].split(", ")
+    kept = ",".join("·" if same else part for part, same in zip(sizes, alike, strict=True))
+    return cell if all(alike) else replace(cell, text=f"[{kept}]")
+
+
+def _spaced(cells: Sequence[Cell], count: int) -> list[Cell | None]:
+    """With a gap wherever samples are left out."""
+    spaced: list[Cell | None] = []
+    expected = 0
+    for cell in cells:
+        spaced += [None] * (cell.position != expected)
+        spaced.append(cell)
+        expected = (cell.position or 0) + 1
+    return _fitted(spaced + [None] * (expected < count))
+
+
+def _fitted(cells: list[Cell | None]) -> list[Cell | None]:
+    shown = max(sum(cell is not None for cell in cells), 1)
+    room = max((WIDTH - 2 * (len(cells) - shown)) // shown - 1, 4)
+    return [cell and replace(cell, text=clip(cell.text, room)) for cell in cells]
+
+
+def _brackets(node: Node) -> tuple[str, str]:
+    if node.kind != "sequence":
+        return "", ""
+    return ("(", ",)" if node.shape == (1,) else ")") if "tuple" in node.traits else ("[", "]")

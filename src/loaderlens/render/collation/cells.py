@@ -1,0 +1,81 @@
+"""One value of one sample, as a box in the picture."""
+
+import base64
+import math
+from dataclasses import dataclass
+
+from loaderlens.collation.naming import label, length_of, node_at, shape_text, type_text
+from loaderlens.collation.story import Story
+from loaderlens.model.collation import SamplePreview
+from loaderlens.model.structure import Node
+from loaderlens.model.text import clip
+
+MAX_CHARACTERS = 20
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`filled` is the share of the box that is data, where sizes differ or padding was added."""
+
+    position: int | None
+    field: str
+    text: str
+    detail: str = ""
+    hint: str = ""
+    thumbnail: str = ""
+    filled: float | None = None
+    odd: bool = False
+    absent: bool = False
+
+    @property
+    def width(self) -> int:
+        """In characters."""
+        return max(len(self.text), len(self.detail) * 5 // 6) + 4 * bool(self.thumbnail)
+
+
+def preview_of(story: Story, position: int) -> SamplePreview:
+    found = (preview for preview in story.study.previews if preview.position == position)
+    return next(found, SamplePreview(position, ""))
+
+
+def sample_cell(story: Story, position: int, path: str, odd: bool, largest: int = 0) -> Cell:
+    """`largest` is the most elements that any sample has here, if they differ."""
+    node = node_at(story.samples.get(position), path)
+    if node is None:
+        root = story.samples.get(position)
+        text = "None" if root and root.kind == "none" else "missing"
+        return Cell(position, path, text, odd=odd, absent=True)
+    preview = preview_of(story, position)
+    values = preview.cells.get(path, ())
+    text, detail = values[0] if values else type_text(node), ""
+    if node.kind == "sequence":
+        items = [preview.cells.get(f"{path}[{place}]", ("",))[0] for place in range(3)]
+        text, detail = f"{length_of(node):,} long", _several(items, length_of(node))
+    elif node.shape:
+        fits = len(values) == size(node) and 0 < len(" ".join(values)) <= MAX_CHARACTERS
+        text, detail = shape_text(node.shape), _several(list(values[:2]), size(node))
+        if fits and len(node.shape) == 1 and not odd and not largest:
+            text, detail = " ".join(values), ""
+    if odd and not largest and node.kind in ("tensor", "array"):
+        reversed_view = "negative_strides" in node.traits
+        detail = "reversed view" if reversed_view else type_text(node).replace("numpy ", "")
+    picture = preview.thumbnail if preview.thumbnail_field == path else None
+    return Cell(
+        position,
+        path,
+        clip(text, MAX_CHARACTERS),
+        "" if picture and not odd else clip(detail, MAX_CHARACTERS),
+        hint=label(node) + (f": {', '.join(values)}" if values else ""),
+        thumbnail=base64.b64encode(picture).decode() if picture else "",
+        filled=size(node) / largest if largest else None,
+        odd=odd,
+    )
+
+
+def size(node: Node) -> int:
+    return max(math.prod(node.shape or ()), 0)
+
+
+def _several(values: list[str], total: int) -> str:
+    known = [value for value in values if value]
+    return " ".join(known) + " …" * (0 < len(known) < total)

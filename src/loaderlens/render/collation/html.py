@@ -1,0 +1,66 @@
+"""A scene as HTML. Words are HTML elements; only the curves between the sides are SVG."""
+
+from dataclasses import replace
+
+from loaderlens.render.collation.batch_side import Row
+from loaderlens.render.collation.sample_side import heading
+from loaderlens.render.collation.scene import Scene
+from loaderlens.render.markup import render
+
+# In pixels, as in collation.css.
+_HEADING = 18
+_LINE = 36
+_GAP_LINE = 20
+_ROW = 54
+_ROW_MIDDLE = 36
+_LINK_WIDTH = 100
+
+
+def scene_html(scene: Scene, step: int | None, position: int | None, field: str | None) -> str:
+    last = len(scene.told) - 1
+    current = None if step is None else min(max(step, 0), last)
+    rows = [_at_step(scene, row, last if current is None else current) for row in scene.rows]
+    odd = [line.position for line in scene.lines if line.odd]
+    shown = list(scene.colours)
+    chosen = position if position in scene.colours else next(iter(odd + shown), None)
+    return render(
+        "collation/picture.html",
+        scene=scene,
+        rows=rows,
+        links=_links(scene, rows),
+        height=max(_HEADING + _LINE * len(scene.lines), _ROW * len(rows)),
+        link_width=_LINK_WIDTH,
+        current=current,
+        chosen=chosen,
+        selected_field=field,
+        heading=heading,
+    )
+
+
+def _at_step(scene: Scene, row: Row, current: int) -> Row:
+    """A row appears once its container is taken apart, and is whole after its own step."""
+    later = {id(step) for told in scene.told[current + 1 :] for step in told.steps}
+    waiting = [step for step in row.steps if id(step) in later]
+    if not waiting:
+        return row
+    if any(step.opens for step in waiting) or (len(row.steps) == 1 and row.path):
+        return replace(row, look="unborn")
+    return replace(row, look="ghost", caption="grouped, not yet collated", brackets=("", ""))
+
+
+def _links(scene: Scene, rows: list[Row]) -> dict[int, str]:
+    """For each sample, one SVG path with a curve to each row that it went into."""
+    links, top = {}, _HEADING
+    for line in scene.lines:
+        if line.position is not None:
+            start, middle = top + _LINE // 2, _LINK_WIDTH // 2
+            ends = [
+                number * _ROW + _ROW_MIDDLE
+                for number, row in enumerate(rows)
+                if row.look != "unborn" and line.position in row.positions
+            ]
+            links[line.position] = "".join(
+                f"M0 {start}C{middle} {start} {middle} {end} {_LINK_WIDTH} {end}" for end in ends
+            )
+        top += _GAP_LINE if line.position is None else _LINE
+    return links

@@ -1,0 +1,144 @@
+"""The picture of a batch in matplotlib. One unit is a character across, and a line down."""
+
+import textwrap
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import PathPatch, Rectangle
+from matplotlib.path import Path
+
+from loaderlens.collation.story import tell
+from loaderlens.model.recording import Recording
+from loaderlens.render.collation.batch_side import Row
+from loaderlens.render.collation.cells import Cell
+from loaderlens.render.collation.sample_side import heading
+from loaderlens.render.collation.scene import Scene, compose
+from loaderlens.render.theme import GREY, RED, colour
+
+_LINE, _ROW, _BOX = 1.9, 3.3, 1.5
+_LINK_WIDTH = 9
+_LARGEST_FONT = 10
+_CHARACTER_IN_EMS, _LINE_IN_EMS = 0.62, 1.3
+
+
+def plot_collation(recording: Recording, fetch: int, ax: Axes) -> Axes:
+    """Draw one row of `Recording.fetches` on `ax`, with text sized to fit it."""
+    _Drawing(compose(tell(recording, fetch)), ax).draw()
+    return ax
+
+
+class _Drawing:
+    def __init__(self, scene: Scene, ax: Axes) -> None:
+        self.scene, self.ax = scene, ax
+        self.texts: list[Any] = []
+        self.right = 0.0
+        odd = [line.position for line in scene.lines if line.odd]
+        self.chosen = next(iter(odd + list(scene.colours)), None)
+
+    def draw(self) -> None:
+        scene = self.scene
+        self.write(0, 0, f"{scene.samples_title}  {scene.samples_caption}", weight="bold")
+        start = self.draw_samples()
+        left = self.right + _LINK_WIDTH
+        self.write(left, 0, f"{scene.batch_title}  {scene.batch_caption}", weight="bold")
+        for number, row in enumerate(scene.rows):
+            top = 1.6 + number * _ROW
+            self.draw_row(row, left, top)
+            if start and self.chosen in row.positions:
+                self.link(start, (left - 0.7, top + 1.5))
+        bottom = self.draw_words(2.4 + max(len(scene.lines) * _LINE + 0.6, len(scene.rows) * _ROW))
+        self.fit(bottom)
+
+    def draw_samples(self) -> tuple[float, float] | None:
+        """Returns the point at which the chosen sample's row ends."""
+        scene = self.scene
+        lines = {3 + number * _LINE: line for number, line in enumerate(scene.lines)}
+        full = {y: line for y, line in lines.items() if line.cells}
+        for y, line in lines.items():
+            self.write(0, y, line.name + " !" * line.odd)
+        x = max((len(line.name) for line in scene.lines), default=0) + 3.0
+        for place, mark in enumerate(scene.marks):
+            for y in full:
+                self.write(x, y, mark)
+            x += len(mark) + 0.3
+            if place < len(scene.paths):
+                texts = [scene.headings[place], *(line.cells[place].text for line in full.values())]
+                width = max(map(len, texts)) + 1.5
+                self.write(x + width / 2, 1.5, scene.headings[place], ha="center", alpha=0.7)
+                for y, line in full.items():
+                    self.box(line.cells[place], x, y, width)
+                x += width + 0.3
+        return next(((x, y) for y, line in full.items() if line.position == self.chosen), None)
+
+    def draw_row(self, row: Row, left: float, top: float) -> None:
+        style = {"color": RED} if row.look == "failed" else {}
+        self.write(left, top, f"{heading(row.path) or 'batch'}  {row.caption}", **style)
+        x, y = left, top + 1.5
+        self.write(x, y, row.brackets[0])
+        x += len(row.brackets[0])
+        for cell in row.cells:
+            width = max(len(cell.text), 3) + 1.0 if cell else 1.5
+            if cell:
+                self.box(cell, x, y, width, padded=row.look == "tensor")
+            else:
+                self.write(x, y, "…")
+            x += width + 0.4 * (row.look != "joined")
+        self.write(x, y, row.brackets[1])
+        if row.look in ("tensor", "joined") and row.cells:
+            corner, height = (left - 0.4, y - _BOX / 2 - 0.17), _BOX + 0.34
+            self.ax.add_patch(Rectangle(corner, x - left + 0.4, height, fill=False, edgecolor=GREY))
+
+    def draw_words(self, y: float) -> float:
+        scene = self.scene
+        lines = [
+            f"{number}. {told.names}: {'✕ ' * bool(told.first.fault)}{told.first.text}"
+            for number, told in enumerate(scene.told, start=1)
+        ]
+        width = int(max(self.right, 80))
+        for line in [*lines, scene.error, *scene.notes]:
+            for part in textwrap.wrap(line.replace("`", ""), width, subsequent_indent="   "):
+                self.write(0, y, part)
+                y += 1.1
+        return y
+
+    def box(self, cell: Cell, x: float, y: float, width: float, padded: bool = False) -> None:
+        hue = GREY if cell.position is None else colour(self.scene.colours[cell.position])
+        strength = 0 if cell.absent else 0.45 if cell.position == self.chosen else 0.16
+        top = y - _BOX / 2
+        edge = {"edgecolor": RED, "linestyle": "--"} if cell.odd else {"edgecolor": hue}
+        self.ax.add_patch(
+            Rectangle((x, top), width, _BOX, facecolor=to_rgba(hue, strength), **edge)
+        )  # type: ignore[arg-type]
+        if cell.filled is not None:
+            real = width * min(cell.filled, 1)
+            if padded:
+                style = {"fill": False, "hatch": "////", "edgecolor": GREY, "linewidth": 0}
+                self.ax.add_patch(Rectangle((x + real, top), width - real, _BOX, **style))  # type: ignore[arg-type]
+            else:
+                self.ax.add_patch(Rectangle((x, top + _BOX - 0.2), real, 0.2, facecolor=hue))
+        self.write(x + width / 2, y, cell.text, ha="center")
+
+    def link(self, start: tuple[float, float], end: tuple[float, float]) -> None:
+        middle = (start[0] + end[0]) / 2
+        points = [start, (middle, start[1]), (middle, end[1]), end]
+        curve = Path(points, [Path.MOVETO, *[Path.CURVE4] * 3])
+        hue = colour(self.scene.colours[self.chosen or 0])
+        self.ax.add_patch(PathPatch(curve, fill=False, edgecolor=hue))
+
+    def write(self, x: float, y: float, text: str, **style: Any) -> None:
+        if text:
+            style |= {"family": "monospace", "va": "center", "parse_math": False, "usetex": False}
+            self.texts.append(self.ax.text(x, y, text, **style))
+            self.right = max(self.right, x + len(text) / (2 if "ha" in style else 1))
+
+    def fit(self, bottom: float) -> None:
+        """One font size for all text, and limits that make a unit one character of it."""
+        box = self.ax.get_window_extent()
+        width, height = (side * 72 / self.ax.figure.dpi for side in (box.width, box.height))
+        across, down = width / _CHARACTER_IN_EMS, height / _LINE_IN_EMS
+        size = min(_LARGEST_FONT, across / (self.right + 2), down / (bottom + 1))
+        for text in self.texts:
+            text.set_fontsize(size)
+        self.ax.set(xlim=(-1, across / size - 1), ylim=(down / size - 1, -1))
+        self.ax.set_axis_off()

@@ -1,0 +1,161 @@
+"""The left of the picture: which samples and fields to show, and the brackets between them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from loaderlens.collation.custom_steps import column_at
+from loaderlens.collation.naming import distinct_nodes, family, is_record, is_within, length_of
+from loaderlens.collation.step import Step
+from loaderlens.collation.story import Story
+from loaderlens.model.structure import EVERY, Node
+from loaderlens.render.collation.cells import Cell, sample_cell, size
+
+WIDTH = 50
+"""Characters for the cells of one sample."""
+MAX_COLUMNS = 7
+_MAX_CANDIDATES = 16
+_LIST_ITEMS = 3
+_BRACKETS = {"mapping": "{}", "namedtuple": "()"}
+
+
+@dataclass
+class Branch:
+    """A field that may be shown. One without `parts` is a column of cells."""
+
+    path: str
+    brackets: str = ""
+    total: int = 0
+    parts: list["Branch"] = field(default_factory=list)
+
+    def leaves(self) -> Iterator[str]:
+        if not self.parts:
+            yield self.path
+        for part in self.parts:
+            yield from part.leaves()
+
+
+@dataclass(frozen=True)
+class SampleSide:
+    """`marks[n]` stands before `paths[n]`, and the last mark after them all."""
+
+    paths: list[str]
+    marks: list[str]
+    cells: dict[int, list[Cell]]
+    folded: bool
+
+
+def matches(pattern: str, path: str) -> bool:
+    """Whether a step's path, which may hold ``[*]``, stands for this one."""
+    head, star, tail = pattern.partition(EVERY)
+    if not star or not path.startswith(head + "["):
+        return pattern == path
+    return matches(tail, path[path.index("]", len(head)) + 1 :])
+
+
+def choose_positions(story: Story, limit: int, selected: int | None) -> list[int]:
+    """The first samples, with room kept for the odd ones and the selected one."""
+    positions = list(story.samples)
+    odd = [p for step in story.steps if len(step.odd) < len(positions) for p in step.odd[:limit]]
+    wanted = [selected] if selected in story.samples else []
+    wanted += list(dict.fromkeys(odd))[: limit // 2 + 1]
+    if story.order:
+        wanted += [p for p in story.order[:2] if p in story.samples]
+    return sorted(list(dict.fromkeys([*wanted, *positions[:limit]]))[:limit])  # type: ignore[type-var,arg-type]
+
+
+def lay_out_samples(story: Story, positions: Sequence[int], selected: str | None) -> SampleSide:
+    faults = [step for step in story.steps if step.fault and step.fault != "collate-error"]
+    odd_steps = [step for step in story.steps if step.odd and step not in faults]
+    wanted = [step.field.replace(EVERY, "[0]") for step in faults + odd_steps if step.field]
+    wanted = ([selected.replace(EVERY, "[0]")] if selected else []) + wanted[:MAX_COLUMNS]
+    whole = {
+        step.field or "" for step in faults if step.fault in ("ragged-lists", "unsupported-type")
+    }
+    whole |= {
+        r.source
+        for r in story.routes
+        if r.source is not None and r.action not in ("transposed", "kept", "passed", "unknown")
+    }
+    whole |= {step.field or "" for step in story.steps if step.action == "registered"}
+    nodes = distinct_nodes([story.samples[position] for position in positions])
+    tree = _Grower(wanted, whole, story.collator == "custom").grow("", nodes)
+
+    leaves = list(tree.leaves())
+    urgent = [path for want in wanted for path in leaves if is_within(path, want)]
+    columns: dict[str, list[Cell]] = {}
+    room = WIDTH
+    for path in list(dict.fromkeys(urgent + leaves))[:MAX_COLUMNS]:
+        cells = _column(story, positions, path, faults + odd_steps)
+        room -= max(3, min(len(heading(path)), 14) * 5 // 6, *(cell.width for cell in cells)) + 3
+        if room < 0 and columns:
+            break
+        columns[path] = cells
+    marks = [""]
+    paths = _write(tree, set(columns), marks)
+    cells_of = {p: [columns[path][row] for path in paths] for row, p in enumerate(positions)}
+    short = [mark if len(mark) <= 6 else f"{mark[:2]}…{mark[-2:]}" for mark in marks]
+    return SampleSide(paths, short, cells_of, any("…" in mark for mark in marks))
+
+
+def heading(path: str, limit: int = 22) -> str:
+    return path if len(path) <= limit else "…" + path[1 - limit :]
+
+
+def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]) -> list[Cell]:
+    own = [step for step in steps if matches(step.field or "", path)]
+    above = [step for step in steps if is_within(path, step.field or "")]
+    odd = {position for step in own + above for position in step.odd}
+    ragged = [step for step in own if (step.fault or "").startswith("ragged")]
+    ragged += [
+        s for s in story.steps if s.action in ("padded", "truncated") and (s.field or "") == path
+    ]
+    largest = max((size(node) for step in ragged for node in step.column.values()), default=0)
+    return [sample_cell(story, position, path, position in odd, largest) for position in positions]
+
+
+class _Grower:
+    def __init__(self, wanted: list[str], whole: set[str], custom: bool) -> None:
+        self.wanted, self.whole, self.custom = wanted, whole, custom
+        self.room = _MAX_CANDIDATES
+
+    def grow(self, path: str, nodes: list[Node]) -> Branch:
+        families = Counter(family(node) for node in nodes if node.kind != "none")
+        alike = [
+            node for node in nodes if families and family(node) == families.most_common(1)[0][0]
+        ]
+        uneven = len({node.shape for node in alike}) > 1
+        closed = any(matches(pattern, path) for pattern in self.whole)
+        if not alike or not alike[0].children or closed or (uneven and self.custom):
+            self.room -= 1
+            return Branch(path)
+        first = alike[0]
+        steps = list(dict.fromkeys(step for node in alike for step in node.steps))
+        total, plain = len(steps), len(steps)
+        if first.kind == "sequence":
+            total = length_of(first)
+            steps = [f"[{place}]" for place in range(max(1, min(total, 32)))]
+            plain = total if is_record(first, path) or total == _LIST_ITEMS + 1 else _LIST_ITEMS
+        default = "[]" if first.kind == "sequence" and "tuple" not in first.traits else "()"
+        branch = Branch(path, _BRACKETS.get(first.kind, default), total)
+        for place, step in enumerate(steps):
+            is_wanted = any(is_within(want, path + step) for want in self.wanted)
+            if is_wanted or not branch.parts or (self.room > 0 and place < plain):
+                inner = list(column_at(dict(enumerate(alike)), step).values())
+                branch.parts.append(self.grow(path + step, inner))
+        return branch
+
+
+def _write(branch: Branch, shown: set[str], marks: list[str]) -> list[str]:
+    """The shown paths in their own order; what stands between them is added to `marks`."""
+    if not branch.parts:
+        marks.append("")
+        return [branch.path]
+    parts = [part for part in branch.parts if shown.intersection(part.leaves())]
+    paths: list[str] = []
+    marks[-1] += branch.brackets[0]
+    for part in parts:
+        marks[-1] += "," * bool(paths and marks[-1])
+        paths += _write(part, shown, marks)
+    marks[-1] += "…" * (len(parts) < branch.total) + branch.brackets[1]
+    return paths

@@ -1,0 +1,152 @@
+"""What the picture of a batch shows, for HTML, text and matplotlib alike."""
+
+from dataclasses import dataclass
+
+from loaderlens.collation.naming import column_label, label
+from loaderlens.collation.step import Step, fold_steps
+from loaderlens.collation.story import Story
+from loaderlens.model.text import clip, safe_repr
+from loaderlens.render.collation.batch_side import Row, lay_out_batch
+from loaderlens.render.collation.cells import Cell
+from loaderlens.render.collation.sample_side import (
+    SampleSide,
+    choose_positions,
+    heading,
+    lay_out_samples,
+)
+from loaderlens.render.words import counted
+
+MAX_STEPS = 14
+MOST_SAMPLES = 8
+FEWEST_SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class SampleLine:
+    """A sample's row; one without a `position` stands for the samples that are left out."""
+
+    position: int | None
+    name: str
+    cells: list[Cell]
+    odd: bool = False
+
+
+@dataclass(frozen=True)
+class Told:
+    """A step, and all those that say the same of other fields."""
+
+    steps: list[Step]
+
+    @property
+    def first(self) -> Step:
+        return self.steps[0]
+
+    @property
+    def names(self) -> str:
+        names = ", ".join(heading(step.name, 32) for step in self.steps[:2])
+        return names + (f" and {len(self.steps) - 2:,} more" if len(self.steps) > 2 else "")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`colours` numbers the samples that are shown, by position."""
+
+    samples_title: str
+    samples_caption: str
+    batch_title: str
+    batch_caption: str
+    headings: list[str]
+    paths: list[str]
+    marks: list[str]
+    lines: list[SampleLine]
+    rows: list[Row]
+    colours: dict[int, int]
+    told: list[Told]
+    error: str
+    notes: list[str]
+
+
+def told_steps(story: Story) -> tuple[list[Told], int]:
+    """The steps as a view lists them, and how many it leaves out. Faults go last."""
+    groups = fold_steps(story.steps)
+    ranked = sorted(
+        range(len(groups)), key=lambda n: (not groups[n][0].fault, not groups[n][0].odd)
+    )
+    told = [Told(groups[number]) for number in sorted(ranked[:MAX_STEPS])]
+    return told, len(story.steps) - sum(len(group.steps) for group in told)
+
+
+def compose(story: Story, position: int | None = None, field: str | None = None) -> Scene:
+    side = SampleSide([], [""], {}, False)
+    for limit in (MOST_SAMPLES, FEWEST_SAMPLES) if story.samples else ():
+        if limit == FEWEST_SAMPLES or story.count <= limit:
+            side = lay_out_samples(story, choose_positions(story, limit, position), field)
+            if len(side.cells) <= FEWEST_SAMPLES or _is_narrow(side):
+                break
+    rows, more_rows = lay_out_batch(story, side, field)
+    told, more_steps = told_steps(story)
+    nodes = list(story.samples.values())
+    caption = column_label(nodes) if nodes else ""
+    error = story.error
+    return Scene(
+        samples_title=counted(story.count, "sample"),
+        samples_caption=clip(("each: " if len(nodes) > 1 else "") + caption, 52),
+        batch_title="1 batch" if story.batch else "no batch",
+        batch_caption=label(story.batch) if story.batch else "collation failed" * bool(error),
+        headings=[heading(path) for path in side.paths],
+        paths=side.paths,
+        marks=side.marks,
+        lines=_lines(story, side),
+        rows=rows,
+        colours=_colours(list(side.cells)),
+        told=told,
+        error=clip(f"{error.type_name}: {error.message.strip()}", 400) if error else "",
+        notes=_notes(story, side, more_rows, more_steps),
+    )
+
+
+def _is_narrow(side: SampleSide) -> bool:
+    texts = [cell.text for cells in side.cells.values() for cell in cells if not cell.thumbnail]
+    return all(len(text.partition(" ")[0]) <= 5 and text[:1] != "[" for text in texts)
+
+
+def _colours(positions: list[int]) -> dict[int, int]:
+    """A sample keeps its position's colour, unless an earlier one that is shown has it."""
+    colours: dict[int, int] = {}
+    for position in positions:
+        free = [number for number in range(MOST_SAMPLES) if number not in colours.values()]
+        colours[position] = position % MOST_SAMPLES if position % MOST_SAMPLES in free else free[0]
+    return colours
+
+
+def sample_name(story: Story, position: int) -> str:
+    index = story.indices[position]
+    return f"sample {position}" if index is None else f"index {safe_repr(index, 12)}"
+
+
+def _lines(story: Story, side: SampleSide) -> list[SampleLine]:
+    odd = {p for step in story.steps if len(step.odd) < story.count for p in step.odd}
+    lines, expected = [], 0
+    for position in [*side.cells, story.count] if side.cells else ():
+        if position > expected:
+            lines.append(SampleLine(None, f"⋮ {position - expected:,} more", []))
+        if position in side.cells:
+            name = sample_name(story, position)
+            lines.append(SampleLine(position, name, side.cells[position], position in odd))
+        expected = position + 1
+    return lines
+
+
+def _notes(story: Story, side: SampleSide, more_rows: int, more_steps: int) -> list[str]:
+    notes = []
+    for change in story.study.changed:
+        what = f"{change.before} became {change.after}" if change.before else "a value changed"
+        place = f" at `{change.field}`" if change.field else ""
+        notes.append(f"In the cast{place}, {what} ({sample_name(story, change.position)}).")
+    if side.folded:
+        notes.append("`…` stands for fields or items that the picture leaves out.")
+    if more_rows:
+        notes.append(f"The batch has {counted(more_rows, 'more field')}.")
+    if more_steps:
+        notes.append(f"{counted(more_steps, 'more step')} not listed; `.steps` has them all.")
+    return notes + story.notes

@@ -1,0 +1,201 @@
+"""Batches that hold more or fewer samples than they seem to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.collation.naming import holds_values, node_at, shape_text
+from loaderlens.model.columns import Status
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.structure import Node
+from loaderlens.rules.collation.scope import Rows, Scope
+from loaderlens.rules.phrases import (
+    batch_name,
+    capital,
+    count,
+    distinct,
+    join,
+    sample_names,
+)
+
+
+def find_double_batching(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    roots = scope.census.fields.get("", {})
+    if not scope.collates or not roots or not len(rows := scope.rows_with(roots)):
+        return
+    asked = recording.label(int(recording.samples.index_label[rows[0]]))
+    single = scope.settings.batch_size == 1
+    if not single and not isinstance(asked, list):
+        return
+    skeleton = int(scope.census.counts.argmax())
+    fields = {
+        path: nodes[skeleton]
+        for path, nodes in scope.census.fields.items()
+        if skeleton in nodes
+        and (not nodes[skeleton].children or holds_values(nodes[skeleton], path))
+    }
+    sized = {path: node for path, node in fields.items() if node.shape}
+    sizes = _leading_sizes(scope, skeleton, list(sized))
+    severity: Severity | None = None
+    if isinstance(asked, list):
+        severity = "warning" if single or (sizes is not None and sizes[0] == len(asked)) else None
+        cause = f"The sampler asks for a list of {count(len(asked), 'index')} at a time"
+    elif sizes is not None and len(sized) == len(fields):
+        severity = _strength(scope, list(sized.values()), sizes)
+        cause = f"Every field of every sample starts with a dimension of {sizes.max()}"
+    if severity is None:
+        return
+    batch = scope.batch_node(scope.fetch_of(rows[0]))
+    changes = [
+        f"{shape_text(node.shape)} becomes {shape_text(result.shape)}"
+        for path, node in sized.items()
+        if (result := node_at(batch, path)) and result.kind == "tensor"
+    ]
+    advice = "Pass `batch_size=None` to the DataLoader, which turns its batching off."
+    if isinstance(asked, list):
+        advice += " If the sampler is a `BatchSampler`, `batch_sampler=` works too."
+    elif any(name.startswith("webdataset.") for name in scope.settings.dataset_classes):
+        advice = "After `.batched(n)`, pass `batch_size=None` to the loader."
+    verb = "is" if severity == "warning" else "may be"
+    yield scope.finding(
+        "double-batching",
+        severity,
+        None,
+        rows,
+        title="Batches were batched again" if severity == "warning" else "Samples may be batches",
+        message=(
+            f"{cause}, so each sample {verb} a batch already. With "
+            f"`batch_size={scope.settings.batch_size}`{', the default,' * single} the loader adds "
+            f"another dimension in front{': ' * bool(changes)}{join(changes, 3)}."
+        ),
+        advice=advice,
+    )
+
+
+def _leading_sizes(scope: Scope, skeleton: int, paths: list[str]) -> NDArray[np.int64] | None:
+    """Each sample's size in dimension 0, if all these fields agree on it."""
+    layouts = scope.recording.layouts
+    slices = layouts.skeletons[skeleton].size_slices()
+    used = scope.census.layout[scope.census.skeleton == skeleton]
+    if not paths or not all(path in slices for path in paths):
+        return None
+    firsts = [slice(slices[path].start, slices[path].start + 1) for path in paths]
+    sizes = layouts.shapes(used, firsts[0])[:, 0]
+    agree = all(np.array_equal(layouts.shapes(used, where)[:, 0], sizes) for where in firsts[1:])
+    return sizes if agree else None
+
+
+def _strength(scope: Scope, fields: list[Node], sizes: NDArray[np.int64]) -> Severity | None:
+    """How well the shapes fit batches, and not one sequence or one image."""
+    remainders = np.count_nonzero(sizes != sizes.max())
+    ends = max(scope.settings.num_workers, 1) * len(scope.recording.epochs)
+    if sizes.max() < 2 or len(sizes) < 2 or remainders > min(ends, len(sizes) // 2):
+        return None
+    ranks = [len(node.shape or ()) for node in fields]
+    if sizes.max() in (3, 4) and set(ranks) == {3} and min((fields[0].shape or ())[1:]) > 4:
+        return None  # channels
+    if len(fields) == 1:
+        return "note" if scope.settings.stream and ranks[0] > 1 else None
+    if max(ranks) == 1:
+        return "note" if scope.settings.stream else None  # as likely tokens and their mask
+    return "warning" if scope.settings.stream else "note"
+
+
+def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    if not scope.custom or not scope.settings.batched:
+        return
+    fetches, census = recording.fetches, scope.census
+    nones = [s for nodes in census.fields.values() for s, n in nodes.items() if n.kind == "none"]
+    is_none = census.having(nones) & scope.done
+    none_counts = np.bincount(recording.samples.fetch[is_none], minlength=len(fetches))
+    kept, proven = _rows_in_batches(scope)
+    short = (kept >= 0) & (kept < fetches.n_samples) & (fetches.status == Status.DONE)
+    explained = short & (fetches.n_samples - kept == none_counts)
+    rows = [np.flatnonzero(is_none & explained[recording.samples.fetch])]
+    for fetch, study in census.studies.items():
+        absent = set(range(fetches.n_samples[fetch])) - set(study.order or ())
+        if study.order is not None and absent:
+            short[fetch], kept[fetch] = True, len(set(study.order))
+            rows.append(np.array(sorted(absent)) + recording.first_sample[fetch])
+    known = distinct(np.concatenate(rows))
+    # Fewer rows alone prove nothing: packing makes them too. Such batches are never whole.
+    mostly_whole = np.count_nonzero(kept == fetches.n_samples) >= np.count_nonzero(short)
+    if not len(known) and not proven and not mostly_whole:
+        return
+    if not proven and not mostly_whole:
+        short &= np.isin(np.arange(len(fetches)), recording.samples.fetch[known])
+    if short.any():
+        sure = bool(len(known) or proven)
+        yield _dropped(scope, np.flatnonzero(short), kept, known, bool(is_none[known].all()), sure)
+
+
+def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
+    """Each batch's number of rows or -1, and whether a row was seen to be one sample."""
+    layouts, fetches = scope.recording.layouts, scope.recording.fetches
+    routes = scope.routes("stacked", "padded", "truncated", "kept")
+    # A field that some samples lack has fewer rows than the batch.
+    everywhere = {p for p, nodes in scope.census.fields.items() if _in_all_samples(scope, nodes)}
+    routes = [route for route in routes if route.source in everywhere]
+    skeletons = layouts.skeletons_of(fetches.layout)
+    sizes = np.full(len(fetches), -1, dtype=np.int64)
+    if not routes and scope.routes("concatenated", "offset", "passed", "transposed"):
+        return sizes, False
+    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():
+        tree, members = layouts.skeletons[skeleton], np.flatnonzero(skeletons == skeleton)
+        slices = tree.size_slices()
+        wanted = [(route.target or "", route.batch_dim) for route in routes]
+        wanted = wanted or [(path, 0) for path, node in tree.leaves() if node.kind == "tensor"]
+        columns = [
+            layouts.shapes(fetches.layout[members], slices[path])[:, dim]
+            for path, dim in wanted
+            if path in slices and slices[path].start + dim < slices[path].stop
+        ]
+        if columns:
+            most, least = np.max(columns, axis=0), np.min(columns, axis=0)
+            sizes[members] = most if routes else np.where(most == least, most, -1)
+        elif tree.kind == "none":
+            sizes[members] = 0
+    return sizes, bool(routes)
+
+
+def _in_all_samples(scope: Scope, nodes: dict[int, Node]) -> bool:
+    return all(s in nodes or root.kind == "none" for s, root in scope.census.fields[""].items())
+
+
+def _dropped(
+    scope: Scope, short: Rows, kept: NDArray[np.int64], rows: Rows, all_none: bool, sure: bool
+) -> Finding:
+    recording, given = scope.recording, scope.recording.fetches.n_samples
+    lost, total = int((given[short] - kept[short]).sum()), int(scope.done.sum())
+    first = int(short[0])
+    name = scope.settings.collate_fn or "collate_fn"
+    message = (
+        f"`{name}` was given {count(total, 'sample')} and returned {count(total - lost, 'row')}. "
+        f"{capital(batch_name(recording, first))} has {kept[first]} of its {given[first]}"
+    )
+    later = short[1:]
+    if len(later):
+        rows_kept = join(kept[later].tolist(), 5)
+        message += f", and {count(len(later), 'later batch')} kept {rows_kept}"
+    message += "."
+    if len(rows):
+        message += f" Left out{'' if len(rows) == lost else ', among others'}: "
+        message += sample_names(recording, rows) + (", which held `None`." if all_none else ".")
+    message += " The loader does not replace them, so your loop sees less than the dataset holds."
+    return scope.finding(
+        "collate-drops-samples",
+        "warning" if sure else "note",
+        None,
+        rows,
+        title=f"`{name}` {'left out' if sure else 'may have left out'} {count(lost, 'sample')}",
+        message=message if sure else f"{message} If it packs several into a row, all is well.",
+        advice=(
+            "Filter once, before loading, as with `Subset(dataset, usable_indices)`; in a stream, "
+            "do not yield them. Then every batch is full, and `len(loader)` is right."
+        ),
+        fetches=short.tolist(),
+    )

@@ -1,0 +1,160 @@
+"""What is wrong with the values themselves."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.collation.naming import node_at
+from loaderlens.model.columns import Fact
+from loaderlens.model.evidence import NonFiniteBatch
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.phrases import (
+    batch_name,
+    capital,
+    count,
+    distinct,
+    field_name,
+    join,
+    sample_names,
+    worker_name,
+)
+
+_NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
+
+
+def _by_field(recording: Recording, *facts: Fact) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each field's label, and its rows of `Facts` that state one of these."""
+    chosen = np.flatnonzero(np.isin(recording.facts.fact, facts))
+    fields = recording.facts.field[chosen]
+    for field in distinct(fields).tolist():
+        yield field, chosen[fields == field]
+
+
+def find_aliased_samples(recording: Recording) -> Iterator[Finding]:
+    scope, fetches = Scope(recording), recording.fetches
+    for field, facts in _by_field(recording, Fact.CHANGED):
+        path, rows = recording.label(field) or "", distinct(recording.facts.sample[facts])
+        compared = int(fetches.n_samples[fetches.rechecked].sum())
+        message = (
+            f"{capital(field_name(path))} changed after the dataset had returned it, in "
+            f"{len(rows):,} of the {count(max(compared, len(rows)), 'sample')} that were compared "
+            f"({sample_names(recording, rows, 6)}). The dataset hands out one object again and "
+            "again, and refills it; collation reads it only once the whole batch is fetched."
+        )
+        lasts = recording.first_sample[recording.samples.fetch[rows] + 1] - 1
+        if _are_copies(recording, field, rows, lasts):
+            last_names = sample_names(recording, distinct(lasts), 6)
+            message += f" So every row of it is a copy of its batch's last sample ({last_names})."
+        node = node_at(recording.layouts.node(int(recording.samples.layout[rows[0]])), path)
+        copy = {"tensor": "`value.clone()`", "array": "`value.copy()`"}.get(
+            node.kind if node else ""
+        )
+        yield scope.finding(
+            "aliased-samples",
+            "warning",
+            path,
+            rows,
+            title=f"Samples share one buffer{at(path)}"
+            if copy
+            else f"Samples were overwritten{at(path)}",
+            message=message,
+            advice=(
+                f"Return {copy}{at(path)}. If the dict or list around it is reused, make a new one."
+                if copy
+                else "Build a new dict or list for each sample, or return `copy.deepcopy(sample)`."
+            ),
+        )
+
+
+def _are_copies(recording: Recording, field: int, rows: Rows, lasts: Rows) -> bool:
+    facts, prints = recording.facts, recording.samples.fingerprint
+    own = (facts.fact == Fact.FINGERPRINT) & (facts.field == field)
+    if own.any():
+        prints = np.zeros_like(prints)
+        prints[facts.sample[own]] = facts.value[own]
+    known = (prints[rows] != 0) & (prints[lasts] != 0)
+    return bool(known.any() and (prints[rows] == prints[lasts])[known].all())
+
+
+def find_non_finite(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    for field, facts in _by_field(recording, *_NAMES):
+        yield _in_samples(scope, recording.label(field) or "", facts)
+    by_field: dict[str, list[NonFiniteBatch]] = {}
+    for event in recording.events_of(NonFiniteBatch):
+        by_field.setdefault(event.field, []).append(event)
+    for path, events in by_field.items():
+        yield _made_by_collation(scope, path, events)
+
+
+def _in_samples(scope: Scope, path: str, chosen: NDArray[np.intp]) -> Finding:
+    recording, facts = scope.recording, scope.recording.facts
+    rows, total = distinct(facts.sample[chosen]), int(scope.done.sum())
+    names = [name for fact, name in _NAMES.items() if (facts.fact[chosen] == fact).any()]
+    first, fetch = int(rows[0]), scope.fetch_of(rows[0])
+    bad = int(facts.value[chosen][facts.sample[chosen] == first].sum())
+    node = node_at(recording.layouts.node(int(recording.samples.layout[first])), path)
+    size = math.prod(node.shape or ()) if node else 0
+    share = f"all {size:,} values" if bad == size > 1 else count(bad, "value")
+    # Minus infinity in most samples is how masks and log-probabilities say "never".
+    by_design = names == ["-inf"] and 2 * len(rows) > total
+    message = (
+        f"{capital(field_name(path))} holds {join(names)} at {sample_names(recording, rows)} "
+        f"({len(rows):,} of {count(max(total, len(rows)), 'sample')}). The first has it in {share}, "
+        f"and is sample {recording.samples.position[first]} of {batch_name(recording, fetch)}, "
+        f"from {worker_name(int(recording.samples.worker[first]))}. "
+    )
+    message += (
+        "In a mask that is as intended."
+        if by_design
+        else "One such value makes the loss NaN, and after one step the weights too."
+    )
+    return scope.finding(
+        "non-finite",
+        "note" if by_design else "warning",
+        path,
+        rows,
+        title=f"`{path}` holds {join(names)}" if path else f"Samples hold {join(names)}",
+        message=message,
+        advice=(
+            "Look in these samples for missing data, a division by zero or `log(0)`. Mend it "
+            "there, as with `divisor.clamp(min=1e-6)`; `torch.nan_to_num(value)` only hides it."
+        ),
+    )
+
+
+def _made_by_collation(scope: Scope, path: str, events: list[NonFiniteBatch]) -> Finding:
+    counts = np.sum([(e.nan, e.positive_infinity, e.negative_infinity) for e in events], axis=0)
+    names = [name for name, found in zip(_NAMES.values(), counts, strict=True) if found]
+    fetches = [event.fetch for event in events if event.fetch >= 0]
+    padded = any(
+        route.target == path and route.pad_value in (None, "nan", "inf", "-inf")
+        for route in scope.routes("padded", "truncated")
+    )
+    by_design = scope.custom and (padded or names == ["-inf"])
+    if by_design:
+        cause, advice = "It looks like padding or a mask.", "Mask it out before the loss."
+    elif scope.custom:
+        cause = "So `collate_fn` made it."
+        advice = "Look there for a division by zero, such as the deviation of one sample."
+    else:
+        cause = "So a cast to a narrower dtype overflowed."
+        advice = f"Return one dtype{at(path)} from every sample."
+    where = f", first in {batch_name(scope.recording, fetches[0])}" if fetches else ""
+    return scope.finding(
+        "non-finite",
+        "note" if by_design else "warning",
+        path,
+        np.empty(0, dtype=np.intp),
+        title=f"Collation put {join(names)} in the batch{at(path)}",
+        message=(
+            f"The batch holds {join(names)}{at(path)} in {count(len(events), 'batch')}{where} "
+            f"({count(int(counts.sum()), 'value')} in all), though none of the samples does. {cause}"
+        ),
+        advice=advice,
+        fetches=fetches,
+    )

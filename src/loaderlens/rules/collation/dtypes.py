@@ -1,0 +1,188 @@
+"""The dtypes that collation chose."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.collation.leaf_steps import Rules, article
+from loaderlens.collation.naming import (
+    holds_values,
+    label,
+    node_at,
+    number_dtype,
+    plain_items,
+    type_text,
+)
+from loaderlens.collation.remedy import cast_dtype
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.structure import Node
+from loaderlens.rules.collation.scope import Scope, at
+from loaderlens.rules.phrases import batch_name, capital, count, field_name, join, sample_names
+
+_CARRYING = ("stacked", "padded", "truncated", "concatenated")
+
+
+def _targets(scope: Scope) -> dict[str, str]:
+    """For each field of the samples whose numbers reach the batch, its path there."""
+    if not scope.custom:
+        return {path: path for path in scope.census.fields}
+    routes = scope.routes(*_CARRYING)
+    return {r.source: r.target or "" for r in routes if r.source in scope.census.fields}
+
+
+def _batch_dtypes(scope: Scope, target: str) -> dict[str, np.ndarray]:
+    """The fetches whose batch has a tensor of each dtype at a path."""
+    layouts = scope.recording.layouts
+    skeletons = layouts.skeletons_of(scope.recording.fetches.layout)
+    found: dict[str, list[int]] = {}
+    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():
+        node = node_at(layouts.skeletons[skeleton], target)
+        if node is not None and node.kind == "tensor" and node.dtype:
+            found.setdefault(node.dtype, []).append(skeleton)
+    return {dtype: np.flatnonzero(np.isin(skeletons, ids)) for dtype, ids in found.items()}
+
+
+def _numbers(node: Node) -> list[Node]:
+    return [item for item in plain_items(node) or [node] if number_dtype(item)]
+
+
+def _name(node: Node) -> str:
+    return ("Python " if node.kind == "scalar" and not node.dtype else "") + type_text(node)
+
+
+def find_mixed_dtypes(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    for path, target in _targets(scope).items():
+        nodes = {
+            skeleton: node
+            for skeleton, node in scope.census.fields[path].items()
+            if _numbers(node) and (scope.custom or node.kind != "sequence")
+        }
+        if len({number_dtype(n) for node in nodes.values() for n in _numbers(node)}) < 2:
+            continue
+        batches = _batch_dtypes(scope, target)
+        # A `collate_fn` that gives one dtype has settled the matter.
+        settled = not batches or (len(batches) == 1 and not scope.collates)
+        if not settled and ("mixed-dtypes", path) not in scope.faults:
+            yield from _mixed(scope, path, nodes, batches)
+
+
+def _mixed(
+    scope: Scope, path: str, nodes: dict[int, Node], batches: dict[str, np.ndarray]
+) -> Iterator[Finding]:
+    recording = scope.recording
+    groups: dict[str, list[int]] = {}
+    for skeleton, node in nodes.items():
+        widest = max(_numbers(node), key=lambda item: "float" in (number_dtype(item) or ""))
+        groups.setdefault(_name(widest), []).append(skeleton)
+    ranked = sorted(groups.items(), key=lambda group: -scope.census.counts[group[1]].sum())
+    (usual_name, usual_skeletons), others = ranked[0], ranked[1:]
+    rows = scope.rows_with(skeleton for _, skeletons in others for skeleton in skeletons)
+    if not len(rows):
+        return
+    odd = [
+        f"{article(name)} at {sample_names(recording, found, 6)}"
+        for name, skeletons in others[:3]
+        if len(found := scope.rows_with(skeletons))
+    ]
+    usual_count = int(scope.census.counts[usual_skeletons].sum())
+    results = [
+        f"{dtype} in {batch_name(recording, int(found[0])) if len(found) == 1 else count(len(found), 'batch')}"
+        for dtype, found in batches.items()
+    ]
+    message = (
+        f"{capital(field_name(path))} is {article(usual_name)} in {count(usual_count, 'sample')}, "
+        f"but {join(odd)}. It comes out as {join(results)}."
+    )
+    if scope.collates and all(node.kind == "scalar" for node in nodes.values()):
+        message += " The first sample of a batch picks the rule, so the dtype depends on the order."
+    elif scope.collates:
+        message += (
+            " The main process promotes a mixture to the wider dtype. A worker casts it to the "
+            "dtype of the batch's first sample, which can change values or fail."
+        )
+    dtype = cast_dtype(list(nodes.values()), Rules(default_dtype=scope.settings.default_dtype))
+    yield scope.finding(
+        "mixed-dtypes",
+        "warning",
+        path,
+        rows,
+        title=f"`{path}` has different dtypes" if path else "The samples have different dtypes",
+        message=message + _changes(scope, path),
+        advice=f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(path)} from every sample.",
+        mend=True,
+    )
+
+
+def _changes(scope: Scope, path: str) -> str:
+    told = []
+    for fetch, study in scope.census.studies.items():
+        for change in study.changed:
+            if change.field == path:
+                row = int(scope.recording.first_sample[fetch]) + change.position
+                what = f"{change.before} became {change.after}" if change.before else "one changed"
+                told.append(f"{what} at {sample_names(scope.recording, [row])}")
+    return f" Values were changed: {join(dict.fromkeys(told), 3)}." if told else ""
+
+
+def find_float64(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    default = scope.settings.default_dtype
+    for path, target in _targets(scope).items() if default != "float64" else ():
+        nodes = scope.census.fields[path]
+        # A float64 tensor was made on purpose. A list of floats has a finding of its own.
+        doubles = {
+            skeleton: node
+            for skeleton, node in nodes.items()
+            if node.kind != "tensor" and not (holds_values(node, path) and not scope.custom)
+            if any(number_dtype(item) == "float64" for item in _numbers(node))
+        }
+        fetches = _batch_dtypes(scope, target).get("float64", ()) if doubles else ()
+        if not len(fetches):
+            continue
+        rows = scope.rows_with(doubles)
+        inside = np.zeros(len(recording.fetches), dtype=bool)
+        inside[fetches] = True
+        if not (affected := inside[recording.samples.fetch[rows]]).all():
+            rows = rows[affected]
+        if len(rows):
+            node = _numbers(doubles[int(scope.census.skeleton[rows[0]])])[0]
+            result = node_at(scope.batch_node(scope.fetch_of(rows[0])), target)
+            yield _float64(scope, path, rows, node, result, target)
+
+
+def _float64(
+    scope: Scope, path: str, rows: np.ndarray, node: Node, result: Node | None, target: str
+) -> Finding:
+    default = scope.settings.default_dtype
+    python = node.dtype is None
+    cause = (
+        "Python floats have 64 bits" if python else "That is numpy's default, and torch keeps it"
+    )
+    advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
+    if node.kind == "array" and default in ("float32", "float16"):
+        advice = f"Return `array.astype(np.{default})`{at(path)}."
+    if any(name.startswith("datasets.") for name in scope.settings.dataset_classes):
+        advice = 'Load `dataset.with_format("torch")`, which gives float32.'
+    if node.kind == "scalar" and result and len(result.shape or ()) == 1:
+        size = (result.shape or (0,))[0]
+        advice += (
+            f" If it is a target and your model predicts shape [{size}, 1], use `[value]` there, "
+            "or `.unsqueeze(1)` on the batch."
+        )
+    return scope.finding(
+        "float64",
+        # torch.tensor makes float32 of Python floats, so a `collate_fn` may have asked for more.
+        "note" if scope.custom and python and target != path else "warning",
+        path,
+        rows,
+        title=f"`{path}` became float64" if path else "The batch is float64",
+        message=(
+            f"{capital(field_name(path))} is {article(_name(node))}, and arrives as "
+            f"{label(result)}. {cause}. Models are {default} by default, and most layers and "
+            "losses refuse to mix the two."
+        ),
+        advice=advice,
+        mend=True,
+    )

@@ -1,0 +1,61 @@
+"""Collation raised: every field at fault, with its odd samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.model.columns import Status
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.text import clip
+from loaderlens.rules.collation.fault_words import WORDS, Fault
+from loaderlens.rules.collation.scope import Scope
+from loaderlens.rules.phrases import (
+    batch_name,
+    capital,
+    count,
+    sample_names,
+    worker_name,
+)
+
+
+def find_failures(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    for (kind, path), steps in scope.faults.items():
+        fetch, step = next(iter(steps.items()))
+        odd = {
+            int(recording.first_sample[row]) + position: found.column.get(position)
+            for row, found in steps.items()
+            for position in found.odd or range(scope.failed_stories[row].count)
+        }
+        fault = Fault(scope, path, fetch, step, odd)
+        title, message, advice = WORDS[kind](fault)
+        # A batch that was only prefetched has not hurt the loop yet.
+        reached = recording.fetches.failed[list(steps)].any() or recording.error is not None
+        yield scope.finding(
+            kind,
+            "error" if reached else "warning",
+            path,
+            fault.rows,
+            title=title,
+            message=f"{message} {_outcome(scope, list(steps))}",
+            advice=advice,
+            mend=True,
+            fetches=steps,
+        )
+
+
+def _outcome(scope: Scope, fetches: list[int]) -> str:
+    recording, story = scope.recording, scope.failed_stories[fetches[0]]
+    about = worker_name(story.worker)
+    if story.indices and story.indices[0] is not None:
+        about = f"{sample_names(recording, recording.sample_rows(fetches[0]), 4)}; {about}"
+    text = f"{capital(batch_name(recording, fetches[0]))} ({about}) failed"
+    if story.error:
+        said = clip(story.error.message.strip().partition("\n")[0], 240).replace("`", "'")
+        text += f" with `{story.error.type_name}: {said}`"
+    more = len(fetches) - 1
+    text += f". So did {count(more, 'other batch')}." if more else "."
+    unread = np.count_nonzero(recording.fetches.status == Status.COLLATE_FAILED)
+    unread -= len(scope.failed_stories)
+    return text + (f" {count(int(unread), 'later failure')} went unexamined." if unread else "")

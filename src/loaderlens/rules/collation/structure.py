@@ -1,0 +1,293 @@
+"""Collation ran, and changed the samples' structure in a way that surprises."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.collation.leaf_steps import Rules, article
+from loaderlens.collation.naming import (
+    family,
+    holds_values,
+    is_record,
+    is_within,
+    label,
+    length_of,
+    node_at,
+    number_dtype,
+    plain_items,
+    type_text,
+)
+from loaderlens.collation.remedy import cast_dtype, rectangle
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.structure import Node
+from loaderlens.rules.collation.fault_words import none_advice
+from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.phrases import (
+    batch_name,
+    capital,
+    count,
+    distinct,
+    field_name,
+    join,
+    plural,
+    sample_names,
+)
+
+MAX_NOTES = 4
+"""Notes of one kind. The last names the other fields, which would only repeat it."""
+
+
+def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    routes = {route.source: route.target or "" for route in scope.routes("transposed")}
+    told: list[str] = []
+    for path, nodes in scope.census.fields.items():
+        if not (scope.collates or path in routes) or any(is_within(path, done) for done in told):
+            continue
+        lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(scope, node, path)}
+        rows = scope.rows_with(lists) if lists else ()
+        if not len(rows) or ("ragged-lists", path) in scope.faults:
+            continue
+        fetch = scope.fetch_of(rows[0])
+        node = node_at(recording.layouts.node(int(recording.samples.layout[rows[0]])), path)
+        result = node_at(scope.batch_node(fetch), routes.get(path, path))
+        if node and result and result.children:
+            told.append(path)
+            yield _transposed(scope, path, np.asarray(rows), node, result)
+
+
+def _is_list(scope: Scope, node: Node, path: str) -> bool:
+    if node.kind != "sequence" or node.type_name in scope.census.registered:
+        return False
+    return holds_values(node, path) or (length_of(node) > 2 and not is_record(node, path))
+
+
+def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -> Finding:
+    size = int(scope.recording.fetches.n_samples[scope.fetch_of(rows[0])])
+    length, items, shape = length_of(node), plain_items(node), rectangle(node)
+    groups = f"a {result.type_name} of {count(length, 'item')}, each {_a(result.children[0])}"
+    message = f"Each sample holds {article(label(node))}{at(path)}. "
+    message += "Collation groups any sequence by position, so "
+    if items and items[0].kind == "scalar" and shape:
+        dtype = cast_dtype([node], Rules(default_dtype=scope.settings.default_dtype))
+        message += (
+            f"a batch of {size:,} has {groups}, not one tensor of shape {[size, *shape]}. "
+            "A list has no `.to()` and no `.shape`."
+        )
+        advice = f"Return `torch.tensor(values, dtype=torch.{dtype})`{at(path)}."
+        if any(name.startswith("datasets.") for name in scope.settings.dataset_classes):
+            advice = 'Load `dataset.with_format("torch")`, which makes list columns tensors.'
+    else:
+        message += (
+            f"a batch of {size:,} has {groups}. Its item 0 holds the first entry of every sample, "
+            "not the entries of the first sample."
+        )
+        advice = "To get each sample's entries back together, use `list(zip(*values))`."
+        if node.children[0].kind in ("tensor", "array"):
+            advice = f"If you want one tensor, return `torch.stack(values)`{at(path)}."
+    return scope.finding(
+        "list-transposed",
+        "warning" if holds_values(node, path) else "note",
+        path,
+        rows,
+        title=f"`{path}` was transposed" if path else "The samples were transposed",
+        message=message,
+        advice=advice,
+        mend=holds_values(node, path),
+    )
+
+
+def _a(node: Node) -> str:
+    if node.kind == "tensor":
+        return f"{article(type_text(node))} of shape {list(node.shape or ())}"
+    return article(label(node))
+
+
+def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    census = scope.census
+    for path, nodes in census.fields.items() if scope.collates else ():
+        parents = census.fields[census.parents.get(path, "")]
+        keyed = [
+            skeleton
+            for skeleton, node in parents.items()
+            if node.kind in ("mapping", "namedtuple") and "truncated" not in node.traits
+        ]
+        lacking = set(keyed) - set(nodes)
+        if not path or not lacking:
+            continue
+        has = census.having(set(keyed) & set(nodes))
+        rows = np.flatnonzero(has & scope.done & scope.leading(census.having(lacking)))
+        fetches = distinct(recording.samples.fetch[rows])
+        # Samples that name their fields differently are still collated by position.
+        if not len(rows) or _kept_by_position(scope, path, int(fetches[0]), int(rows[0])):
+            continue
+        leaders = sample_names(recording, recording.first_sample[fetches], 4)
+        yield scope.finding(
+            "dropped-key",
+            "warning",
+            path,
+            rows,
+            title=f"`{path}` vanished",
+            message=(
+                f"{capital(field_name(path))} is present at {sample_names(recording, rows)}, but "
+                f"missing from {plural(len(fetches), 'its', 'their')} "
+                f"{count(len(fetches), 'batch')}. Collation takes the keys from the first sample "
+                f"of a batch ({leaders}), and drops any others without a word. When a sample with "
+                "the key comes first, it fails instead."
+            ),
+            advice="Give every sample the same keys, with a default where there is no value.",
+            mend=True,
+        )
+
+
+def _kept_by_position(scope: Scope, path: str, fetch: int, row: int) -> bool:
+    parent = scope.census.parents[path]
+    node = scope.census.fields[parent][int(scope.census.skeleton[row])]
+    result = node_at(scope.batch_node(fetch), parent)
+    if node.kind != "namedtuple" or result is None:
+        return False
+    return node.steps.index(path[len(parent) :]) < length_of(result)
+
+
+def find_hidden_strangers(recording: Recording) -> Iterator[Finding]:
+    """`None`, and values of another type, that came through because of who was first."""
+    scope = Scope(recording)
+    census = scope.census
+    for path, nodes in census.fields.items() if not scope.custom else ():
+        families = census.tally(path, family)
+        nones = [skeleton for skeleton, node in nodes.items() if node.kind == "none"]
+        if (
+            nones
+            and "NoneType" not in census.registered
+            and ("none-value", path) not in scope.faults
+        ):
+            rows = scope.rows_with(nones)
+            rows = rows[scope.leading(census.having(nodes))[rows]]
+            if len(rows):
+                yield _hidden_none(scope, path, rows)
+        families.pop("none", None)
+        families.pop("cut", None)
+        registered = any(node.type_name in census.registered for node in nodes.values())
+        shares_batches = recording.fetches.n_samples.max(initial=0) > 1
+        if len(families) > 1 and shares_batches and not registered:
+            common = families.most_common(1)[0][0]
+            odd = [s for s, node in nodes.items() if family(node) not in (common, "none", "cut")]
+            rows = scope.rows_with(odd)
+            if len(rows) and ("mixed-types", path) not in scope.faults:
+                usual_node = next(node for node in nodes.values() if family(node) == common)
+                yield _hidden_type(scope, path, rows, usual_node, families[common])
+
+
+def _hidden_none(scope: Scope, path: str, rows: Rows) -> Finding:
+    others = scope.census.tally(path, type_text)
+    del others["None"]
+    message = f"{capital(field_name(path))} is `None` at {sample_names(scope.recording, rows)}"
+    message += "".join(
+        f", and {article(name)} in {count(n, 'sample')}" for name, n in others.most_common(1)
+    )
+    if scope.collates:
+        message += (
+            f". In {batch_name(scope.recording, scope.fetch_of(rows[0]))} it went through to your "
+            "loop unchecked, because a string came first. A batch that starts with `None` fails."
+        )
+    else:
+        message += ". With `batch_size=None` it goes through to your loop unchecked."
+    return scope.finding(
+        "none-value",
+        "note" if scope.converts and path else "warning",
+        path,
+        rows,
+        title=f"`{path}` is None" if path else "A sample is None",
+        message=message,
+        advice=none_advice(path),
+        mend=True,
+    )
+
+
+def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: int) -> Finding:
+    odd = scope.census.fields[path][int(scope.census.skeleton[rows[0]])]
+    numeric = number_dtype(odd) and number_dtype(usual)
+    return scope.finding(
+        "mixed-types",
+        "warning",
+        path,
+        rows,
+        title=f"`{path}` has different types" if path else "The samples have different types",
+        message=(
+            f"{capital(field_name(path))} is {article(type_text(odd))} at "
+            f"{sample_names(scope.recording, rows)}, but {article(type_text(usual))} in "
+            f"{count(usual_count, 'sample')}. The first sample of a batch picks the rule for all. "
+            "That worked this time, but in another order the same samples can fail."
+        ),
+        advice=f"Return the same type{at(path)} from every sample"
+        + (", for example with `torch.as_tensor(value)`." if numeric else "."),
+        mend=True,
+    )
+
+
+def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    found = []
+    for path, nodes in scope.census.fields.items() if scope.collates else ():
+        texts = [skeleton for skeleton, node in nodes.items() if node.kind == "text"]
+        if texts and len(rows := scope.rows_with(texts)):
+            result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
+            if result is not None and result.kind == "sequence":
+                found.append((path, rows, result))
+    for place, (path, rows, result) in enumerate(found[:MAX_NOTES]):
+        message = (
+            f"{capital(field_name(path))} is one string in a sample, and {article(label(result))} "
+            f"in a batch{_example(scope, path, rows, result)}. A tensor cannot hold text, so collation "
+            "gathers the strings as they are, even those that look like numbers."
+        )
+        advice = "To get a tensor, return numbers: `int(text)`, or a class's number in place of its name."
+        if scope.settings.batch_size == 1 or recording.fetches.n_samples.max() == 1:
+            message += " `batch_size=1`, the default, still makes batches: of one sample each."
+            advice = f"`batch_size=None` gives the samples as they were. {advice}"
+        if place == MAX_NOTES - 1 and len(found) > MAX_NOTES:
+            message += f" So it is with {join((f'`{p}`' for p, _, _ in found[MAX_NOTES:]), 6)}."
+        title = f"The strings{at(path)} were gathered in a {result.type_name}"
+        yield scope.finding(
+            "strings-gathered", "note", path, rows, title=title, message=message, advice=advice
+        )
+
+
+def _example(scope: Scope, path: str, rows: Rows, result: Node) -> str:
+    study = scope.census.studies.get(scope.fetch_of(rows[0]))
+    cells = study.cells.get(path, ()) if study else ()
+    if len(cells) != 1 or "`" in cells[0]:
+        return ""
+    gathered = f"({cells[0]},)" if "tuple" in result.traits else f"[{cells[0]}]"
+    return f": `{cells[0]}` became `{gathered}`"
+
+
+def find_tuples_made_lists(recording: Recording) -> Iterator[Finding]:
+    scope = Scope(recording)
+    for path, nodes in scope.census.fields.items() if not scope.custom else ():
+        tuples = {
+            skeleton: node
+            for skeleton, node in nodes.items()
+            if node.kind == "sequence" and "tuple" in node.traits and not holds_values(node, path)
+        }
+        if not tuples or not len(rows := scope.rows_with(tuples)):
+            continue
+        result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
+        if result is None or result.type_name != "list" or not result.children:
+            continue
+        holder = f"{capital(field_name(path))} is" if path else "Each sample is"
+        yield scope.finding(
+            "tuple-to-list",
+            "note",
+            path,
+            rows,
+            title=f"The tuple{at(path)} came back as a list",
+            message=(
+                f"{holder} a tuple of {length_of(result)}, and in the batch it is a list: "
+                f"{join(map(label, result.children[:5]), 4)}. Collation always returns a list "
+                "for a tuple. No data is lost, and unpacking works as before."
+            ),
+            advice="If your code checks for a tuple, use `tuple(batch)` or return a `NamedTuple`.",
+        )
+        return  # the outermost tuple tells it for all
