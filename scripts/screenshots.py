@@ -39,7 +39,7 @@ def save(lab: Lab, name: str, down_to: str | None = None) -> None:
     """Save the notebook's only cell, code and output, in 256 colours to keep the file small."""
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(500)
-    cell = lab.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell")
+    cell = lab.notebook.locator(".jp-Cell")
     box = cell.bounding_box()
     if down_to:
         box["height"] = cell.locator(down_to).bounding_box()["y"] - box["y"]

@@ -99,7 +99,12 @@ class Lab:
     def run_all(self):
         """Run every cell, and return the locator of the notebook."""
         _raise_errors(self.page.evaluate(_RUN_ALL))
-        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Notebook")
+        return self.notebook
+
+    @property
+    def notebook(self):
+        """The locator of the current notebook."""
+        return self.page.locator(f"#{self.page.evaluate('jupyterapp.shell.currentWidget.id')}")
 
     def value(self, expression, after=""):
         """Evaluate to a Python literal in the kernel, once the code `after` has run there."""

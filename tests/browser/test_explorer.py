@@ -39,8 +39,8 @@ def test_a_click_selects_everywhere(lab):
     output.get_by_role("tab", name="Samples").click()
     output.get_by_title("batch 5: float32 [4, 3, 8, 8]").click()
     expect(part(output, "slider")).to_have_value("5")
-    expect(part(output, "workers").locator(".ll-chosen th")).to_have_text("worker 1")
-    expect(part(output, "samples").locator(".ll-chosen b")).to_have_text(["20", "21", "22", "23"])
+    expect(part(output, "workers").locator(".ll-current th")).to_have_text("worker 1")
+    expect(part(output, "samples").locator(".ll-current b")).to_have_text(["20", "21", "22", "23"])
     assert lab.value("explorer.field") == "['image']"
 
     output.get_by_role("tab", name="Who fetched what").click()
@@ -57,7 +57,7 @@ def test_python_and_the_menus_set_the_selection(lab):
     output = explore(lab, "healthy()", "epochs=2")
     lab.run("explorer.select(epoch=1, batch=6)")
     expect(part(output, "slider")).to_have_value("6")
-    expect(output.get_by_label("Epoch").first).to_have_value("1")
+    expect(output.get_by_role("combobox", name="Epoch")).to_have_value("1")
     output.get_by_label("Worker", exact=True).select_option(label="worker 1")
     expect(part(output, "caption")).to_have_text("batch 1 · worker 1 · 4 samples")
 

@@ -67,7 +67,7 @@ def test_an_idle_worker_has_a_line():
 def test_fetches_that_were_not_seen_are_not_shown_as_zero_samples():
     text = summary_text(synthetic(seen=False), [])
     assert "Samples were not seen" in text
-    assert "0 samples" not in text
+    assert text.startswith("Trace of dataset · 8 batches · 2 workers")
     assert "idle" not in text
 
 
@@ -90,6 +90,11 @@ def test_backticks_mark_code_and_nothing_else_is_markup():
         "      z = 1",
         "  It ran.",
     ]
+
+
+def test_code_that_findings_share_is_given_once():
+    findings = [Finding(kind, "warning", "", "", "Use this.", "z = 1") for kind in "ab"]
+    assert texts(findings_html(findings), "pre") == ["z = 1"]
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ class Plots:
             fetch = require_batch(view.recording, batch, view.epoch.epoch, view.epoch.global_rank)
         if fetch is None:
             raise ValueError(f"Epoch {view.epoch.epoch} has no batch to draw.")
-        ax = _axes(ax, 4)
+        ax = _axes(ax, 5, width=11)
         plot_collation(view.recording, fetch, ax)
         return ax
 
@@ -83,9 +83,9 @@ class Plots:
         return Pictures(recording, find_epoch(recording, epoch, rank))
 
 
-def _axes(ax: Axes | None, height: float) -> Axes:
+def _axes(ax: Axes | None, height: float, width: float = 8) -> Axes:
     if ax is None:
-        return plt.figure(figsize=(8, height), layout="constrained").add_subplot()
+        return plt.figure(figsize=(width, height), layout="constrained").add_subplot()
     if not isinstance(ax, Axes):
         raise TypeError(
             f"ax must be one matplotlib Axes, such as axes[0]; got {type(ax).__name__}."

@@ -32,7 +32,7 @@ def findings_html(findings: Sequence[Finding], links: Mapping[int, str] | None =
     """
     return render(
         "templates/findings.html",
-        findings=[bounded(finding) for finding in findings[:MAX_FINDINGS]],
+        findings=as_shown(findings[:MAX_FINDINGS]),
         left_out=max(len(findings) - MAX_FINDINGS, 0),
         open_findings=OPEN_FINDINGS,
         links=links or {},
@@ -41,14 +41,25 @@ def findings_html(findings: Sequence[Finding], links: Mapping[int, str] | None =
 
 def findings_text(findings: Sequence[Finding], width: int = 96) -> str:
     """The same for a terminal."""
-    blocks = [_finding_text(bounded(finding), width) for finding in findings[:MAX_FINDINGS]]
+    blocks = [_finding_text(finding, width) for finding in as_shown(findings[:MAX_FINDINGS])]
     if len(findings) > MAX_FINDINGS:
         blocks.append(f"{len(findings) - MAX_FINDINGS:,} more are in `.findings`.")
     return "\n\n".join(blocks)
 
 
-def bounded(finding: Finding) -> Finding:
-    """The finding with texts that fit a page, whatever error they quote."""
+def as_shown(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings with texts that fit a page, and with code that several share given once."""
+    shown, given = [], set()
+    for finding in findings:
+        if finding.code and finding.code in given:
+            advice = f"{finding.advice} The code is the same as above.".strip()
+            finding = replace(finding, advice=advice, code="")
+        given.add(finding.code)
+        shown.append(_bounded(finding))
+    return shown
+
+
+def _bounded(finding: Finding) -> Finding:
     return replace(
         finding,
         title=clip(finding.title, 300),

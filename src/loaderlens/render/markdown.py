@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.render.epoch_view import leading_epoch
-from loaderlens.render.findings import bounded
+from loaderlens.render.findings import as_shown
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.shapes import shapes_text
 from loaderlens.render.verdict import caveats, error_text, headline, loader_line
@@ -37,12 +37,12 @@ def to_markdown(recording: Recording, findings: Sequence[Finding]) -> str:
             f"Shape of each batch{where}:",
             _fenced(shapes_text(pictures.shapes)),
         ]
-    for finding in findings[:MAX_FINDINGS]:
-        blocks += _finding_blocks(bounded(finding))
+    for finding in as_shown(findings[:MAX_FINDINGS]):
+        blocks += _finding_blocks(finding)
     if len(findings) > MAX_FINDINGS:
         blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} left out.")
     if recording.error:
-        blocks += ["The loader raised:", _fenced(error_text(recording.error))]
+        blocks += ["The loader raised:", _fenced(error_text(recording.error, brief=True))]
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 

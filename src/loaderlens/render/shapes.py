@@ -94,7 +94,8 @@ class Shapes:
         counts = self._runs.n_samples
         known = counts[self._seen & ~self._runs.failed]
         note = size_ranges(known[:, None]) if len(known) else ""
-        tracks = [Track("batch size", self._bars(counts.astype(float), self._kinds, None), note)]
+        name = "batch size" if self.view.epoch.settings.batched else "samples"
+        tracks = [Track(name, self._bars(counts.astype(float), self._kinds, None), note)]
         for field in self.drawn(selected):
             bars = self._bars(field.elements, field.kinds, field.path)
             tracks.append(Track(field.name, bars, field.description, field=field.path))
@@ -182,7 +183,7 @@ class Shapes:
             node = self.view.recording.layouts.node(layout)
             self._leaves[layout] = dict(node.leaves()) if node else {}
         leaf = self._leaves[layout].get(path)
-        return outline(leaf) if leaf else "no such field"
+        return outline(leaf) if leaf else "no such field" if layout >= 0 else "nothing on record"
 
     @cached_property
     def _leaves(self) -> dict[int, dict[str, Node]]:
@@ -205,7 +206,7 @@ def shapes_html(shapes: Shapes, selected: str | None = None) -> Markup:
 
 def shapes_text(shapes: Shapes) -> str:
     if not shapes.fields:
-        return "No batch reached the loop."
+        return "No batch is on record."
     drawn = shapes.drawn()
     width = max(len(field.name) for field in drawn)
     lines = [f"{field.name:<{width}}  {field.description}" for field in drawn]

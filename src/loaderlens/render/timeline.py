@@ -1,7 +1,7 @@
 """A lane for each worker and for the loop, at whatever detail the time window allows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -242,7 +242,7 @@ def _fitting(label: str, width: float) -> str:
 def _shares(spans: Spans, window: Window, bins: int) -> NDArray[np.float64]:
     """How much of each bin the spans cover, without sorting them."""
 
-    def past(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    def past(times: NDArray[np.float64]) -> Any:
         # Summed over `times`, how much of each bin lies after it.
         places = np.clip((times - window.start) / window.length * bins, 0, bins)
         which = places.astype(np.intp)

@@ -1,5 +1,6 @@
 """What was run, how it ended, and what was found: the top of every view."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from loaderlens.render.markup import render
 from loaderlens.render.words import counted
 
 _MAX_ERROR = 6000
+_TORCH_FRAME = re.compile(r'(?m)^  File ".*torch.utils.data.*\n(?:    .*\n)*')
 _CUT_SHORT = {
     "break": "the loop stopped asking",
     "max_batches": "it reached `max_batches`",
@@ -98,8 +100,10 @@ def loader_line(settings: LoaderSettings) -> str:
     return f"{settings.loader}({', '.join([settings.dataset, *given])})"
 
 
-def error_text(error: ErrorInfo) -> str:
+def error_text(error: ErrorInfo, *, brief: bool = False) -> str:
+    """With `brief`, less torch's own frames in the traceback that a worker's error carries."""
     text = f"{error.type_name}: {error.message}".strip()
+    text = _TORCH_FRAME.sub("", text) if brief else text
     if len(text) <= _MAX_ERROR:
         return clip(text, _MAX_ERROR)
     half = _MAX_ERROR // 2
@@ -134,7 +138,7 @@ def verdict_text(recording: Recording, findings: Sequence[Finding]) -> str:
         lines.append("No fault found.")
     blocks = ["\n".join(lines), findings_text(findings)]
     if recording.error and not any(finding.severity == "error" for finding in findings):
-        blocks.append(f"The loader raised {error_text(recording.error)}")
+        blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
     return "\n\n".join(block for block in blocks if block)
 
 

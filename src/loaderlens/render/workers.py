@@ -88,14 +88,13 @@ class WorkerBars:
         if worker == UNKNOWN_WORKER:
             return counted(len(self.view.fetches_by_worker[worker]), "batch")
         delivered = parts["new"] + parts["repeat"]
-        if not delivered:
-            if parts["undelivered"]:
-                return f"0 of {parts['undelivered']:,} fetched"
+        fetched = delivered + parts["undelivered"]
+        if not fetched:
             return "0, idle" if self.view.epoch.whole else "0"
-        note = f"{delivered:,}"
+        note = f"{delivered:,}" + (f" of {fetched:,} fetched" if fetched > delivered else "")
         if parts["repeat"]:
             note += f", {counted(parts['repeat'], 'repeat') if parts['new'] else 'all repeats'}"
-        return note + (f" (+{parts['undelivered']:,})" if parts["undelivered"] else "")
+        return note
 
 
 def workers_html(bars: WorkerBars) -> Markup:

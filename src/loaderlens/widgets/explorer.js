@@ -145,10 +145,10 @@ class Page {
     const mark = (selector, className, test) => {
       for (const element of this.all(selector)) element.classList.toggle(className, test(element.dataset));
     };
-    mark("[data-worker]", "ll-chosen", (data) => Number(data.worker) === status.worker);
-    mark(".ll-field[data-field]", "ll-chosen", (data) => belongsTo(data.field, status.field));
-    mark("tr[data-row]", "ll-chosen", (data) => Number(data.batch) === status.batch);
-    mark("[data-row]", "ll-picked", (data) => Number(data.row) === status.sample);
+    mark("[data-worker]", "ll-current", (data) => Number(data.worker) === status.worker);
+    mark(".ll-field[data-field]", "ll-current", (data) => belongsTo(data.field, status.field));
+    mark("tr[data-row]", "ll-current", (data) => Number(data.batch) === status.batch);
+    mark("[data-row]", "ll-pointed", (data) => Number(data.row) === status.sample);
     for (const cursor of this.cursors.splice(0)) cursor.remove();
     for (const { where, left, width } of status.cursors) {
       for (const track of this.all(`${where} .ll-track`)) {
@@ -161,7 +161,7 @@ class Page {
 
   scrollToWorker() {
     if (this.model.get("_menus").worker.length <= 6) return; // they all fit: spare the layout
-    for (const lane of this.all(".ll-lanes .ll-chosen")) {
+    for (const lane of this.all(".ll-lanes .ll-current")) {
       const lanes = lane.closest(".ll-lanes");
       const [inner, outer] = [lane, lanes].map((element) => element.getBoundingClientRect());
       if (inner.top < outer.top || inner.bottom > outer.bottom - 2 * inner.height) {
