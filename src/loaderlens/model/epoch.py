@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from loaderlens.model.job import Caller, DatasetTraits
 from loaderlens.model.settings import LoaderSettings
 
 Ending = Literal[
@@ -57,6 +58,8 @@ class Epoch(Struct, frozen=True):
     error: ErrorInfo | None = None
     seen: bool = True
     resumed: bool = False
+    caller: Caller = Caller()
+    traits: DatasetTraits = DatasetTraits()
 
     @property
     def finished(self) -> bool:

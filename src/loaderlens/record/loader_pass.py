@@ -4,8 +4,8 @@ import dataclasses
 import os
 import signal
 import weakref
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, Literal
@@ -23,6 +23,7 @@ from loaderlens.record.crew import Crew, portable
 from loaderlens.record.deadline import TimeUp
 from loaderlens.record.fetch_recorder import FetchRecorder, snapshot_event
 from loaderlens.record.frames import describe_error, detached, unseen, user_frames
+from loaderlens.record.job_facts import is_resumed, read_caller, read_traits
 from loaderlens.record.loader_facts import (
     dataset_length,
     expected_batches,
@@ -72,8 +73,12 @@ class Pass:
 
         settings = read_settings(loader)
         now = self._seconds(perf_counter_ns())
-        resumed = getattr(loader, "next_iter_state", None) is not None  # torchdata's checkpoint
-        self.epoch = Epoch(0, *rank_and_world_size(), settings, now, now, "open", resumed=resumed)
+        self.epoch = replace(
+            Epoch(0, *rank_and_world_size(), settings, now, now, "open"),
+            resumed=is_resumed(loader),
+            caller=read_caller(),
+            traits=read_traits(self._watched[0]),
+        )
         self.log = LoopLog(plan.folder, plan.allowance // 4)
         self.log.write(at.Opened(at.SPOOL_VERSION, plan.about, plan.origin))
         self._measure(loader)
@@ -95,7 +100,8 @@ class Pass:
             with nullcontext() if crew is None else seam.swapped_context(loader, crew):
                 iterator = self.adopt(original(loader))
         except BaseException as error:
-            self._failed_to_start(loader, error, began)
+            with self._own_errors_noted():
+                self._failed_to_start(loader, error, began)
             raise
         finally:
             if crew is not None:
@@ -168,7 +174,8 @@ class Pass:
         try:
             batch = real_next(iterator)
         except BaseException as error:
-            self.raised(error, start, self._origin(ledger, begun))
+            with self._own_errors_noted():
+                self.raised(error, start, self._origin(ledger, begun))
             raise
         self.delivered(batch, start, self._origin(ledger, begun))
         return batch
@@ -317,6 +324,8 @@ class Pass:
             self._snapshot("after")
             if self.epoch.settings.stream and self.asked and self.epoch.ending == "exhausted":
                 self._update(dataset_length=dataset_length(self._watched[0]), end=self.epoch.end)
+        except Exception as error:
+            self.log.write(gaps.recording_stopped(error))
         finally:
             if self._fetcher is not None:
                 self._fetcher.close()
@@ -328,6 +337,14 @@ class Pass:
             self._watched = None, None
             if on_finish is not None:
                 on_finish(self)
+
+    @contextmanager
+    def _own_errors_noted(self) -> Iterator[None]:
+        """A fault of the recorder must not take the place of what the user's loop is to get."""
+        try:
+            yield
+        except Exception as error:
+            self.log.write(gaps.recording_stopped(error))
 
     def _measure(self, loader: Any) -> None:
         """A stream's length waits until its end, since asking may take as long as the pass."""

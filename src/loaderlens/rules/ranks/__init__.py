@@ -1,0 +1,13 @@
+"""What only the ranks of a job can show together: overlap, gaps and unequal batch counts."""
+
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.ranks.gap import rank_gap
+from loaderlens.rules.ranks.imbalance import rank_imbalance
+from loaderlens.rules.ranks.overlap import rank_overlap
+
+RULES = (rank_overlap, rank_gap, rank_imbalance)
+
+
+def find(recording: Recording) -> list[Finding]:
+    return [finding for rule in RULES for finding in rule(recording)]
