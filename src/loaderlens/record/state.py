@@ -9,7 +9,6 @@ import random
 import types
 from collections import deque
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from loaderlens.record.state_code import (
     CodeFacts,
     fetching_methods,
     is_library,
+    per_class,
     read_code,
 )
 from loaderlens.record.state_entries import describe
@@ -63,7 +63,7 @@ class _Place(NamedTuple):
 def take_snapshot(dataset: Any, collate_fn: Any, *, values: bool) -> tuple[StateEntry, ...]:
     """The global generators, and all that the dataset and `collate_fn` hold, up to fixed limits."""
     walk = _Walk(values)
-    generators = (random._inst, np.random.mtrand._rand, torch.default_generator)  # type: ignore[attr-defined]
+    generators = (random._inst, np.random.mtrand._rand, torch.default_generator)
     for path, generator, name in zip(
         GLOBAL_GENERATORS, generators, ("random", "random", "torch"), strict=True
     ):
@@ -148,7 +148,7 @@ class _Walk:
                     self._add(place, f"[{key if self.values else f'key {position}'}]", item)
         elif kind == "sequence":
             base = next(b for b in (list, tuple, deque) if issubclass(type(container), b))
-            for position, item in zip(range(_MAX_CHILDREN), base.__iter__(container), strict=False):  # type: ignore[attr-defined]
+            for position, item in zip(range(_MAX_CHILDREN), base.__iter__(container), strict=False):
                 column = base is tuple and small and kind_of(type(item)) != "value"
                 if column or is_machinery(item):
                     self._add(place, f"[{position}]", item)
@@ -228,13 +228,13 @@ def _is_namespace(cls: type) -> bool:
     return cls.__module__ in ("types", "argparse") and cls.__name__.endswith("Namespace")
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _may_open(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
     return not (package in _CLOSED_PACKAGES or cls is types.ModuleType or is_shared_ctype(cls))
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _has_library_base(cls: type) -> bool:
     """Whether a private attribute may be a library's. torch's two dataset bases keep none."""
     empty = ("builtins", "typing", "abc", "collections.abc", "torch.utils.data.dataset")
@@ -245,7 +245,7 @@ def _class_attributes(cls: type) -> dict[str, Any]:
     return {name: vars(base)[name] for base, name in _class_state(cls) if name in vars(base)}
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _class_state(cls: type) -> tuple[tuple[type, str], ...]:
     """The data that instances share through their class; of a library's, only its generators."""
     return tuple(

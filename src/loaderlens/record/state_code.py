@@ -8,9 +8,10 @@ is not.
 import dis
 import sys
 import types
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
@@ -20,6 +21,14 @@ _EMPTYING = {"pop", "popleft", "popitem", "clear"}
 _GROWING = {"append", "extend", "insert", "update", "remove", "sort", "reverse", "fill", "copyto"}
 _SEEDING = {"set_state", "setstate", "set_rng_state", "set_random_state"}
 SHUFFLING = frozenset({"shuffle", "permutation", "permuted", "randperm"})
+
+
+Result = TypeVar("Result")
+
+
+def per_class(function: Callable[[type], Result]) -> Callable[[type], Result]:
+    """Remember the answer for each class."""
+    return lru_cache(maxsize=1024)(function)
 
 
 @dataclass
@@ -59,7 +68,7 @@ def is_library(module_name: str | None) -> bool:
     return installed or package in sys.stdlib_module_names or package in ("torch", "numpy")
 
 
-@lru_cache(maxsize=256)
+@per_class
 def fetching_methods(cls: type) -> tuple[types.FunctionType, ...]:
     """The user's methods of a class that fetching can reach."""
     methods: dict[str, list[types.FunctionType]] = {}

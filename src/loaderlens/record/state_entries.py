@@ -40,7 +40,7 @@ def describe(path: str, value: Any, *, values: bool, contents: bool) -> tuple[St
         shown = values or value is None or issubclass(cls, FUNCTIONS)
         return StateEntry(path, clip(text, 60) if shown else name, digest_text(text)), 1
     if kind == "array":
-        return _describe_array(path, value, values, contents), 60 * contents
+        return _describe_array(path, value, values, contents), 60
     if kind in CONTAINERS:
         length = length_of(value)
         summary = f"{name} of {length:,}"
@@ -75,12 +75,13 @@ def _describe_array(path: str, array: Any, values: bool, contents: bool) -> Stat
     info = inspect_array(array)
     probed = probe(info, _WHOLE_ARRAY) if contents else None
     digest = digest_text(f"{info.shape}{info.dtype}{probed.digest()}") if probed else 0
-    summary = f"{'shared ' * info.shared}{type(array).__name__} {info.dtype} {list(info.shape)}"
+    name = f"shared {type(array).__name__}" if info.shared else type(array).__name__
+    summary = f"{name} {info.dtype} {list(info.shape)}"
     readable = info.dtype.startswith(("int", "float16", "float32", "float64"))
-    if probed and probed.whole and probed.rows.size == 1 and values and readable:
-        summary += f" = {probed.rows.item():g}"
-    else:
-        summary += _mark(digest)
+    if probed and probed.whole and values and readable:
+        low, high = probed.rows.min(), probed.rows.max()
+        summary += f" = {low:g}" if probed.rows.size == 1 else f", values {low:g} to {high:g}"
+    summary += _mark(digest)
     traits = {"shared": info.shared, "blank": probed is not None and probed.blank()}
     return StateEntry(
         path,
@@ -123,7 +124,7 @@ def _describe_ctype(path: str, value: Any, values: bool) -> StateEntry:
     size = ctypes.sizeof(held)
     digest = digest_text(ctypes.string_at(ctypes.addressof(held), min(size, 4096)).hex())
     shared = "_wrapper" in attributes(held)
-    summary = f"{'shared ' * shared}{type(held).__name__}"
+    summary = f"shared {type(held).__name__}" if shared else type(held).__name__
     number = type(held) in (ctypes.c_int, ctypes.c_long, ctypes.c_double, ctypes.c_bool)
     summary += f" = {held.value}" if number and values else _mark(digest)
-    return StateEntry(path, summary, digest, "object", traits=("shared",) * shared)
+    return StateEntry(path, summary, digest, "object", traits=("shared",) if shared else ())

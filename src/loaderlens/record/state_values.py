@@ -9,7 +9,6 @@ import random
 import types
 from collections import deque
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from loaderlens.collation.containers import attributes
 from loaderlens.model.state import StateKind
 from loaderlens.record.state_arrays import inspect_array, probe
-from loaderlens.record.state_code import is_library
+from loaderlens.record.state_code import is_library, per_class
 
 CONTAINERS = ("sequence", "mapping", "set")
 FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
@@ -34,7 +33,7 @@ _WHOLE = 512
 """A container of plain values is read in full up to this length."""
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def kind_of(cls: type) -> StateKind:
     """The kind of a class's instances."""
     by_base: tuple[tuple[Any, StateKind], ...] = (
@@ -94,7 +93,7 @@ def items_of(container: Any, limit: int) -> list[Any]:
     return list(itertools.islice(items, limit))
 
 
-@lru_cache(maxsize=256)
+@per_class
 def _base_of(cls: type) -> Any:
     return next(b for b in (list, tuple, dict, deque, set, frozenset) if issubclass(cls, b))
 
@@ -249,6 +248,6 @@ class _Reader:
         return hash((*info.shape, probed.digest() if probed else 0)) & _MASK
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _digest_class(cls: type) -> int:
     return digest_text(cls.__qualname__)

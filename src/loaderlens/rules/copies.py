@@ -52,14 +52,14 @@ def worker_state_lost(recording: Recording) -> Iterator[Finding]:
         kept = f"still has {count(old.length or 0, 'entry')}"
     else:
         shown = recording.about.values and old.kind == "value"
-        steps = f", from {old.summary} to {join(c[2].summary for c in together)}" * shown
+        steps = f", from {old.summary} to {join(c[2].summary for c in together)}" if shown else ""
         fact = f"{capital(names)} advanced {quoted(old.attribute)}{steps}."
         kept = f"is still {old.summary}" if shown else "did not change"
     parent = snapshots.parents.get((view.epoch, view.global_rank))
     mine = parent.after.get(old.attribute) if parent else None
     kept = kept if mine is not None and not mine.differs_from(old) else "gets none of that"
     others = [known[0][1].attribute for _, known in lost if known is not changes]
-    also = f" The same goes for {quoted_all(others)}." * bool(others)
+    also = f" The same goes for {quoted_all(others)}." if others else ""
     persistent = recording.settings.persistent_workers
     fate = "" if persistent else ", which is thrown away at the end of the epoch"
     advice, code = _lost_fix(recording, new)
@@ -167,8 +167,8 @@ def stale_workers(recording: Recording) -> Iterator[Finding]:
     views = [view for name in names for view, _, _ in stale[name]]
     workers = sorted({view.worker for view in views})
     legible = bare(held) != bare(now)
-    change = f" from {bare(held)} to {bare(now)}" * legible
-    also = f" The same goes for {quoted_all(names[1:])}." * (len(names) > 1)
+    change = f" from {bare(held)} to {bare(now)}" if legible else ""
+    also = f" The same goes for {quoted_all(names[1:])}." if len(names) > 1 else ""
     code = "loader = DataLoader(dataset, ..., persistent_workers=False)"
     if now.summary.lstrip("-").replace(".", "", 1).isdecimal() and names[0].startswith("dataset"):
         inside, outside = as_code(names[0]), as_code(names[0], "loader.dataset")

@@ -65,12 +65,12 @@ def early_stop(recording: Recording) -> Iterator[Finding]:
         "early-stop",
         "warning",
         "The epoch ended early, with no error",
-        f"{source} raised `StopIteration`{which}{last_line(first.error.frames)}. A `for` loop "
-        f"takes that to mean that the loader has no more, so it ended after {got}."
-        + seen_in(recording, passes),
+        f"{source} raised `StopIteration`{which}.{last_line(first.error.frames)} A `for` loop "
+        f"takes `StopIteration` to mean that the loader has no more, so it ended after "
+        f"{got}." + seen_in(recording, passes),
         "`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal with "
         "that case yourself.",
-        'item = next(candidates, None)\nif item is None:\n    raise KeyError(f"nothing for {index}")',
+        "item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
         **locate(
             recording, rows_in_flight(recording, fetches), fetches=[f for f in fetches if f >= 0]
         ),
@@ -103,12 +103,11 @@ def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding
         advice = "Pass a list as the sampler, or an object whose `__iter__` starts afresh."
         code = "sampler = list(sampler)"
     else:
-        culprit = f"{quoted(held.attribute)} can be read only once, and the first epoch used it up."
-        general = "A generator, an open file or a cursor that is not reset can be read only once."
-        why = f"torch calls `__iter__` again for each epoch. {culprit if held else general}"
+        spent = quoted(held.attribute) if held else "a generator, or a cursor that is not reset,"
+        why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
         code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
-    samples = f"{count(len(delivered_rows(recording, full)), 'sample')} in " * full.seen
+    samples = f"{count(len(delivered_rows(recording, full)), 'sample')} in " if full.seen else ""
     return Finding(
         "exhausted",
         "warning",
@@ -138,7 +137,7 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
     if (epoch.epoch, epoch.global_rank) in _stopped_early(recording):
         return "A `StopIteration` ended the very first batch.", "Mend that first."
     if settings.stream and (yielded := len(returned_rows(recording, epoch))):
-        split = f", spread over {settings.num_workers} workers" * (settings.num_workers > 1)
+        split = f", spread over {settings.num_workers} workers" if settings.num_workers > 1 else ""
         return (
             f"The stream has {count(yielded, 'sample')}{split}, `batch_size` is {size:,}, and "
             "`drop_last=True` discards every batch that is not full.",
@@ -171,13 +170,14 @@ def singleton_batch(recording: Recording) -> Iterator[Finding]:
         return
     span = recording.fetch_rows_of(passes[0])
     sizes = fetches.n_samples[span][fetches.delivered[span]]
-    ending = f"{'…, ' * (len(sizes) > 6)}{', '.join(map(str, sizes[-6:]))}"
+    ending = ("…, " if len(sizes) > 6 else "") + ", ".join(map(str, sizes[-6:]))
+    size = passes[0].settings.batch_size
     yield Finding(
         "singleton-batch",
         "note",
         "A batch holds one sample",
         f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which was left "
-        f"over: {count(int(sizes.sum()), 'sample')} at `batch_size={passes[0].settings.batch_size}` "
+        f"over: {count(int(sizes.sum()), 'sample')} at `batch_size={size}` "
         f"give sizes {ending}. In training, `BatchNorm1d` raises on a batch of one, and "
         "`squeeze()` removes its batch dimension.",
         "For training, pass `drop_last=True` or choose another batch size.",

@@ -33,7 +33,7 @@ _MACHINERY = re.compile(r"loaderlens[/\\](record|api|collation)[/\\]|torch[/\\]u
 
 
 def last_line(frames: str) -> str:
-    """Where the user's own code stood, as an aside: `` (in `f`, data.py line 3: `x = 1`)``."""
+    """A sentence, after a space, on where the user's own code stood; empty if that is unknown."""
     found = _FRAME.findall(frames)
     if "most recent call first" in frames:
         found.reverse()
@@ -46,7 +46,7 @@ def last_line(frames: str) -> str:
     # A notebook cell's file has a number for a name, which would tell the reader nothing.
     where = "" if file.removesuffix(".py").isdecimal() else f" of {file}"
     code = f": `{clip(source.replace('`', chr(39)), 100)}`" if source else ""
-    return f" (in `{function.strip()}`, line {line}{where}{code})"
+    return f" The last line to run was line {line}{where}, in `{function.strip()}`{code}."
 
 
 def quote_error(error: ErrorInfo) -> str:
@@ -61,14 +61,14 @@ def rows_in_flight(recording: Recording, fetches: Sequence[int]) -> Indices:
 
 
 def in_flight(recording: Recording, fetch: int) -> str:
-    """What a fetch was doing: ``in __getitem__ for index 5, building batch 1 (indices 3 and 4)``."""
+    """What a fetch was doing: ``in __getitem__ for index 5, while building batch 1``."""
     if fetch < 0:
         return "while it was not fetching"
     asked = next((e.indices for e in recording.events_of(Unfinished) if e.fetch == fetch), ())
     indices = [decode_label(index) for index in asked]
     indices = indices or distinct_indices(recording, recording.sample_rows(fetch))
     batch = batch_name(recording, fetch) if recording.fetches.batch[fetch] >= 0 else "a later batch"
-    batch += f" ({numbered('index', indices)})" * bool(indices)
+    batch += f" ({numbered('index', indices)})" if indices else ""
     status = recording.fetches.status[fetch]
     if status == Status.COLLATING:
         return f"in `collate_fn`, while building {batch}"
@@ -81,7 +81,8 @@ def in_flight(recording: Recording, fetch: int) -> str:
         earlier &= (samples.epoch == samples.epoch[row]) & (
             samples.global_rank == samples.global_rank[row]
         )
-        return f"in `__iter__`, after yielding {count(int(earlier.sum()), 'sample')}, while building {batch}"
+        yielded = count(int(earlier.sum()), "sample")
+        return f"in `__iter__`, after yielding {yielded}, while building {batch}"
     if recording.fetches.bulk[fetch]:
         return f"in `__getitems__`, while building {batch}"
     return f"in `__getitem__` for {sample_names(recording, rows)}, while building {batch}"
@@ -120,7 +121,9 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         if len(own) == 1:
             code = f"loader.dataset[{own[0]!r}]  # fetches it here, where %debug can follow"
             others = [index for index in places["indices"] if index != own[0]]
-            message += f" It failed in the same way for {numbered('index', others)}." * bool(others)
+            message += (
+                f" It failed in the same way for {numbered('index', others)}." if others else ""
+            )
             beneath = recording.samples.source_index[rows_in_flight(recording, [first.fetch])[0]]
             if beneath >= 0 and beneath != own[0]:
                 message += f" In the dataset beneath the `Subset`, that is index {beneath}."
@@ -131,8 +134,7 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         title = f"{source} raised {first.error.type_name}"
         message = f"{source} raised {error} in {who}, before any sample was fetched."
         advice = "Mend that line."
-    if where := last_line(first.error.frames):
-        message += f" The last line of your code to run was {where[2:-1]}."
+    message += last_line(first.error.frames)
     if not reached:
         message += " The loop stopped before that batch, but would have failed on it."
     return Finding(
@@ -150,8 +152,8 @@ def unexplained_error(recording: Recording) -> Finding | None:
         "error",
         f"The loader raised {epoch.error.type_name}",
         f"The loader raised {quote_error(epoch.error)} after "
-        f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}"
-        f"{last_line(epoch.error.frames)}. The trace saw no failure in `__getitem__` or in "
+        f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
+        f"{last_line(epoch.error.frames)} The trace saw no failure in `__getitem__` or in "
         "collation that would explain it.",
         "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`.",
     )
@@ -198,9 +200,8 @@ def worker_killed(recording: Recording) -> Iterator[Finding]:
         places = locate(recording, rows_in_flight(recording, fetches), fetches=fetches)
         places["workers"] = sorted({death.worker for death in deaths})
         others = set(places["workers"]) - {first.worker}
-        also = f" {capital(worker_names(others))} ended in the same way." * bool(others)
-        where = last_line(first.stack)
-        stood = f" It stood {where[2:-1]}." * bool(where)
+        also = f" {capital(worker_names(others))} ended in the same way." if others else ""
+        stood = last_line(first.stack)
         yield Finding(
             "worker-killed",
             "error",
@@ -230,9 +231,8 @@ def _field_of_sample(recording: Recording, event: Unpicklable) -> str:
     rows = recording.sample_rows(event.fetch) if event.fetch >= 0 else slice(0, 0)
     layouts = distinct(recording.samples.layout[rows]).tolist()
     nodes = [node for layout in layouts if (node := recording.layouts.node(layout))]
-    culprits = [
-        path for node in nodes for path, leaf in node.walk() if leaf.type_name == event.type_name
-    ]
+    type_name = "function" if event.type_name == "lambda" else event.type_name
+    culprits = [path for node in nodes for path, leaf in node.walk() if leaf.type_name == type_name]
     # The position in the batch is the first step, or the last, or there is none.
     first, last = re.sub(r"^\[\d+\]", "", event.path), re.sub(r"\[\d+\]$", "", event.path)
     matches = [path for path in (first, last, event.path) if path in culprits]
@@ -250,7 +250,8 @@ def _cannot_start(recording: Recording, event: Unpicklable) -> Finding:
     else:
         advice = "Make it inside the worker, on first use, and not in `__init__`."
         held = as_code(event.path)
-        code = f"{held} = None  # in __init__\n\nif {held} is None:  # in __getitem__\n    {held} = ..."
+        code = f"{held} = None  # in __init__\n\n"
+        code += f"if {held} is None:  # in __getitem__\n    {held} = ..."
         code = code if event.path.startswith("dataset.") else ""
     return Finding(
         "unpicklable-spawn",

@@ -72,18 +72,21 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     epoch, missing = passes[0], alone - together[0]
     shares = per_worker(recording, epoch, rows[0])
     which = _name_missing(recording, seen[0]) if subset else ""
+    noun = "distinct sample" if by_content else "sample"
+    cause = "Some samples come twice in their place, so the shares overlap."
+    if shorter:
+        cause = "Look at how the shares are computed: `total // workers` leaves the remainder out."
     doubt = "" if sure else " The stream's length may also be random; a second epoch would tell."
     yield Finding(
         "lost-samples",
         "warning" if sure else "note",
         "Some samples belong to no worker",
         f"{count(missing, 'sample never arrives', 'samples never arrive')}{which}. In a control "
-        f"run, one worker yielded {count(alone, 'distinct sample' if by_content else 'sample')}. "
+        f"run, one worker yielded {count(alone, noun)}. "
         f"Your {len(shares)} workers yielded {join(f'{n:,}' for n in shares)}: "
-        f"{together[0]:,}{' distinct' * by_content} in all. The dataset divides itself between "
+        f"{count(together[0], noun)} in all. The dataset divides itself between "
         f"workers, and torch does not check that the shares add up.{doubt}",
-        "Look at how the shares are computed: `total // workers` leaves the remainder out. Taking "
-        "every n-th sample covers any total.",
+        f"{cause} Taking every n-th sample of one list covers it exactly.",
         SPLIT_CODE,
         workers=list(range(len(shares))),
     )

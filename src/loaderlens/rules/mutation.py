@@ -91,7 +91,10 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
         return
     names.sort(key=lambda name: found[name][0] == "note")
     severity, changes = found[names[0]]
-    view, old, _ = changes[0]
+    view, old, new = changes[0]
+    contents = bare(old)
+    if ", values " in old.summary and bare(new) != contents:
+        contents += f", then {bare(new).rpartition(', values ')[2]}"
     workers = sorted({view.worker for view, _, _ in changes})
     rows, compared = evidence.drift or (np.empty(0, np.intp), 0)
     if _lasts(recording, changes):
@@ -109,15 +112,15 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
         if old.kind == "array"
         else "Indexing gives the stored object itself"
     )
-    also = f" So did {quoted_all(names[1:])}." * (len(names) > 1)
-    doubt = " It may also be a cache, or your own loop's doing." * (severity == "note")
+    also = f" So did {quoted_all(names[1:])}." if len(names) > 1 else ""
+    doubt = " It may also be a cache, or your own loop's doing." if severity == "note" else ""
     places = locate(recording, rows)
     places["workers"] = workers
     yield Finding(
         "dataset-mutated",
         severity,
         "Fetching changes the stored data",
-        f"{capital(quoted(names[0]))} ({bare(old)}) changed during epoch {view.epoch}, in "
+        f"{capital(quoted(names[0]))} ({contents}) changed during epoch {view.epoch}, in "
         f"{worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, such as "
         f"`x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
         "Compute a new value (`x = x / 255`), or copy the item before you change it.",
@@ -140,7 +143,7 @@ def _lasts(recording: Recording, changes: list[Change]) -> bool:
 
 def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     recording, snapshots = evidence.recording, evidence.snapshots
-    view, old, new = changes[0]
+    _, old, new = changes[0]
     settings = recording.settings
     if settings.num_workers and "shared" not in old.traits:
         changes = [change for change in changes if change[0].worker != MAIN]

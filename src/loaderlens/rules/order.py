@@ -46,11 +46,7 @@ def _may_shuffle(recording: Recording, settings: LoaderSettings) -> bool:
         settings.shuffle
         or any(switches)
         or any(is_a(sampler, *_RANDOM_SAMPLERS) for sampler in settings.samplers)
-        or (
-            not switches
-            and any(s.has_set_epoch and "epoch" in s.attributes for s in settings.samplers)
-        )
-        or (not switches and any("seed" in s.attributes for s in settings.samplers))
+        or (not switches and any({"seed", "epoch"} & set(s.attributes) for s in settings.samplers))
     )
 
 
@@ -80,7 +76,7 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
         fact = f"the same {count(len(order), 'sample')} in the same order"
         owner, name = "loader.dataset", settings.dataset
     else:
-        start = ", ".join(map(str, order[:6].tolist())) + ", …" * (len(order) > 6)
+        start = ", ".join(map(str, order[:6].tolist())) + (", …" if len(order) > 6 else "")
         fact = f"the same {count(len(order), 'index')} in the same order ({start})"
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
         outermost = bool(settings.samplers) and settable is settings.samplers[0]
@@ -90,7 +86,8 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
         stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
         why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
         advice = "Call `set_epoch` before each epoch."
-        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)\n    for batch in loader:\n        ..."
+        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)\n"
+        code += "    for batch in loader:\n        ..."
         if settings.stream and settings.persistent_workers and not stream_library(settings):
             advice += " Persistent workers will not see that call, so turn them off."
     else:
@@ -105,11 +102,12 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
     where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""
+    epochs = numbered("epoch", [epoch.epoch for epoch in passes])
     return Finding(
         "same-order",
         "note" if driven else "warning",
         "Every epoch has the same order",
-        f"In {numbered('epoch', [epoch.epoch for epoch in passes])}, the loop{where} got {fact}. {why}",
+        f"In {epochs}, the loop{where} got {fact}. {why}",
         advice,
         code,
     )

@@ -17,12 +17,12 @@ Indices = NDArray[np.intp]
 def returned_rows(recording: Recording, epoch: Epoch) -> Indices:
     """The rows of the samples that the dataset gave in one pass, delivered or not."""
     span = recording.sample_rows_of(epoch)
-    return span.start + np.flatnonzero(recording.samples.returned[span])
+    return int(span.start) + np.flatnonzero(recording.samples.returned[span])
 
 
 def delivered_rows(recording: Recording, epoch: Epoch) -> Indices:
     span = recording.sample_rows_of(epoch)
-    return span.start + np.flatnonzero(recording.samples.delivered[span])
+    return int(span.start) + np.flatnonzero(recording.samples.delivered[span])
 
 
 def rows_of_fetches(recording: Recording, fetches: NDArray[Any] | Sequence[int]) -> Indices:

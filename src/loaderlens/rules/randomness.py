@@ -30,7 +30,7 @@ class _Repeat:
 
 
 def repeated_random(recording: Recording) -> Iterator[Finding]:
-    """One finding for each cause: a copied generator, a fixed seed at start, or one for each sample."""
+    """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
     by_generator: dict[str, list[Change]] = {}
     for change in snapshots_of(recording).draws():
         by_generator.setdefault(change[1].attribute, []).append(change)

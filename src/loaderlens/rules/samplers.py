@@ -54,7 +54,8 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
         )
         return
     sharded = epoch.world_size > 1 or any(_SHARDING & s.attributes.keys() for s in samplers)
-    if sharded or not epoch.whole or 2 * reach > length:
+    cut_off = recording.fetches.failed[recording.fetch_rows_of(epoch)].any()
+    if sharded or not epoch.whole or cut_off or 2 * reach > length:
         return
     fact = (
         f"All {len(drawn):,} draws of `{sampler.name}` were among "
@@ -62,10 +63,10 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     )
     over_a_source = is_a(sampler, "RandomSampler", "SequentialSampler")
     if over_a_source and len(distinct(drawn)) == reach and reach >= 4:
-        # A short range or Subset as the source is a way to ask for the first few on purpose.
+        # A short range as the source is a way to ask for the first few on purpose.
         listed = "data_source" in sampler.lengths
         yield _coverage(
-            "warning" if listed or reach >= 8 else "note",
+            "note" if listed else "warning",
             f"{fact} This sampler uses only the length of what it was given, not its contents, "
             "and that is shorter than this dataset.",
             "Build the sampler on the loader's own dataset. To draw from a list of indices, use "
@@ -110,7 +111,7 @@ def sampler_padding(recording: Recording) -> Iterator[Finding]:
         "For an evaluation, collect the results with `accelerator.gather_for_metrics`, which drops "
         "the repeats."
         if accelerate
-        else "For an evaluation, give each rank a plain slice, and add up the ranks' sums and counts.",
+        else "For an evaluation, give each rank a plain slice, and add up their sums and counts.",
         "" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
         **locate(recording, repeated),
     )
@@ -170,8 +171,10 @@ def duplicated_samples(recording: Recording) -> Iterator[Finding]:
     indices = len(distinct(samples.index[rows]))
     kinds = indices - len(distinct(samples.index[twins])) + len(distinct(groups))
     same = "have the same `sample_id`" if recording.about.named else "give the same content"
-    more = f"; so do {join(examples[1:], word='and').replace(' and ind', ', and ind')}" * (
-        len(examples) > 1
+    more = (
+        f"; so do {join(examples[1:], word='and').replace(' and ind', ', and ind')}"
+        if len(examples) > 1
+        else ""
     )
     yield Finding(
         "duplicated-samples",

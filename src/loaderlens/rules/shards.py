@@ -155,13 +155,11 @@ def _judge_fields(
             continue
         reach = repeats.own.min() if epoch.whole else repeats.own.max()
         unique = repeats.inner_share <= 0.05 and repeats.own.min() >= 4
-        if unique and reach >= _NEARLY_ALL * repeats.distinct and (naming or reference):
-            # Without randomness, this is just a row number that each worker counts for itself.
-            if random or reference:
-                rows = mine.sample[repeats.is_shared].astype(np.intp)
-                copied = copied or _Sharing(
-                    "duplicated-stream", "warning", epoch, repeats, rows, path
-                )
+        # Without randomness or a control, it may be a row number that each worker counts itself.
+        telling = reference is not None or (naming and random)
+        if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
+            rows = mine.sample[repeats.is_shared].astype(np.intp)
+            copied = _Sharing("duplicated-stream", "warning", epoch, repeats, rows, path)
     return copied
 
 

@@ -65,7 +65,7 @@ def quoted_all(attributes: Iterable[str]) -> str:
 
 
 def as_code(attribute: str, owner: str = "self") -> str:
-    """An attribute as the dataset's own code, or with another `owner` the user's loop, spells it."""
+    """An attribute as code spells it that knows the dataset as `owner`."""
     if attribute.startswith("dataset"):
         return owner + attribute.removeprefix("dataset")
     return attribute.removeprefix("global ").partition(" in ")[0]

@@ -83,8 +83,9 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
             is_share = epoch.world_size > 1 and 0 < yielded < length
             if yielded and yielded != length and not is_share:
                 found.append((epoch, length, yielded))
-        elif (yielded := len(delivered_rows(recording, epoch))) > length:
+        else:
             # A loop that stops at len(loader) may get a last batch that is rounded up.
+            yielded = len(delivered_rows(recording, epoch))
             if yielded >= length + (epoch.settings.batch_size or 1):
                 found.append((epoch, length, yielded))
     if not found:
@@ -169,14 +170,14 @@ def short_batches(recording: Recording) -> Iterator[Finding]:
     total = len(delivered_rows(recording, epoch))
     fewest = -(-total // size)
     extra = epoch.delivered_batches > fewest
-    steps = f" That makes {epoch.delivered_batches:,} batches where {fewest:,} would do."
+    steps = f" That makes {epoch.delivered_batches:,} batches, not {fewest:,}." if extra else ""
     yield Finding(
         "short-batches",
         "note",
         "Several workers end on a short batch",
         f"{capital(worker_names(fetches.worker[ends]))} end on batches of "
         f"{join(fetches.n_samples[ends].tolist())} samples, with `batch_size={size}`. Each worker "
-        f"makes batches from its own samples, and their remainders are never joined.{steps * extra}"
+        f"makes batches from its own samples, and their remainders are never joined.{steps}"
         f" All {total:,} samples arrive.{seen_in(recording, [epoch for epoch, _ in found])}",
         f"If that matters, {_BLOCKS_ADVICE}",
         _blocks_code(size),

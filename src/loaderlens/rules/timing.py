@@ -1,37 +1,27 @@
-"""Where the time goes: a stuck worker, a few slow samples, a loop that waits for data."""
+"""Where the time goes: a stuck worker, or a loop that waits for data."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from loaderlens.model.columns import MAIN, NO_INDEX, Status
+from loaderlens.model.columns import MAIN, Status
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Stall, Unpicklable
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.failures import in_flight, last_line, rows_in_flight
-from loaderlens.rules.passes import Indices, rows_of_fetches
 from loaderlens.rules.phrases import (
-    batch_name,
     capital,
     count,
     distinct,
     duration,
     locate,
-    numbered,
     percent,
-    plural,
-    sample_names,
     worker_name,
     worker_names,
 )
 
 _FAR_LONGER = 20
-_SLOW_ONCE = 0.25
-"""Seconds. On a busy machine any sample can be held up for less, by the scheduler or by `gc`."""
-_SLOW_EVERY_TIME = 0.05
 _STUCK_WITH_NO_COMPARISON = 10.0
 
 
@@ -60,7 +50,9 @@ def hang(recording: Recording) -> Iterator[Finding]:
     else:
         end = f"The run was stopped after a wait of {duration(first.waited)}"
     doing = in_flight(recording, first.fetch) if first.fetch >= 0 else "before it began a batch"
-    order = " Batches are delivered in order, so all later ones wait." * (first.worker != MAIN)
+    order = (
+        " Batches are delivered in order, so all later ones wait." if first.worker != MAIN else ""
+    )
     advice = "Find out what that line waits for, and give it a time limit of its own."
     if epoch.settings.start_method == "fork" and first.worker != MAIN:
         advice += (
@@ -74,8 +66,8 @@ def hang(recording: Recording) -> Iterator[Finding]:
         "error",
         "The loader is stuck",
         f"{capital(worker_name(first.worker))} was stuck {doing}."
-        + f" It stood {where[2:-1]}." * bool(where)
-        + f" {capital(worker_names(others))} had not finished either." * bool(others)
+        + where
+        + (f" {capital(worker_names(others))} had not finished either." if others else "")
         + f" {end}, having delivered {count(epoch.delivered_batches, 'batch')}.{order}",
         advice,
         **places,
@@ -104,120 +96,6 @@ def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
     if not len(done):
         return busy >= _STUCK_WITH_NO_COMPARISON
     return busy >= max(0.5, _FAR_LONGER * float(np.median(done)), 2 * float(done.max()))
-
-
-def straggler(recording: Recording) -> Iterator[Finding]:
-    samples, fetches = recording.samples, recording.fetches
-    bulk = bool(fetches.bulk.any())
-    if bulk:  # One call served a whole batch, so only the batch has a time.
-        units = np.flatnonzero(fetches.status == Status.DONE)
-        seconds = (fetches.fetch_end - fetches.start)[units]
-    else:
-        units = np.flatnonzero(samples.returned & np.isfinite(samples.duration))
-        seconds = samples.duration[units].astype(np.float64)
-    if len(units) < 4 or not np.nanmax(seconds) >= _SLOW_EVERY_TIME:
-        return
-    usual = float(np.nanmedian(seconds))
-    table = fetches if bulk else samples
-    process = (
-        (table.epoch[units].astype(np.int64) << 36)
-        | (table.global_rank[units].astype(np.int64) << 16)
-        | (table.worker[units] + 2)
-    )
-    slow = seconds >= max(_SLOW_EVERY_TIME, _FAR_LONGER * usual)
-    slow &= ~_is_start_up(process, seconds, slow)
-    if not slow.any():
-        return
-    slow &= _is_no_accident(recording, None if bulk else units, process, seconds, slow)
-    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
-    lost = float(seconds[slow].sum())
-    if not slow.any() or slow.mean() > 0.25 or lost < 0.1 * min(elapsed, float(np.nansum(seconds))):
-        return
-    rows = rows_of_fetches(recording, units[slow]) if bulk else units[slow]
-    worst = int(units[slow][np.argmax(seconds[slow])])
-    fetch = worst if bulk else int(samples.fetch[worst])
-    noun = "batch" if bulk else "sample"
-    name = batch_name(recording, fetch) if bulk else sample_names(recording, [worst])
-    others = (
-        np.setdiff1d(rows, rows[samples.index[rows] == samples.index[worst]])
-        if not bulk and samples.index[worst] != NO_INDEX
-        else rows[rows != worst]
-    )
-    also = ""
-    if bulk and slow.sum() > 1:
-        also = f" {count(int(slow.sum()) - 1, 'other batch was', 'other batches were')} slow too."
-    elif not bulk and len(others):
-        also = f" Also slow: {sample_names(recording, others)}."
-    yield Finding(
-        "straggler",
-        "warning",
-        f"A few {plural(2, noun)} take far longer than the rest",
-        f"{capital(name)} took {duration(float(seconds[slow].max()))}, while a usual {noun} takes "
-        f"{duration(usual)}.{also} That is {percent(lost / float(np.nansum(seconds)))} of all the "
-        f"time spent fetching. {_delay(recording, fetch)}",
-        "Find what makes it slow, such as a huge file or a retry, and do that work once, ahead of "
-        "training."
-        + " A larger `prefetch_factor` hides short delays."
-        * (fetches.worker[fetch] >= 0),
-        **locate(recording, rows),
-    )
-
-
-def _is_start_up(
-    process: NDArray[Any], seconds: NDArray[Any], slow: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """A process's first fetch opens files and imports modules, unless the others' were quick."""
-    _, firsts = np.unique(process, return_index=True)
-    passes = process[firsts] >> 16
-    quick = np.isin(passes, passes[seconds[firsts] < _SLOW_EVERY_TIME / 10])
-    start_up = np.zeros(len(slow), dtype=bool)
-    start_up[firsts[~quick]] = True
-    return start_up
-
-
-def _is_no_accident(
-    recording: Recording,
-    rows: Indices | None,
-    process: NDArray[Any],
-    seconds: NDArray[Any],
-    slow: NDArray[np.bool_],
-) -> NDArray[np.bool_]:
-    """A sample that was fetched again must have been slow again; any other, very slow."""
-    very_slow: NDArray[np.bool_] = seconds >= _SLOW_ONCE
-    if rows is None:
-        return very_slow
-    if recording.settings.stream:
-        keys = recording.identity[rows].view(np.int64)
-        known = keys != 0
-    else:
-        keys = recording.samples.index[rows]
-        known = keys != NO_INDEX
-    suspects = distinct(keys[slow & known])
-    again = np.flatnonzero(np.isin(keys, suspects))
-    which = np.searchsorted(suspects, keys[again])
-    fetched = np.bincount(which, minlength=len(suspects))
-    was_slow = np.bincount(which, seconds[again] >= _SLOW_EVERY_TIME, minlength=len(suspects))
-    verdict = very_slow.copy()
-    repeated = fetched[which] > 1
-    verdict[again[repeated]] = (was_slow > fetched / 2)[which][repeated]
-    return verdict
-
-
-def _delay(recording: Recording, fetch: int) -> str:
-    fetches = recording.fetches
-    if fetches.batch[fetch] < 0:
-        return "A batch waits for its slowest sample."
-    text = f"It held up {batch_name(recording, fetch)} in {worker_name(int(fetches.worker[fetch]))}"
-    later = (fetches.epoch == fetches.epoch[fetch]) & (
-        fetches.global_rank == fetches.global_rank[fetch]
-    )
-    later &= (fetches.batch > fetches.batch[fetch]) & (
-        fetches.collate_end < fetches.collate_end[fetch]
-    )
-    if not later.any():
-        return f"{text}."
-    waiting = numbered("batch", fetches.batch[later])
-    return f"{text}, and finished {waiting} waited behind it, since batches are delivered in order."
 
 
 def input_bound(recording: Recording) -> Iterator[Finding]:
