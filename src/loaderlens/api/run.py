@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from loaderlens.api.arguments import checked_limits, require_loader
+from loaderlens.api.arguments import checked_limits, loaders_within, require_loader
 from loaderlens.api.progress import Progress
 from loaderlens.api.trace import Trace
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import Detail
+from loaderlens.record.checkpoints import checkpoints_kept
 from loaderlens.record.driver import drive
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 
@@ -82,7 +83,8 @@ def record_run(
     limits = checked_limits(epochs, max_batches, max_seconds)
     bar = Progress(limits.epochs, limits.max_batches)
     try:
-        history = drive(loader, limits, Options(**options), bar if progress else None)
+        with checkpoints_kept(loaders_within(loader)):
+            history = drive(loader, limits, Options(**options), bar if progress else None)
     finally:
         bar.close()
     return history.recording(), history.first_error()

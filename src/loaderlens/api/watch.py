@@ -1,13 +1,13 @@
 """`watch`: record every loader that other code iterates."""
 
 import os
-from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
+from loaderlens.record.run_folder import RunFolder, prepared_folder
 from loaderlens.record.session import Session
 
 _NOTHING_SEEN = (
@@ -50,6 +50,8 @@ class Watch:
                         each.fail(error)
         finally:
             self._session.finish("interrupt" if isinstance(error, KeyboardInterrupt) else "break")
+            if self._session.folder is not None:
+                self._session.folder.end(failed=isinstance(error, Exception | KeyboardInterrupt))
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.traces)) or _NOTHING_SEEN
@@ -88,14 +90,12 @@ def watch(
     return Watch(Session(options, folder=None if folder is None else _prepared(folder)))
 
 
-def _prepared(folder: str | os.PathLike[str]) -> Path:
+def _prepared(folder: str | os.PathLike[str]) -> RunFolder:
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(
             f"watch() takes a folder to record in, or nothing, but got a {type(folder).__name__}. "
             "Iterate the loader inside the block, or pass it to `loaderlens.trace`."
         )
-    path = Path(folder).expanduser().absolute()
-    if path.exists() and not path.is_dir():
-        raise NotADirectoryError(f"{path} is a file. Give watch() a folder to record in.")
-    path.mkdir(parents=True, exist_ok=True)
-    return path
+    run_folder = RunFolder(prepared_folder(folder))
+    run_folder.announce()
+    return run_folder

@@ -243,12 +243,10 @@ class _Assembly:
         for place in np.flatnonzero((rows[:, at.D_OUTCOME] == at.GOT_ERROR) & ~found)[:1]:
             self._explain_error_without_fetch(int(rows[place, at.D_WORKER]), int(behind[place]))
         # An error that names no fetch is put down to the one that the loop could never get.
-        at_fault = [
-            each.fetch
-            for kind in (WorkerExit, Unpicklable, Stall)
-            for each in sorted(self._events, key=lambda e: tasks[e.fetch] if e.fetch >= 0 else -1)
-            if isinstance(each, kind) and each.fetch >= 0
-        ]
+        placed = [each for each in self._events if 0 <= each.fetch < self._seen]
+        placed.sort(key=lambda each: int(tasks[each.fetch]))
+        kinds = (WorkerExit, Unpicklable, Stall)
+        at_fault = [each.fetch for kind in kinds for each in placed if isinstance(each, kind)]
         for place in np.flatnonzero(rows[:, at.D_OUTCOME] == at.GOT_NOTHING):
             behind[place] = next((fetch for fetch in at_fault if fetch not in behind), -1)
         return behind

@@ -6,7 +6,7 @@ import sys
 import types
 from collections import ChainMap
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, ClassVar
 
 import cloudpickle
 
@@ -25,7 +25,7 @@ def defined_in_main(thing: Any) -> bool:
 
 class _Pickler(cloudpickle.Pickler):
     # With multiprocessing's reducers, shared tensors, locks and queues stay shared.
-    dispatch_table = ChainMap(
+    dispatch_table: ClassVar[Any] = ChainMap(
         cloudpickle.Pickler.dispatch_table,
         ForkingPickler._extra_reducers,  # type: ignore[attr-defined]
     )

@@ -1,7 +1,6 @@
 """Runs a loader for `trace`, within limits, and leaves nothing of the run behind."""
 
 import dataclasses
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from loaderlens.model.epoch import Ending
 from loaderlens.model.evidence import Gap
 from loaderlens.record import gaps
 from loaderlens.record.deadline import Deadline, TimeUp
+from loaderlens.record.frames import describe_error, detached
 from loaderlens.record.history import History
 from loaderlens.record.options import Options
 from loaderlens.record.session import Session, begin_pass
@@ -33,21 +33,19 @@ def drive(
     loader: Any, limits: Limits, options: Options, on_batch: OnBatch | None = None
 ) -> History:
     session = Session(options, "trace")
-    began = time.monotonic()
     session.open()
     try:
         with Deadline(limits.max_seconds) as deadline:
             for epoch in range(limits.epochs):
                 ending = _Epoch(loader, session, deadline).run(epoch, limits.max_batches, on_batch)
-                if ending not in ("exhausted", "max_batches"):
-                    break
-                if deadline.passed and epoch + 1 < limits.epochs:
-                    _history(session, loader).note(_out_of_time(epoch + 1, limits, began))
+                if ending not in ("exhausted", "max_batches") or deadline.passed:
                     break
     finally:
         session.close()
         session.finish("interrupt")
     history = _history(session, loader)
+    if epoch + 1 < limits.epochs and history.recording().complete:
+        history.note(_stopped_between_epochs(epoch + 1, limits.epochs))
     if session.history_of(loader) is None and len(session.histories) > 1:
         history.note(_several_loaders(len(session.histories)))
     return history
@@ -132,9 +130,8 @@ class _Epoch:
                     each.raised(error, self._asked_at)
         if ending == "error" and history.first_error() is None:
             # A wrapper raised it after the pass beneath had ended.
-            late = begin_pass(self._loader, [self._session])
-            late.fail(error)
-            history.error = late.error
+            described = describe_error(error, values=self._session.options.values)
+            history.fail_last_pass(detached(error), described)
         _release_frames(error)
         return ending
 
@@ -163,10 +160,10 @@ def _release_frames(error: BaseException) -> None:
             ]
 
 
-def _out_of_time(done: int, limits: Limits, began: float) -> Gap:
+def _stopped_between_epochs(done: int, asked: int) -> Gap:
     return Gap(
-        f"Only {done} of {limits.epochs} epochs ran: they took {time.monotonic() - began:.1f} s.",
-        "Pass a larger `max_seconds`, or None.",
+        f"The run was stopped after {done} of {asked} epochs.",
+        "If it ran out of time, pass a larger `max_seconds`, or None.",
         blinding=True,
     )
 

@@ -1,11 +1,14 @@
 """All the passes over one loader, and the Recording that they make together."""
 
+import dataclasses
 import threading
 import time
-from dataclasses import dataclass
 from time import perf_counter_ns
 
+from msgspec.structs import replace
+
 from loaderlens.model.columns import Samples
+from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.evidence import Gap
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
@@ -19,7 +22,7 @@ _FRESH_FOR = 0.5
 """While the loop stands still, workers may not. An open pass is read again after this long."""
 
 
-@dataclass(eq=False)
+@dataclasses.dataclass(eq=False)
 class _Entry:
     live: Pass | None
     files: PassFiles | None = None
@@ -60,6 +63,15 @@ class History:
             if self._followed is ended:
                 self._followed, self._followers = None, {}
 
+    def fail_last_pass(self, error: BaseException, described: ErrorInfo) -> None:
+        """Put an error down to the last pass, which has already ended."""
+        with self._lock:
+            self._settle_leading_entries()
+            self.error, self._latest = error, None
+            *earlier, last = self._settled.epochs
+            failed = replace(last, ending="error", error=described)
+            self._settled = dataclasses.replace(self._settled, epochs=(*earlier, failed))
+
     def open_passes(self) -> list[Pass]:
         return [entry.live for entry in list(self._entries) if entry.live is not None]
 
@@ -73,9 +85,10 @@ class History:
             self._settle_leading_entries()
             live = self.open_passes()
             state = (id(self._settled), len(self._gaps), [(id(each), each.steps) for each in live])
-            if self._latest is not None and self._latest[0] == state:
-                if not live or time.monotonic() - self._latest[1] < _FRESH_FOR:
-                    return self._latest[2]
+            if self._latest is not None:
+                then, read_at, recording = self._latest
+                if then == state and (not live or time.monotonic() - read_at < _FRESH_FOR):
+                    return recording
             parts = [self._settled]
             for number, entry in enumerate(list(self._entries), len(self._settled.epochs)):
                 parts += self._assemble(entry, number)

@@ -54,7 +54,10 @@ class Inspector:
 
     def _note_return(self, sample: Any) -> None:
         fields: list[FieldHashes] = []
-        scan([sample], fields)
+        try:
+            scan([sample], fields)
+        except Exception:  # this runs inside the user's fetch; `describe` will report it
+            return
         self._on_return.append({field.path: field.hashes[0] for field in fields})
 
     def describe(
@@ -86,7 +89,7 @@ class Inspector:
                 text = f": {safe_str(error, 200)}" if self._orders.values else ""
                 self.gap(
                     "name",
-                    f"`sample_id` raised {type(error).__name__}{text}, so some samples have no name.",
+                    f"`sample_id` raised {type(error).__name__}{text}. Some samples have no name.",
                     "It is called with one sample, as the dataset returned it.",
                 )
             else:
@@ -106,9 +109,9 @@ class Inspector:
         self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, batch: Any, form: Form
     ) -> None:
         custom = collate_fn is not default_collate and collate_fn is not default_convert
-        if self._probe is None and custom and batched:
-            if not leads_with(form, len(samples)) and self._may_study("size"):
-                self._start_probe(samples, collate_fn, batched, late=True)
+        unstudied = self._probe is None and custom and batched
+        if unstudied and not leads_with(form, len(samples)) and self._may_study("size"):
+            self._start_probe(samples, collate_fn, batched, late=True)
         self._finish_probe(fetch, batch, None)
 
     def after_error(

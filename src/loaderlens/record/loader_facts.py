@@ -28,6 +28,7 @@ from loaderlens.model.text import clip, name_of
 from loaderlens.record import seam
 from loaderlens.record.crew import start_method_of
 
+_LISTS = (list, tuple, range, np.ndarray, torch.Tensor)
 _pretended_rank: ContextVar[tuple[int, int] | None] = ContextVar("rank", default=None)
 
 
@@ -141,9 +142,8 @@ def _describe_sampler(sampler: Any) -> SamplerInfo:
         elif isinstance(value, int | np.integer):
             if abs(int(value)) < 2**63:
                 plain[name] = int(value)
-        elif isinstance(value, list | tuple | range | np.ndarray | torch.Tensor):
-            if getattr(value, "ndim", 1):
-                lengths[name] = len(value)
+        elif isinstance(value, _LISTS) and getattr(value, "ndim", 1):
+            lengths[name] = len(value)
     if isinstance(sampler, list | tuple | range):
         lengths["indices"] = len(sampler)
     has_set_epoch = hasattr(type(sampler), "set_epoch")
@@ -160,9 +160,9 @@ def dataset_length(dataset: Any) -> int | None:
     cls = type(dataset)
     if cls in (list, tuple, range, dict, np.ndarray, torch.Tensor):
         return len(dataset) if getattr(dataset, "ndim", 1) else None
-    if any(isinstance(held, Iterator) for held in attributes(dataset).values()):
-        if _counts_by_iterating(cls):
-            return None
+    holds_iterator = any(isinstance(held, Iterator) for held in attributes(dataset).values())
+    if holds_iterator and _counts_by_iterating(cls):
+        return None
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         return len(_shallow_twin(dataset))

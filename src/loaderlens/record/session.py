@@ -3,12 +3,12 @@
 import dataclasses
 import logging
 import os
-import secrets
 import shutil
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from loaderlens.record.loader_facts import pretend_rank as pretend_rank
 from loaderlens.record.loader_facts import rank_and_world_size, versions
 from loaderlens.record.loader_pass import Pass, Plan
 from loaderlens.record.options import MIN_BYTES, Options
+from loaderlens.record.run_folder import RunFolder
 
 _NO_CAP = 1 << 60
 _LEAST_CHARGE = 1 << 14
@@ -48,7 +49,7 @@ class Session:
         self,
         options: Options,
         driver: Driver = "user",
-        folder: Path | None = None,
+        folder: RunFolder | None = None,
         *,
         only: Callable[[Any], bool] | None = None,
     ) -> None:
@@ -63,7 +64,6 @@ class Session:
         self._thread: threading.Thread | None = None
         self._older_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._pid = os.getpid()
-        self._own_name = secrets.token_hex(4)
 
     def open(self) -> None:
         """Start to hear of new passes."""
@@ -114,24 +114,14 @@ class Session:
     def _lives_here(self) -> bool:
         """A forked child can record only to a folder, and only in files of its own."""
         if self._pid != os.getpid() and self.folder is not None:
-            self._pid, self._own_name = os.getpid(), secrets.token_hex(4)
+            self._pid = os.getpid()
             self.histories, self._by_loader = [], {}
         return self._pid == os.getpid()
 
     def _folder_for(self, history: History) -> Path:
         assert self.folder is not None
-        rank = rank_and_world_size()[0]
-        loader = (
-            self.folder
-            / f"rank-{rank}-{self._own_name}"
-            / f"loader-{self.histories.index(history)}"
-        )
-        loader.mkdir(parents=True, exist_ok=True)
-        number = history.passes_begun
-        while (loader / f"pass-{number}").exists():
-            number += 1
-        (loader / f"pass-{number}").mkdir()
-        return loader / f"pass-{number}"
+        number = self.histories.index(history)
+        return self.folder.new_pass(*rank_and_world_size(), number, history.passes_begun)
 
 
 class _Audience:
@@ -207,6 +197,10 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
         if not ended.asked:
             _remove(folder, os.getpid())
         for session, history in zip(sessions, histories, strict=True):
+            # Blocks with folders may be nested, and each folder is to hold the pass.
+            if ended.asked and folder and session.folder and history is not first:
+                with suppress(OSError):
+                    shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
             history.settle(ended, files)
             session._bytes_left += allowance - (files.size + _LEAST_CHARGE) * ended.asked
 

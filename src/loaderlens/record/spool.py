@@ -61,7 +61,7 @@ class RowFile:
 
     def _grow(self, keep_from: int, needed: int) -> None:
         step = min(max(self._size, _FIRST_WINDOW), _LARGEST_WINDOW, self._allowance.left // 4)
-        size = max(needed, self._size + step)
+        size = max(needed, self._size + step - step % CELL_BYTES)
         self._allowance.spend(size - self._size)
         offset = keep_from - keep_from % mmap.ALLOCATIONGRANULARITY
         with self._path.open("r+b" if self._size else "x+b") as file:

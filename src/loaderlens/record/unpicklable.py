@@ -53,9 +53,8 @@ def find_unpicklable(value: Any, path: str, *, carrying: bool = False) -> tuple[
         return None
     visited = {id(value)}
     for _ in range(MAX_DEPTH):
-        if fails(type(value)) and not isinstance(value, types.FunctionType | types.GeneratorType):
-            if type(value).__module__ not in ("builtins", "_thread"):
-                break  # the class itself cannot be found by name, whatever the object holds
+        if fails(type(value)):
+            break  # the class itself cannot be found by name, whatever the object holds
         parts = children(value) or [(f".{name}", part) for name, part in attributes(value).items()]
         fresh = ((step, part) for step, part in parts[:_MOST_CHILDREN] if id(part) not in visited)
         culprit = next(((step, part) for step, part in fresh if fails(part)), None)
