@@ -1,0 +1,303 @@
+"""The evidence outlives the failure, and what cannot be seen is said."""
+
+import errno
+import os
+import signal
+import threading
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, dataloader
+
+import loaderlens as ll
+from loaderlens.model import evidence
+from loaderlens.model.columns import Status
+from loaderlens.record import spool
+from tests.record import datasets as d
+
+# Long enough for workers to start on a busy machine.
+PATIENCE = 3
+
+
+def only(trace, kind):
+    (event,) = trace.recording.events_of(kind)
+    return event
+
+
+def last_index_of(trace, event):
+    return trace.recording.indices(trace.recording.sample_rows(event.fetch))[-1]
+
+
+def gaps(trace):
+    return " ".join(f.message for f in trace.findings if f.kind == "not-traced")
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_exception_in_the_dataset(workers):
+    trace = ll.trace(DataLoader(d.Faulty("error", at=4), 3, num_workers=workers))
+    assert isinstance(trace.error, KeyError)
+    assert trace.error.__traceback__ is None
+    assert not trace.complete
+    assert trace.batches.failed.tolist() == [False, True]
+    failed = trace.samples[trace.samples.batch == 1]
+    assert failed.dataset_index.tolist() == [3, 4]
+    assert not failed.delivered.any()
+    failure = only(trace, evidence.Failure)
+    assert (failure.stage, failure.worker) == ("fetch", workers - 1)
+    assert 'raise KeyError("secret key")' in failure.error.frames
+    assert "fetch.py" not in failure.error.frames
+    assert only(trace, evidence.Unfinished).indices == ("3", "4", "5")
+
+
+@pytest.mark.parametrize("detail", ["full", "light"])
+def test_an_exception_in_collation_keeps_each_samples_shape(detail):
+    trace = ll.trace(DataLoader(d.Faulty("ragged"), 3, num_workers=2), detail=detail)
+    recording, failure = trace.recording, only(trace, evidence.Failure)
+    layouts = recording.samples.layout[recording.sample_rows(failure.fetch)]
+    assert failure.stage == "collate"
+    assert [recording.layouts.node(each).shape for each in layouts] == [(2,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(
+    ("options", "stage"),
+    [
+        ({"dataset": d.Signed(), "worker_init_fn": d.failing_init, "num_workers": 1}, "init"),
+        ({"dataset": d.FaultyStream("iter"), "num_workers": 1}, "iter"),
+        ({"dataset": d.FaultyStream("iter")}, "iter"),
+    ],
+)
+def test_an_exception_before_the_first_sample(options, stage):
+    trace = ll.trace(DataLoader(**options))
+    assert only(trace, evidence.Failure).stage == stage
+    assert trace.samples.empty
+    assert trace.findings[0].severity == "error"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_users_loop_can_go_on_after_an_error(workers):
+    loader = ll.TracedDataLoader(d.Faulty("error"), 3, num_workers=workers)
+    iterator = iter(loader)
+    next(iterator)
+    with pytest.raises(KeyError):
+        next(iterator)
+    assert isinstance(loader.trace.error, KeyError)
+    assert len(list(iterator)) == 2
+    assert loader.trace.batches.failed.tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [("kill", -signal.SIGKILL), ("segfault", -signal.SIGSEGV), ("exit", 3), ("vanish", 0)],
+)
+def test_a_worker_that_dies(fault, code):
+    trace = ll.trace(DataLoader(d.Faulty(fault), 3, num_workers=2))
+    assert isinstance(trace.error, RuntimeError)
+    death = only(trace, evidence.WorkerExit)
+    assert (death.worker, death.exit_code, last_index_of(trace, death)) == (1, code, 5)
+    assert ("in segfault" in death.stack) == (fault == "segfault")
+
+
+def test_a_killed_persistent_worker_does_not_spoil_the_next_run():
+    dataset = d.Faulty("kill")
+    loader = DataLoader(dataset, 3, num_workers=2, persistent_workers=True)
+    assert ll.trace(loader).error is not None
+    dataset.at = None
+    assert ll.trace(loader).complete
+
+
+def test_a_timeout_names_the_stuck_sample_and_line():
+    trace = ll.trace(DataLoader(d.Faulty("hang"), 3, num_workers=2, timeout=PATIENCE))
+    stall = only(trace, evidence.Stall)
+    assert "timed out" in str(trace.error)
+    assert (stall.worker, last_index_of(trace, stall)) == (1, 5)
+    assert "in hang" in stall.stack
+    assert trace.batches.failed.tolist() == [False, True]
+    assert trace.samples.query("dataset_index == 5").duration.isna().all()
+
+
+@pytest.mark.parametrize(("fault", "workers"), [("hang", 0), ("hang", 2), ("stubborn", 0)])
+def test_a_stuck_fetch_stops_at_max_seconds(fault, workers):
+    handler = signal.getsignal(signal.SIGALRM)
+    loader = DataLoader(d.Faulty(fault), 3, num_workers=workers)
+    trace = ll.trace(loader, max_seconds=PATIENCE if workers else 0.3)
+    stall = only(trace, evidence.Stall)
+    assert (trace.error, trace.recording.epochs[0].ending) == (None, "max_seconds")
+    assert last_index_of(trace, stall) == 5
+    assert f"in {fault}" in stall.stack
+    assert signal.getsignal(signal.SIGALRM) is handler
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_endless_stream_stops_at_max_seconds(workers):
+    trace = ll.trace(DataLoader(d.Endless(), 8, num_workers=workers), max_seconds=0.3 + workers)
+    assert (trace.complete, trace.error) == (False, None)
+    assert trace.samples.delivered.sum() == 8 * len(trace.batches) > 0
+
+
+def test_max_seconds_works_off_the_main_thread():
+    class Spins(d.Faulty):
+        def hang(self):
+            while True:
+                pass
+
+    traces = []
+    loader = DataLoader(Spins("hang"), 3)
+    thread = threading.Thread(target=lambda: traces.append(ll.trace(loader, max_seconds=0.3)))
+    thread.start()
+    thread.join()
+    assert last_index_of(traces[0], only(traces[0], evidence.Stall)) == 5
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_interrupt_gives_the_trace_so_far(workers):
+    dataset = d.Faulty("interrupt")
+    dataset.parent = os.getpid()
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        trace = ll.trace(DataLoader(dataset, 3, num_workers=workers))
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert (trace.error, trace.recording.epochs[0].ending) == (None, "interrupt")
+    assert 5 in trace.samples.dataset_index.tolist()
+
+
+def holds_a_lambda(samples):
+    return {"rows": samples, "undo": [1, lambda: None]}
+
+
+def test_a_batch_that_cannot_be_sent_back_is_named_by_field():
+    loader = DataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=PATIENCE)
+    trace = ll.trace(loader)
+    event = only(trace, evidence.Unpicklable)
+    assert (event.direction, event.path, event.type_name) == ("batch", "['undo'][1]", "lambda")
+    assert trace.batches.failed.tolist() == [True]
+
+
+@pytest.mark.filterwarnings("ignore:Got pickle error")
+def test_a_dataset_that_cannot_be_sent_to_a_worker_is_named_by_attribute():
+    dataset = d.Signed()
+    dataset.transforms = [abs, {"lock": threading.Lock()}]
+    trace = ll.trace(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))
+    assert isinstance(trace.error, TypeError)
+    assert only(trace, evidence.Unpicklable).path == "dataset.transforms[1]['lock']"
+
+
+def test_workers_that_were_already_running_are_not_taken_for_idle():
+    loader = DataLoader(d.Signed(), 4, num_workers=2, persistent_workers=True)
+    list(loader)
+    trace = ll.trace(loader)
+    assert "running before tracing began" in gaps(trace)
+    assert (len(trace.batches), trace.complete) == (3, False)
+    assert trace.batches.worker.tolist() == [0, 1, 0]
+    assert trace.batches.n_samples.isna().all()
+    assert trace.workers.samples.isna().all()
+    assert trace.fields.batch_shape.tolist()[:3] == [(4,), (4,), (4, 3)]
+    with pytest.raises(AssertionError, match="running before"):
+        trace.check()
+
+
+def test_a_loader_that_bypasses_torch_still_shows_its_batches():
+    class Handmade(DataLoader):
+        def __iter__(self):
+            yield torch.zeros(2, 3)
+            raise OSError("gone")
+
+    trace = ll.trace(Handmade(range(4)))
+    assert trace.fields.batch_shape.tolist() == [(2, 3)]
+    assert isinstance(trace.error, OSError)
+    assert "did not start one of torch's iterators" in gaps(trace)
+
+
+def test_an_error_after_the_inner_loader_ended_belongs_to_that_epoch():
+    class FailsAtTheEnd(DataLoader):
+        def __iter__(self):
+            yield from super().__iter__()
+            raise OSError("late")
+
+    class FailsInTheMiddle(DataLoader):
+        def __iter__(self):
+            for batch in super().__iter__():
+                yield 1 // (int(batch) - 1)
+
+    for subclass, error in ((FailsAtTheEnd, OSError), (FailsInTheMiddle, ZeroDivisionError)):
+        trace = ll.trace(subclass(range(4)))
+        assert isinstance(trace.error, error)
+        assert [epoch.ending for epoch in trace.recording.epochs] == ["error"]
+
+
+@pytest.mark.parametrize("how", ["trace", "watch"])
+def test_a_torch_whose_private_names_moved(how, monkeypatch):
+    monkeypatch.setattr(DataLoader, "_make_iterator", DataLoader._get_iterator, raising=False)
+    monkeypatch.delattr(DataLoader, "_get_iterator")
+    monkeypatch.setattr(DataLoader, "__iter__", lambda self: self._make_iterator())
+    loader = DataLoader(d.Signed(), 4)
+    if how == "trace":
+        trace = ll.trace(loader)
+    else:
+        with ll.watch() as watched:
+            assert len(list(loader)) == 3
+        (trace,) = watched.traces
+    assert "DataLoader._get_iterator" in gaps(trace)
+    assert (len(trace.batches), len(trace.fields), trace.complete) == (3, 9, False)
+
+
+def test_a_fetcher_whose_attributes_moved(monkeypatch):
+    class Renamed:
+        def __init__(self, kind, dataset, auto_collation, collate_fn, drop_last):
+            self.rows, self.merge = dataset, collate_fn
+
+        def fetch(self, indices):
+            return self.merge([self.rows[index] for index in indices])
+
+    monkeypatch.setattr(dataloader._DatasetKind, "create_fetcher", staticmethod(Renamed))
+    trace = ll.trace(DataLoader(range(6), 2))
+    assert (len(trace.batches), trace.error, trace.complete) == (3, None, False)
+    assert "dataset" in gaps(trace)
+
+
+def test_a_fault_in_the_recorder_never_stops_the_loop(monkeypatch):
+    def broken(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("loaderlens.record.inspector.scan", broken)
+    loader = ll.TracedDataLoader(range(6), 2)
+    assert torch.cat(list(loader)).tolist() == list(range(6))
+    assert "MemoryError" in gaps(loader.trace)
+    assert len(loader.trace.batches) == 3
+
+
+def test_at_the_cap_recording_stops_and_training_goes_on(tmp_path):
+    cap = 1 << 20
+    with ll.watch(tmp_path, max_bytes=cap, detail="light") as watched:
+        totals = [sum(map(len, loader)) for loader in [DataLoader(range(20_000), 100)] * 8]
+    assert totals == [20_000] * 8
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.*")) <= cap
+    for trace in (watched.traces[0], ll.load(tmp_path)):
+        assert "cap" in gaps(trace)
+        assert not trace.complete
+        first = trace.samples.query("epoch == 0").dataset_index.tolist()
+        assert first == list(range(len(first))) != []
+
+
+@pytest.mark.parametrize("room", [0, 40_000])
+def test_on_a_full_disk_recording_stops_and_training_goes_on(room, monkeypatch):
+    allocate = spool._allocate
+
+    def nearly_full(file, start, stop):
+        if stop > room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        allocate(file, start, stop)
+
+    monkeypatch.setattr("loaderlens.record.spool._allocate", nearly_full)
+    loader = ll.TracedDataLoader(range(2000), 50)
+    assert sum(map(len, loader)) == 2000
+    assert "No space left" in gaps(loader.trace)
+    fetches = loader.trace.recording.fetches
+    assert (fetches.status == Status.DONE).any() == bool(room)
+
+
+def test_with_no_temporary_folder_the_loop_runs_and_the_trace_says_why(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
+    trace = ll.trace(DataLoader(range(6), 2))
+    assert (trace.error, trace.recording.epochs[0].delivered_batches) == (None, 3)
+    assert "could not be written" in gaps(trace)
