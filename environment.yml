@@ -16,9 +16,9 @@ dependencies:
   - jinja2>=3.1
   - pyarrow>=15
   - python-xxhash>=3.4
-  - msgspec>=0.19
   - cloudpickle>=3
   - tqdm>=4.66
   - pip
   - pip:
+      # loaderlens itself, and with it msgspec
       - --editable .

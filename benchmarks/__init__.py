@@ -1,0 +1,1 @@
+"""Measurements of what loaderlens costs. `make bench` runs them all."""

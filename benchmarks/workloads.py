@@ -1,0 +1,121 @@
+"""The loaders that the benchmarks run."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+
+IMAGE_FILES = 32
+
+
+class Photos(Dataset):
+    """Decodes a 500 x 375 JPEG, and resizes it to float32 [3, 224, 224]."""
+
+    def __init__(self, folder: Path, length: int) -> None:
+        self.paths = [folder / f"photo-{number}.jpg" for number in range(IMAGE_FILES)]
+        self.length = length
+        chance = np.random.default_rng(0)
+        for path in self.paths:
+            coarse = Image.fromarray(chance.integers(0, 256, (47, 63, 3), dtype=np.uint8))
+            grain = chance.integers(-12, 12, (375, 500, 3))
+            pixels = np.clip(np.asarray(coarse.resize((500, 375))) + grain, 0, 255)
+            Image.fromarray(pixels.astype(np.uint8)).save(path, quality=90)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        with Image.open(self.paths[index % IMAGE_FILES]) as image:
+            pixels = np.array(image.convert("RGB").resize((224, 224)))
+        return torch.from_numpy(pixels).permute(2, 0, 1).float() / 255, index
+
+
+class Sentences(Dataset):
+    """A dict of 16 to 128 token ids, a mask and a label, as a tokenizer gives them."""
+
+    def __init__(self, length: int) -> None:
+        chance = np.random.default_rng(0)
+        sizes = chance.integers(16, 129, length)
+        self.rows = [chance.integers(1, 30_000, size).tolist() for size in sizes]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        ids = torch.tensor(self.rows[index])
+        return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "label": index % 2}
+
+
+def pad_sentences(samples: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    pad = torch.nn.utils.rnn.pad_sequence
+    return {
+        "input_ids": pad([each["input_ids"] for each in samples], batch_first=True),
+        "attention_mask": pad([each["attention_mask"] for each in samples], batch_first=True),
+        "label": torch.tensor([each["label"] for each in samples]),
+    }
+
+
+class Steps(Dataset):
+    """Dicts three deep, holding tensors, arrays, numbers, strings and a tuple."""
+
+    def __init__(self, length: int) -> None:
+        self.states = torch.rand(length, 24, generator=torch.Generator().manual_seed(0))
+        self.actions = np.random.default_rng(0).random((length, 4), dtype=np.float32)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        state = self.states[index]
+        return {
+            "observation": {"joints": state[:16], "camera": {"pose": state[16:], "id": index % 4}},
+            "action": self.actions[index],
+            "meta": {"episode": f"run-{index // 100}", "step": (index // 100, index % 100)},
+        }
+
+
+class Boxes(Dataset):
+    """Every sample, and so every batch, has a shape that no other has."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        return torch.empty(index + 1, 0)
+
+
+def tiny_dataset(length: int) -> TensorDataset:
+    chance = torch.Generator().manual_seed(0)
+    return TensorDataset(torch.rand(length, 16, generator=chance), torch.arange(length) % 10)
+
+
+MakeLoader = Callable[[int], DataLoader]
+
+
+def workloads(folder: Path) -> Iterator[tuple[str, MakeLoader]]:
+    """Each workload's name, and a function from the number of workers to its loader."""
+    specifications = {
+        "image": (lambda: Photos(folder, 640), 32, None),
+        "text": (lambda: Sentences(60_000), 32, pad_sentences),
+        "tiny": (lambda: tiny_dataset(200_000), 64, None),
+        "nested": (lambda: Steps(60_000), 32, None),
+    }
+    for name, (make_dataset, batch_size, collate_fn) in specifications.items():
+        yield name, _maker(make_dataset, batch_size, collate_fn)
+
+
+def _maker(make_dataset: Callable[[], Dataset], batch_size: int, collate_fn: Any) -> MakeLoader:
+    made: list[Dataset] = []
+
+    def make(workers: int) -> DataLoader:
+        made[:] = made or [make_dataset()]
+        return DataLoader(made[0], batch_size, num_workers=workers, collate_fn=collate_fn)
+
+    return make
