@@ -1,0 +1,216 @@
+"""`compare`: two traces side by side."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from torch.utils.data import DataLoader
+
+from loaderlens.api.trace import Trace
+from loaderlens.model.comparison import Difference, Fate, Pair
+from loaderlens.model.comparison_fields import Shape
+from loaderlens.model.comparison_samples import Basis
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Comparison:
+    """How two traces differ. Show it in a cell for the table and the picture.
+
+    A measure of both traces is a named pair, ``(before, after)``. What the traces cannot show is
+    None, and `notes` says why. Samples, shapes and speed cover the epochs that both have.
+    """
+
+    def __init__(self, before: Trace, after: Trace, names: Pair[str]) -> None:
+        self.before, self.after = before, after
+        (first, earlier), (second, later) = before._verdict(), after._verdict()
+        for name, recording in zip(names, (first, second), strict=True):
+            if not recording.epochs:
+                raise ValueError(
+                    f"The trace {name!r} is empty: its loader has not been iterated yet. "
+                    "Loop over it, then compare."
+                )
+        needed_controls = [] if second.controls else _found_by_controls(first, earlier)
+        self.difference = Difference(
+            Pair(first, second), Pair(earlier, later), names, needed_controls
+        )
+
+    @property
+    def samples(self) -> Pair[int | None]:
+        """How many samples each loop got."""
+        return Pair(*(side.samples for side in self.difference.sides))
+
+    @property
+    def distinct(self) -> Pair[int | None]:
+        """How many of those differ from one another, counted in each epoch and added up."""
+        return self.difference.distinct
+
+    @property
+    def repeats(self) -> Pair[int | None]:
+        """How many samples had come before in the same epoch."""
+        return self.difference.repeats
+
+    @property
+    def batches(self) -> Pair[int]:
+        """How many batches each loop got."""
+        return Pair(*(side.batches for side in self.difference.sides))
+
+    @property
+    def matched_by(self) -> Basis | None:
+        """What shows that two samples are the same: ``"name"``, ``"index"`` or ``"content"``."""
+        match = self.difference.match
+        return None if match is None else match.basis
+
+    @property
+    def lost(self) -> list[Any] | None:
+        """The samples that only `before` delivered, once for each epoch in which that was so.
+
+        Each is given by its name, else its dataset index, else its fingerprint.
+        """
+        lost = self.difference.lost
+        return None if lost is None else list(lost)
+
+    @property
+    def gained(self) -> list[Any] | None:
+        """The samples that only `after` delivered, in the form of `lost`."""
+        gained = self.difference.gained
+        return None if gained is None else list(gained)
+
+    @property
+    def changed(self) -> int | None:
+        """How many of the samples that both delivered differ in content."""
+        return self.difference.changed
+
+    @property
+    def same_order(self) -> bool | None:
+        """Whether the samples that both delivered came in the same order."""
+        return self.difference.same_order
+
+    @property
+    def dtypes(self) -> dict[str | None, Pair[str | None]]:
+        """Each field of the batches, with its commonest dtype or type; None where it is absent."""
+        return {
+            path or None: Pair(*(forms[0].dtype if forms else None for forms in sides))
+            for path, sides in self.difference.fields.items()
+        }
+
+    @property
+    def shapes(self) -> dict[str | None, Pair[Shape | None]]:
+        """Each field of the batches, with its shape. A size that varies is a `range`."""
+        return {
+            path or None: Pair(*(forms[0].shape if forms else None for forms in sides))
+            for path, sides in self.difference.fields.items()
+        }
+
+    @property
+    def samples_per_second(self) -> Pair[float | None]:
+        """Samples delivered, over the time for which the loop waited, start-up included."""
+        return Pair(*(side.samples_per_second for side in self.difference.sides))
+
+    @property
+    def speedup(self) -> float | None:
+        """The ratio of the two speeds: above 1 if `after` is faster."""
+        return self.difference.speedup
+
+    @property
+    def errors(self) -> Pair[BaseException | None]:
+        """What each loader raised."""
+        return Pair(self.before.error, self.after.error)
+
+    @property
+    def findings(self) -> Pair[list[Finding]]:
+        """Each trace's findings."""
+        return Pair(*(list(side.findings) for side in self.difference.sides))
+
+    @property
+    def fixed(self) -> list[str]:
+        """The kinds of finding that are gone, from a run that could have shown them."""
+        return self._kinds("fixed")
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """The kinds that are gone, from a run that saw less: cut short, say, or in light detail."""
+        return self._kinds("unconfirmed")
+
+    @property
+    def introduced(self) -> list[str]:
+        """The kinds of finding that only `after` has."""
+        return self._kinds("introduced")
+
+    @property
+    def remaining(self) -> list[str]:
+        """The kinds of finding that both have, for the same field."""
+        return self._kinds("remaining")
+
+    @property
+    def notes(self) -> list[str]:
+        """What could not be compared, and why."""
+        from loaderlens.render.comparison.wording import notes
+
+        return notes(self.difference)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The table that a cell shows, as text, with a row for each group and subject."""
+        import pandas as pd
+
+        from loaderlens.render.comparison.rows import comparison_rows
+
+        rows = [row[:5] for row in comparison_rows(self.difference)]
+        columns = ["group", "subject", "before", "after", "change"]
+        return pd.DataFrame(rows, columns=columns).set_index(["group", "subject"])
+
+    def __repr__(self) -> str:
+        from loaderlens.render.comparison import comparison_text
+
+        return comparison_text(self.difference)
+
+    def _repr_html_(self) -> str:
+        from loaderlens.render.comparison import comparison_html
+        from loaderlens.render.markup import framed
+
+        return framed(comparison_html(self.difference))
+
+    def _kinds(self, wanted: Fate) -> list[str]:
+        return list({found.kind: None for found, fate in self.difference.fates if fate == wanted})
+
+
+def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -> Comparison:
+    """Set two traces side by side: before and after a fix, or 0 workers against 4.
+
+    Parameters
+    ----------
+    a, b
+        The earlier trace and the later one.
+    names
+        What the table and the picture call them.
+
+    Examples
+    --------
+    >>> change = loaderlens.compare(trace(broken), trace(mended))  # doctest: +SKIP
+    >>> change.samples, change.lost, change.fixed  # doctest: +SKIP
+    (Pair(before=20, after=5), [], ['duplicated-stream'])
+    """
+    for given in (a, b):
+        if not isinstance(given, Trace):
+            way = "`loaderlens.trace(loader)`, `loaderlens.load(path)` or `watched.traces[0]`"
+            if isinstance(given, DataLoader):
+                way = "`loaderlens.compare(loaderlens.trace(first), loaderlens.trace(second))`"
+            raise TypeError(
+                f"compare() needs two traces, but got a {type(given).__name__}. Use {way}."
+            )
+    if not isinstance(names, tuple | list) or len(names) != 2:
+        raise ValueError(f'names must be two texts, such as ("broken", "fixed"), not {names!r}.')
+    return Comparison(a, b, Pair(*map(str, names)))
+
+
+def _found_by_controls(recording: Recording, findings: list[Finding]) -> list[Finding]:
+    from loaderlens.rules import find_all
+
+    if not recording.controls:
+        return []
+    plain = {(f.kind, f.field) for f in find_all(dataclasses.replace(recording, controls=()))}
+    return [finding for finding in findings if (finding.kind, finding.field) not in plain]

@@ -1,0 +1,168 @@
+"""A comparison's verdict, and what it could not compare."""
+
+from collections import Counter
+
+from loaderlens.model.comparison import Difference, Side
+from loaderlens.render.words import counted
+
+LEAST_SECONDS = 0.05
+"""Runs that are both shorter than this say nothing about speed."""
+LEAST_RATIO = 1.25
+LEAST_START_UP_RATIO = 4
+"""The time that workers take to start varies far more than the time that they take to work."""
+
+
+def headline(difference: Difference) -> list[str]:
+    """``1 finding fixed``, ``15 fewer repeats``, ``same order``."""
+    before, after = difference.sides
+    parts = []
+    if bool(before.recording.error) != bool(after.recording.error):
+        parts.append("now fails" if after.recording.error else "no longer fails")
+    elif after.recording.error:
+        parts.append("both fail")
+    fates = Counter(fate for _, fate in difference.fates)
+    if fates["fixed"]:
+        parts.append(f"{counted(fates['fixed'], 'finding')} fixed")
+    if fates["introduced"]:
+        parts.append(counted(fates["introduced"], "new finding"))
+    parts += _sample_changes(difference)
+    if before.batches != after.batches:
+        parts.append(f"{before.batches:,} → {counted(after.batches, 'batch')}")
+    changed = sum(first != second for first, second in difference.fields.values())
+    if before.fields and after.fields:
+        parts.append(f"{counted(changed, 'field')} changed" if changed else "same shapes")
+    if speed := speed_change(difference):
+        parts.append(speed)
+    return parts or ["nothing to compare"]
+
+
+def _sample_changes(difference: Difference) -> list[str]:
+    lost, gained = difference.alone(0), difference.alone(1)
+    parts = [
+        f"{counted(len(places), 'sample')} {verb}"
+        for places, verb in ((lost, "lost"), (gained, "gained"))
+        if places is not None and len(places)
+    ]
+    if difference.match is None:
+        parts.append("samples cannot be matched")
+    elif not parts and lost is not None and gained is not None and difference.shared:
+        parts.append("same indices" if difference.changed else "same samples")
+    if difference.changed:
+        parts.append(f"{difference.changed:,} with other content")
+    before, after = difference.repeats
+    whole = not any(side.cut_short or side.recording.error for side in difference.sides)
+    if whole and before is not None and after is not None and before != after:
+        more = "more" if after > before else "fewer"
+        parts.append(counted(abs(after - before), f"{more} repeat"))
+    if difference.same_order is not None:
+        parts.append("same order" if difference.same_order else "other order")
+    return parts
+
+
+def speed_doubt(difference: Difference) -> str:
+    """Why one run of each does not show a change of speed; empty if it does."""
+    ratio, sides = difference.speedup, difference.sides
+    if ratio is None or any(side.recording.error for side in sides):
+        return "unknown"
+    if max(side.waited for side in sides) < LEAST_SECONDS:
+        return "too short to tell"
+    factor = max(ratio, 1 / ratio)
+    if all(map(_mostly_start_up, sides)):
+        waits = [side.waited for side in sides]
+        if max(waits) < LEAST_START_UP_RATIO * min(waits) or factor < LEAST_START_UP_RATIO:
+            return "too short to tell"
+    return "about the same" if factor < LEAST_RATIO else ""
+
+
+def speed_change(difference: Difference) -> str:
+    """How many times faster or slower; empty unless that stands out from a single run's noise."""
+    if speed_doubt(difference) or (ratio := difference.speedup) is None:
+        return ""
+    factor = max(ratio, 1 / ratio)
+    times = f"{factor:.1f}" if factor < 10 else f"{factor:,.0f}"
+    return f"{times}× {'faster' if ratio > 1 else 'slower'}"
+
+
+def _mostly_start_up(side: Side) -> bool:
+    return (side.first_wait or 0) > side.waited / 2
+
+
+def notes(difference: Difference) -> list[str]:
+    """What limits the comparison, and what to do about it."""
+    found = []
+    before, after = difference.sides
+    if len(set(difference.all_epochs)) > 1:
+        common = counted(len(difference.epoch_numbers), "epoch")
+        found.append(f"Samples, shapes and speed are those of the {common} that both traces have.")
+    for side in difference.sides:
+        if not side.seen:
+            found.append(
+                f"Some fetches of “{side.name}” were not seen, so its samples are unknown."
+            )
+        elif side.cut_short:
+            found.append(
+                f"“{side.name}” was cut short after {counted(side.batches, 'batch')}, so a sample "
+                "that it lacks might still have come."
+            )
+    if before.seen and after.seen:
+        found += _on_matching(difference)
+    doubts = {difference.doubt(f): None for f, fate in difference.fates if fate == "unconfirmed"}
+    if doubts:
+        found.append(
+            f"A finding that is “not seen” may not be fixed: “{after.name}” "
+            f"{' and '.join(map(str, doubts))}."
+        )
+    if speed_change(difference):
+        if before.recording.about.detail != after.recording.about.detail:
+            found.append("Full detail costs more time than light, which is part of the speeds.")
+        slower = min(difference.sides, key=lambda side: side.samples_per_second or 0)
+        if _mostly_start_up(slower):
+            found.append(
+                f"“{slower.name}” spent most of its time before the first batch, as when workers "
+                "start. A longer run would compare differently."
+            )
+    return found
+
+
+def _on_matching(difference: Difference) -> list[str]:
+    match, sides = difference.match, difference.sides
+    named = [side.name for side in sides if side.recording.about.named]
+    one_named = f"Only “{named[0]}” has a `sample_id`" if len(named) == 1 else ""
+    if match is None:
+        return [f"Samples cannot be matched. {_why_unmatched(difference, one_named)}"]
+    found = []
+    if one_named and difference.shared:
+        found.append(f"{one_named}, so samples are matched by {match.basis}.")
+    if match.basis == "index" and difference.shared:
+        if difference.changed is None:
+            found.append("Samples are matched by dataset index. Their contents were not compared.")
+        elif difference.changed == difference.shared:
+            found.append(
+                "Every sample's content differs, as after a change to `__getitem__` or with random "
+                "augmentation. Samples are matched by dataset index alone."
+            )
+    if match.basis == "content" and match.before.alone.any() and match.after.alone.any():
+        found.append(
+            "Samples are matched by content, so one whose content changed counts as lost and as "
+            "gained. Give both traces a `sample_id` to follow it."
+        )
+    return found
+
+
+def _why_unmatched(difference: Difference, one_named: str) -> str:
+    sides = difference.sides
+    name_them = f"{one_named}: give both the same." if one_named else "Give both a `sample_id`."
+    for side in sides:
+        if not side.deliveries.has_contents:
+            if side.recording.about.detail == "light":
+                return (
+                    f"“{side.name}” was traced in light detail, which reads no contents, and the "
+                    'two share no dataset indices. Trace both with `detail="full"`.'
+                )
+            return f"The content of some samples of “{side.name}” could not be read. {name_them}"
+    streams = any(side.recording.settings.stream for side in sides)
+    indices = "a stream has no indices" if streams else "the datasets differ in length"
+    return (
+        f"None has the same content in both, and {indices}. They may be other samples, or the "
+        f"same ones in another form. {name_them}"
+    )

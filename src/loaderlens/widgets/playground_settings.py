@@ -1,0 +1,175 @@
+"""What the playground's controls set, which settings torch forbids, and the code for them."""
+
+import ast
+import dataclasses
+import multiprocessing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+from loaderlens.model.finding import Finding
+
+DEFAULT, SUGGESTED = "default", "suggested fix"
+MAX_SEED = 2**32 - 1
+_LEAST = {"batch_size": 1, "num_workers": 0, "prefetch_factor": 1, "seed": 0, "epochs": 1}
+_LINE_LENGTH = 88
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One position of the controls. `collate_fn` is the name of a choice."""
+
+    batch_size: int | None = 4
+    shuffle: bool = False
+    drop_last: bool = False
+    collate_fn: str = DEFAULT
+    num_workers: int = 0
+    persistent_workers: bool = False
+    prefetch_factor: int = 2
+    start_method: str = field(default_factory=lambda: usual_start_method())
+    seed: int = 0
+    epochs: int = 1
+
+
+NAMES = tuple(each.name for each in dataclasses.fields(Settings))
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the widget needs to know of the dataset or loader that it was given.
+
+    Attributes
+    ----------
+    dataset, setup
+        An expression for the dataset, and a line that must come before it.
+    collate_fns, kept
+        Expressions for the user's functions, by the name of the choice, and for the arguments
+        of the given loader that no control sets.
+    """
+
+    dataset: str = "dataset"
+    setup: str = ""
+    stream: bool = False
+    sampler: str | None = None
+    batch_sampler: str | None = None
+    has_generator: bool = False
+    collate_fns: Mapping[str, str] = field(default_factory=dict)
+    kept: Mapping[str, str] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+
+def usual_start_method() -> str:
+    """Asking without `allow_none` would fix the method for the whole process."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
+def forbidden(settings: Settings, subject: Subject) -> dict[str, str]:
+    """The controls that torch allows no choice of just now, each with the reason."""
+    reasons = {}
+    if subject.batch_sampler:
+        reason = f"the loader's own `batch_sampler`, a {subject.batch_sampler}, makes the batches"
+        reasons |= dict.fromkeys(("batch_size", "shuffle", "drop_last"), reason)
+    elif subject.stream:
+        reasons["shuffle"] = "an `IterableDataset` has no indices for torch to shuffle"
+    elif subject.sampler:
+        reasons["shuffle"] = f"the loader's own `sampler`, a {subject.sampler}, sets the order"
+    if settings.batch_size is None and not subject.batch_sampler:
+        reasons["drop_last"] = "with `batch_size=None` there is no short last batch to drop"
+    if not settings.num_workers:
+        reason = "with `num_workers=0` there are no workers"
+        reasons |= dict.fromkeys(("persistent_workers", "prefetch_factor", "start_method"), reason)
+    return reasons
+
+
+def in_effect(settings: Settings, subject: Subject) -> Settings:
+    """A disabled control keeps its position for later, but the loader gets torch's default."""
+    plain = dataclasses.asdict(Settings(batch_size=None))
+    return Settings(**vars(settings) | {name: plain[name] for name in forbidden(settings, subject)})
+
+
+def changed(
+    settings: Settings, subject: Subject, choices: Iterable[str], changes: Mapping[str, Any]
+) -> Settings:
+    """The settings after changes that came from Python, which may be anything."""
+    for name, value in changes.items():
+        _check(name, value, list(choices))
+    plain = {name: int(v) if name in _LEAST and v is not None else v for name, v in changes.items()}
+    wanted = dataclasses.replace(settings, **plain)
+    allowed = in_effect(wanted, subject)
+    for name, value in changes.items():
+        if getattr(allowed, name) != value:
+            raise ValueError(f"{name}={value!r} cannot be set: {forbidden(wanted, subject)[name]}.")
+    return wanted
+
+
+def _check(name: str, value: Any, collate_fns: list[str]) -> None:
+    if name not in NAMES:
+        raise TypeError(f"The playground has no setting {name!r}; it has {', '.join(NAMES)}.")
+    choices = {"collate_fn": collate_fns, "start_method": multiprocessing.get_all_start_methods()}
+    if name in choices:
+        fits, wanted = value in choices[name], f"one of {', '.join(map(repr, choices[name]))}"
+    elif name in _LEAST:
+        whole = isinstance(value, Integral) and not isinstance(value, bool)
+        fits = whole and _LEAST[name] <= value <= MAX_SEED
+        wanted = f"a whole number of at least {_LEAST[name]}"
+        if name == "seed":
+            wanted = f"a whole number from 0 to {MAX_SEED}"
+        if name == "batch_size":
+            fits, wanted = fits or value is None, f"{wanted}, or None"
+    else:
+        fits, wanted = isinstance(value, bool), "True or False"
+    if not fits:
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def loader_code(settings: Settings, subject: Subject, suggestion: str = "") -> str:
+    """Plain torch that makes the loader of these settings, which must be in effect."""
+    workers = settings.num_workers
+    own = {SUGGESTED: "collate_fn", **subject.collate_fns}
+    arguments = {
+        "batch_size": None if subject.batch_sampler else str(settings.batch_size),
+        "shuffle": settings.shuffle,
+        "drop_last": settings.drop_last,
+        "collate_fn": own.get(settings.collate_fn),
+        "num_workers": workers,
+        "persistent_workers": settings.persistent_workers,
+        "prefetch_factor": settings.prefetch_factor != 2 and settings.prefetch_factor,
+        "multiprocessing_context": (
+            settings.start_method != usual_start_method() and f'"{settings.start_method}"'
+        ),
+        "generator": subject.has_generator and f"torch.Generator().manual_seed({settings.seed})",
+        **{name: text for name, text in subject.kept.items() if workers or name != "timeout"},
+    }
+    given = [subject.dataset, *(f"{name}={text}" for name, text in arguments.items() if text)]
+    call = f"DataLoader({', '.join(given)})"
+    if len(call) > _LINE_LENGTH:
+        call = "DataLoader(\n" + "".join(f"    {line},\n" for line in _filled(given)) + ")"
+    lines = [f"{suggestion}\n"] if settings.collate_fn == SUGGESTED else []
+    return "\n".join(
+        filter(None, [*lines, f"torch.manual_seed({settings.seed})", subject.setup, call])
+    )
+
+
+def _filled(arguments: list[str]) -> list[str]:
+    lines = arguments[:1]
+    for argument in arguments[1:]:
+        if len(lines[-1]) + len(argument) < _LINE_LENGTH - 7:
+            lines[-1] += f", {argument}"
+        else:
+            lines.append(argument)
+    return lines
+
+
+def suggested_code(findings: Iterable[Finding]) -> str:
+    """The first standalone `collate_fn` that a finding offers, or an empty string."""
+    for finding in findings:
+        try:
+            statements = ast.parse(finding.code).body
+        except SyntaxError:
+            continue
+        others = [each for each in statements if not isinstance(each, ast.Import | ast.ImportFrom)]
+        if [getattr(each, "name", None) for each in others] == ["collate_fn"]:
+            return finding.code.strip()
+    return ""
