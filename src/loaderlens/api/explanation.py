@@ -1,8 +1,8 @@
 """How a list of samples collates, step by step."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -62,8 +62,7 @@ class Explanation:
         def concerns_batch(finding: Finding) -> bool:
             if not finding.rows:
                 return batch in finding.batches or len(fetches) == 1
-            first, last = np.searchsorted(finding.rows, [rows.start, rows.stop])
-            return bool(last > first)
+            return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
         return list(filter(concerns_batch, collation_rules.find(self._recording)))
 
@@ -80,24 +79,13 @@ class Explanation:
     def __repr__(self) -> str:
         parts = [
             collation_text(self._recording, self._fetch),
-            findings_text(self._shown_findings()),
+            findings_text(self.findings),
         ]
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         picture = str(collation_html(self._recording, self._fetch))
-        return framed(f"{picture}{findings_html(self._shown_findings())}")
-
-    def _shown_findings(self) -> list[Finding]:
-        """One generated `collate_fn` mends all fields, so it is shown once."""
-        shown: list[Finding] = []
-        for finding in self.findings:
-            if finding.code and any(finding.code == earlier.code for earlier in shown):
-                advice = finding.advice.removesuffix(collation_rules.OFFER_OF_CODE)
-                advice += " The `collate_fn` above mends this too."
-                finding = replace(finding, advice=advice, code="", tried="")
-            shown.append(finding)
-        return shown
+        return framed(f"{picture}{findings_html(self.findings)}")
 
 
 def explain(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderlens.collation.containers import children, classify
-from loaderlens.collation.live import holds_plain_values, loaded_image
+from loaderlens.collation.containers import children
+from loaderlens.collation.live import holds_plain_values, items, kind_of, loaded_image
 from loaderlens.model.structure import CONTAINERS
 
 
@@ -46,13 +46,13 @@ def _leaf_copies(samples: list[Any], with_data: bool) -> dict[int, Any]:
     waiting = list(samples)
     while waiting:
         value = waiting.pop()
-        kind = classify(type(value))[0]
+        kind = kind_of(value)
         if id(value) in seen or kind in ("scalar", "text", "none"):
             continue
         seen[id(value)] = value
         if kind not in CONTAINERS:
             copies[id(value)] = _twin(value) if with_data else value
-        elif not (type(value) in (list, tuple) and holds_plain_values(value)):
+        elif not (kind == "sequence" and holds_plain_values(items(value))):
             waiting += [child for _, child in children(value)]
     return copies
 

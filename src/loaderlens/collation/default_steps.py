@@ -13,7 +13,14 @@ from loaderlens.collation.leaf_steps import (
     refuse_strangers,
     where,
 )
-from loaderlens.collation.naming import column_label, holds_values, is_record, label, length_of
+from loaderlens.collation.naming import (
+    column_label,
+    holds_values,
+    is_record,
+    label,
+    length_of,
+    plain_items,
+)
 from loaderlens.collation.step import Step
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_ITEMS, VARIES, Node
 
@@ -155,7 +162,10 @@ class _Walk:
                 known = VARIES not in lengths.values()
                 outcome.fail("ragged-lists", text + f" ({span})" * known, odd)
         self.add(path, column, outcome, batch)
-        for step, found in item_columns(usable, path).items():
+        ragged = not self.succeeded and outcome.faults and outcome.action == "transposed"
+        for step, found in (
+            () if ragged and plain_items(first) else item_columns(usable, path).items()
+        ):
             self.collate(path + step, found, _child(batch, step), "tuple")
         if first.kind == "namedtuple":
             longer = {p: node for p, node in usable.items() if length_of(node) > length}

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loaderlens.collation.containers import classify, items
-from loaderlens.collation.live import first_children, kind_of, view
+from loaderlens.collation.live import first_children, items, kind_of, traits_of, view
 from loaderlens.collation.thumbnail import thumbnail
 from loaderlens.model.collation import SamplePreview
 from loaderlens.model.structure import CONTAINERS
@@ -35,15 +34,17 @@ def value_text(value: Any) -> str:
     if isinstance(value, int | np.integer):
         whole = int.__index__(value) if isinstance(value, int) else int(value)
         return int.__repr__(whole) if whole.bit_length() < 100 else f"{whole.bit_length()}-bit int"
-    for base in (str, bytes):
-        if isinstance(value, base):
-            start = base.__getitem__(value, slice(_MAX_STRING))  # type: ignore[arg-type]
-            return clip(repr(start), _MAX_STRING)
+    if isinstance(value, str):
+        ends = [str.__getitem__(value, part) for part in (slice(_MAX_STRING), slice(-14, None))]
+        whole = str.__len__(value) <= _MAX_STRING
+        return clip(repr(ends[0] if whole else f"{ends[0][:24]}…{ends[1]}"), 2 * _MAX_STRING)
+    if isinstance(value, bytes):
+        return clip(repr(bytes.__getitem__(value, slice(_MAX_STRING))), _MAX_STRING)
     if isinstance(value, PurePath):
         return clip(PurePath.__str__(value), _MAX_STRING)
     if isinstance(value, enum.Enum):
         return clip(f"{type(value).__name__}.{value._name_}", _MAX_STRING)
-    return "PIL image" if "image" in classify(type(value))[1] else clip(type(value).__name__, 40)
+    return "PIL image" if "image" in traits_of(value) else clip(type(value).__name__, 40)
 
 
 def preview(position: int, sample: Any, *, with_thumbnail: bool) -> SamplePreview:
@@ -66,8 +67,7 @@ def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
         array = view(value)
         if array is not None and array.size:
             rows = np.atleast_1d(array)[:MAX_ROWS]
-            firsts = rows[(slice(None), *[0] * (rows.ndim - 1))]
-            cells[path] = tuple(map(value_text, firsts.tolist()))
+            cells[path] = tuple(value_text(rows[n, ...].flat[0].item()) for n in range(len(rows)))
         elif kind_of(value) == "sequence" and _is_gathered(value, count):
             cells[path] = tuple(map(value_text, items(value)[:MAX_ROWS]))
         else:
@@ -96,7 +96,7 @@ class _Reader:
 
     def read(self, value: Any, path: str, depth: int) -> str:
         self.visits += 1
-        kind, traits = classify(type(value))
+        kind, traits = kind_of(value), traits_of(value)
         if kind in CONTAINERS:
             return "…" if depth >= _MAX_DEPTH else self.container(value, path, depth)
         if kind in ("tensor", "array") or "image" in traits:

@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from loaderlens.collation.containers import items
 from loaderlens.collation.glimpse import value_text
-from loaderlens.collation.live import MISSING, first_children, holds_plain_values, kind_of, view
+from loaderlens.collation.live import (
+    MISSING,
+    first_children,
+    holds_plain_values,
+    items,
+    kind_of,
+    view,
+)
 from loaderlens.collation.naming import is_within, varying_dims
 from loaderlens.collation.pieces import (
     Array,
@@ -28,8 +34,10 @@ from loaderlens.model.structure import CONTAINERS, PLAIN_VALUES
 Order = tuple[int, ...]
 Match = tuple[Route, Order]
 MAX_TARGETS = 64
-MAX_GUESSES = 3000
-"""Comparisons that one batch may spend on finding a new order of its samples."""
+MAX_MEASUREMENTS = 48
+"""Pairs of fields that are compared in search of lengths and masks."""
+MAX_GUESSES = 2000
+"""Comparisons that one batch may spend on fields that were renamed or reordered."""
 
 
 class Source:
@@ -39,6 +47,7 @@ class Source:
         self.path, self.column, self.is_leaf = path, column, is_leaf
         self.present = tuple(p for p, v in enumerate(column) if v is not MISSING and v is not None)
         self.pieces: dict[int, Piece] = {}
+        self._ordered: dict[Order, list[Piece]] = {}
         for position in self.present:
             piece = take_piece(column[position])
             if piece is None:
@@ -52,8 +61,20 @@ class Source:
     def identities(self) -> set[int]:
         return set(map(id, self.column))
 
+    @cached_property
+    def longest_first(self) -> Order:
+        return tuple(sorted(self.present, key=lambda p: [-n for n in self.pieces[p].shape[:1]]))
+
+    @cached_property
+    def is_telling(self) -> bool:
+        """Whether its values can tell which sample a row came from."""
+        distinct = {piece.values.tobytes() for piece in self.pieces.values()}
+        return len(distinct) > 1 if self.ndim else len(distinct) == len(self.present)
+
     def pieces_in(self, order: Order) -> list[Piece]:
-        return [self.pieces[position] for position in order]
+        if order not in self._ordered:
+            self._ordered[order] = [self.pieces[position] for position in order]
+        return self._ordered[order]
 
 
 class Inference:
@@ -67,7 +88,7 @@ class Inference:
         self.count = len(columns[""])
         self.complete, self.values = complete, values
         self.order: Order | None = None
-        self.guesses = MAX_GUESSES
+        self.guesses, self.measurements = MAX_GUESSES, MAX_MEASUREMENTS
         self.arrays: dict[str, Array] = {}
         self.matches: dict[str, Match | None] = {}
 
@@ -160,6 +181,9 @@ class Inference:
         sources.sort(key=lambda source: source.path in used and source.path != path)
         for search in (False, True):
             for source in sources:
+                self.guesses -= 1
+                if self.guesses < 0 and source is not sources[0]:
+                    break
                 if match := self._match_source(path, target, source, search):
                     return match
         return None
@@ -186,16 +210,12 @@ class Inference:
         if self.order and self.order != source.present and set(self.order) <= set(source.present):
             yield self.order
         yield source.present
-        if source.ndim and not self.order:
-            longest_first = tuple(sorted(source.present, key=lambda p: -source.pieces[p].shape[0]))
-            if longest_first != source.present:
-                yield longest_first
+        if not self.order and source.longest_first != source.present:
+            yield source.longest_first
 
     def _searched(self, source: Source, rows: Array) -> Iterator[Order]:
-        """An order in which each row finds a piece of its own, if the values are telling."""
-        distinct = {piece.values.tobytes() for piece in source.pieces.values()}
-        telling = len(distinct) > 1 if source.ndim else len(distinct) == len(source.present)
-        if not telling or len(rows) > len(source.present):
+        """An order in which each row finds a piece of its own."""
+        if self.guesses < 0 or len(rows) > len(source.present) or not source.is_telling:
             return
         unused, order = deque(source.present), []
         for place in range(len(rows)):
@@ -251,7 +271,11 @@ class Inference:
             if match[1] in (order, source.present) or match[0].action == "passed":
                 return match[0]
             return Route("unknown", source.path, path)
-        if path in self.arrays and (derived := self._derived(path, self.arrays[path], order)):
+        if (
+            self.measurements > 0
+            and path in self.arrays
+            and (derived := self._derived(path, self.arrays[path], order))
+        ):
             return derived
         return Route("unknown", None, path)
 
@@ -259,6 +283,7 @@ class Inference:
         for source in self.sources:
             if not source.ndim or not order or not set(order) <= set(source.present):
                 continue
+            self.measurements -= 1
             shapes = np.array([piece.shape for piece in source.pieces_in(order)])
             for dim in varying_dims(shapes.tolist()) or [0]:
                 sizes = shapes[:, dim]

@@ -54,7 +54,7 @@ def where(column: Column, test: Callable[[Node], object]) -> tuple[int, ...]:
 def refuse_strangers(outcome: Outcome, column: Column, fits: Callable[[Node], bool]) -> Column:
     """Fault the samples that the first one's rule cannot take, and return the rest."""
     first = type_text(next(iter(column.values())))
-    rule = f"the first sample holds {article(first)}, so torch expects one in every sample"
+    rule = f"after {article(first)} in the first sample, torch expects one in all"
     outcome.fail("none-value", f"{rule}, but finds `None`", where(column, _is_none))
     strangers = where(column, lambda node: not fits(node) and node.kind not in ("none", "cut"))
     if strangers:
@@ -202,6 +202,8 @@ def _numbers(column: Column, rules: Rules) -> Outcome:
 def _gather(column: Column, container: str) -> Outcome:
     text = f"strings cannot be tensors, so they are gathered in a {container}, one for each sample"
     strangers = where(column, lambda node: node.kind != "text")
+    if len(column) == 1:
+        text += "; a batch of one is still a batch, and `batch_size=None` turns batching off"
     if strangers:
         text += f"; {article(type_text(column[strangers[0]]))} among them passes unchecked"
     batch = Node("sequence", container, shape=(len(column),), children=tuple(column.values()))

@@ -1,5 +1,6 @@
 """Reading live samples without a trace: no copy, no user code, no change to a tensor."""
 
+import array
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice
@@ -10,7 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from loaderlens.collation.containers import children, classify, items
+from loaderlens.collation import containers
+from loaderlens.collation.containers import children, classify
 from loaderlens.model.structure import MAX_DEPTH, PLAIN_VALUES
 
 MISSING: Any = type("Missing", (), {})()
@@ -18,15 +20,24 @@ MISSING: Any = type("Missing", (), {})()
 
 MAX_RECORD = 16
 MAX_BFLOAT16 = 1 << 16
-_TYPE_CODES = {
-    getattr(torch, name): np.dtype(name).str
-    for name in ("bool", "uint8", "int8", "int16", "int32", "int64")
-    + ("float16", "float32", "float64")
-} | {torch.bfloat16: np.dtype("uint16").str}
+_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_TYPE_CODES = {getattr(torch, name): np.dtype(name).str for name in _DTYPES}
+_TYPE_CODES[torch.bfloat16] = np.dtype("uint16").str
 
 
-def kind_of(value: Any) -> str:
-    return classify(type(value))[0]
+def kind_of(value: object) -> str:
+    cls: type = type(value)
+    return classify(cls)[0]
+
+
+def traits_of(value: object) -> tuple[str, ...]:
+    cls: type = type(value)
+    return classify(cls)[1]
+
+
+def items(sequence: Any) -> Sequence[Any]:
+    """A sequence's contents. Packed numbers stay packed: as a list they are eight times as big."""
+    return sequence if type(sequence) in (bytearray, array.array) else containers.items(sequence)
 
 
 def view(value: Any) -> NDArray[Any] | None:
@@ -57,17 +68,17 @@ def _tensor_view(tensor: torch.Tensor) -> NDArray[Any] | None:
     size = tensor.element_size()
     strides = tuple([stride * size for stride in tensor.stride()])
     interface = {"shape": shape, "typestr": code, "data": (address, True), "strides": strides}
-    array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
+    numbers = np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
     if tensor.dtype is not torch.bfloat16:
-        return array
-    if array.size > MAX_BFLOAT16:
+        return numbers
+    if numbers.size > MAX_BFLOAT16:
         return None
-    return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
+    return np.asarray(numbers.astype(np.uint32) << 16).view(np.float32)
 
 
 def loaded_image(value: Any) -> bool:
     """Whether this is a PIL image whose pixels can be read without decoding a file."""
-    if "image" not in classify(type(value))[1]:
+    if "image" not in traits_of(value):
         return False
     held = vars(value)
     pixels = held.get("_im", held.get("im"))

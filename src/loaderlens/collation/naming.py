@@ -43,7 +43,7 @@ def label(node: Node | None) -> str:
 
 
 def column_label(nodes: Sequence[Node]) -> str:
-    """One field in many samples: ``float32 [41–97, 335]``, ``int or None``."""
+    """One field in many samples: ``float32 [41-97, 335]``, ``int or None``."""
     labels = Counter(label(node) for node in distinct_nodes(nodes))
     first = nodes[0]
     alike = len({(type_text(node), len(node.shape or ())) for node in nodes}) == 1
@@ -52,6 +52,8 @@ def column_label(nodes: Sequence[Node]) -> str:
         if first.kind == "sequence":
             return f"{first.type_name} of {spans} items"
         return label(first).rpartition("[")[0] + f"[{spans}]"
+    if len(labels) > 1 and alike and first.kind == "mapping":
+        return f"{first.type_name} of {size_spans([[len(node.steps)] for node in nodes])[0]} keys"
     return " or ".join(list(labels)[:3]) + (" or …" if len(labels) > 3 else "")
 
 

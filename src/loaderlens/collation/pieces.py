@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.collation.containers import items
-from loaderlens.collation.live import kind_of, view
+from loaderlens.collation.live import items, kind_of, view
 
 Array = NDArray[Any]
 _POINTS_PER_DIM = {1: 64, 2: 12, 3: 7}
@@ -86,7 +85,7 @@ def fit(row: Array, piece: Piece, may_truncate: bool) -> Fit | None:
     """Whether `row` is the piece, perhaps padded with one value or cut short."""
     points = lattice(piece.shape)
     if row.shape == piece.shape:
-        return _EXACT if same_values(row[(*points, ...)], piece.values) else None
+        return _EXACT if same_values(np.asarray(row[points]), piece.values) else None
     room = [width - size for width, size in zip(row.shape, piece.shape, strict=True)]
     if min(room) < 0:
         found = row[points]

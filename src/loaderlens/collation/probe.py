@@ -11,10 +11,9 @@ from torch.utils.data import default_collate, default_convert
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from loaderlens.collation import glimpse
-from loaderlens.collation.containers import items
 from loaderlens.collation.inference import Inference
 from loaderlens.collation.leaf_steps import Rules
-from loaderlens.collation.live import MISSING, gather_columns, kind_of, view
+from loaderlens.collation.live import MISSING, gather_columns, items, kind_of, view
 from loaderlens.collation.remedy import write_remedy
 from loaderlens.collation.scan import describe
 from loaderlens.collation.token_padding import find_padding
@@ -23,7 +22,7 @@ from loaderlens.model.collation import BatchStudy, ChangedValue, Remedy
 from loaderlens.model.structure import EVERY, Node
 
 MAX_FIELDS = 96
-MAX_VALUES = 8192
+MAX_VALUES = 4096
 """Samples times fields that are followed through a custom `collate_fn`."""
 MAX_CHANGES = 4
 MAX_COMPARED = 1 << 18

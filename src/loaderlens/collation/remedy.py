@@ -50,7 +50,9 @@ def cast_dtype(nodes: Sequence[Node], rules: Rules) -> str | None:
     names = [number_dtype(node) for node in numbers if node.kind != "sequence"]
     if not chosen or len(set(names)) > 1:
         names = [rules.default_dtype if name == "float64" else name for name in names]
-    return common_dtype(["int64" if name == "uint64" else name for name in names] or ["int64"])
+    if all(node.kind == "scalar" for node in numbers):
+        names = ["int64" if name == "uint64" else name for name in names]
+    return common_dtype(names or ["int64"])
 
 
 def rectangle(node: Node) -> tuple[int, ...] | None:
@@ -116,30 +118,39 @@ class _Writer:
 
     def by_key(self, path: str, column: Column) -> str | None:
         first = next(iter(column.values()))
-        lines, sound, mended = [], [], []
+        # Keys by the code that collates them, in which `[key]` stands for their own step.
+        groups: dict[str, list[str]] = {}
+        lines: dict[str, str] = {}
         for step, found in key_columns(column).items():
-            key = self.key(step, first)
+            key, inner = self.key(step, first), path + step
             if len(found) == len(column):
-                code = self.field(path + step, found)
+                code = self.field(inner, found) or _by_default(inner)
             else:
                 code = _each(f"s{path}.get({key})")
-                self.fields.append(path + step)
-            (mended if code else sound).append(key)
-            lines.append((code, f"{key}: {code or _by_default(path + step)}"))
-            if path + step in self.lengths:
-                name = repr(key.strip("'") + "_lengths")
-                lines.append((code, f"{name}: {self.lengths[path + step]}"))
+                self.fields.append(inner)
+            lines[key] = code
+            groups.setdefault(code.replace(f"s{inner}", f"s{path}[key]"), []).append(key)
+            if inner in self.lengths:
+                lines[repr(key.strip("'") + "_lengths")] = self.lengths[inner]
+        sound = _by_default(path + "[key]")
         if first.kind != "mapping":
             self.fields.append(path)
-        elif not mended:
+            return _block("{", [f"{key}: {code}" for key, code in lines.items()], "}")
+        if set(groups) <= {sound}:
             return None
-        elif len(sound) > _MAX_SPELLED_OUT or "truncated" in first.traits:
-            rest = (
-                f"**{{\n    key: {_by_default(path + '[key]')}\n"
-                f"    for key in samples[0]{path}\n    if key not in [{', '.join(mended)}]\n}}"
-            )
-            return _block("{", [line for code, line in lines if code] + [rest], "}")
-        return _block("{", [line for _, line in lines], "}")
+        # Many keys that are treated alike become one comprehension over all the others.
+        common = max(groups, key=lambda code: len(groups[code]))
+        if "truncated" not in first.traits and (
+            len(groups[common]) <= _MAX_SPELLED_OUT or "\n" in common
+        ):
+            return _block("{", [f"{key}: {code}" for key, code in lines.items()], "}")
+        common = sound if "truncated" in first.traits else common
+        special = [key for code, keys in groups.items() if code != common for key in keys]
+        rest = f"key: {common}\nfor key in samples[0]{path}"
+        rest += f"\nif key not in [{', '.join(special)}]" if special else ""
+        rest = "{\n" + textwrap.indent(rest, "    ") + "\n}"
+        own = [f"{key}: {code}" for key, code in lines.items() if key not in groups.get(common, ())]
+        return _block("{", [*own, f"**{rest}"], "}") if own else rest
 
     def key(self, step: str, parent: Node) -> str:
         if parent.kind != "mapping" and step[1:].isidentifier():
@@ -177,7 +188,7 @@ class _Writer:
         if len(shapes) < len(nodes) or dtype is None or not on_one_device:
             arrays = all(node.kind == "array" for node in nodes)
             return _each(f"{value}.tolist()" if arrays else value)
-        kinds = {node.kind for node in nodes}
+        kinds: set[str] = {node.kind for node in nodes}
         dims = varying_dims(shapes)
         cast = {number_dtype(node) for node in nodes} != {dtype}
         detach = self.rules.in_worker and any("requires_grad" in node.traits for node in nodes)

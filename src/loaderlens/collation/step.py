@@ -60,7 +60,7 @@ def fold_steps(steps: Sequence[Step]) -> list[list[Step]]:
     """Group the steps that say the same of different fields: containers first, outside in."""
     groups: dict[Step, list[Step]] = {}
     for step in sorted(steps, key=lambda step: _depth(step) if step.opens else math.inf):
-        depth = str(_depth(step)) if step.opens else None
+        depth = str(min(_depth(step), 3)) if step.opens else None
         groups.setdefault(replace(step, field=depth, target=None), []).append(step)
     return list(groups.values())
 

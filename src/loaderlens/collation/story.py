@@ -146,8 +146,8 @@ def _with_odd_samples(step: Step, census: Census) -> Step:
             ("tensor", "array") if step.fault == "ragged-tensors" else ("sequence", "namedtuple")
         )
         shapes = {p: size_of(node) for p, node in column.items() if node.kind in kinds}
-        common = census.usual_shape(path, shapes.values())
-        odd = tuple(position for position, shape in shapes.items() if shape != common)
+        usual_shape = census.usual_shape(path, shapes.values())
+        odd = tuple(position for position, shape in shapes.items() if shape != usual_shape)
         return replace(step, odd=odd or step.odd)
     if step.fault == "mixed-types":
         key = family

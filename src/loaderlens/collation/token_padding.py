@@ -44,7 +44,7 @@ def find_padding(batch: Any, values: bool) -> list[Padding]:
 def _token_fields(batch: Any) -> dict[str, Array]:
     found = [("", batch), *first_children(batch, 16)]
     found += [(path + step, v) for path, child in found[1:] for step, v in first_children(child, 8)]
-    fields = {}
+    fields: dict[str, Array] = {}
     for path, value in found:
         array = view(value)
         if array is not None and array.ndim == 3 and array.shape[1] == 1:

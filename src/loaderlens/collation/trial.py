@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from loaderlens.collation.containers import UNREAD, classify, entries, items
-from loaderlens.collation.live import holds_plain_values, loaded_image
+from loaderlens.collation.containers import UNREAD, entries
+from loaderlens.collation.live import holds_plain_values, items, kind_of, loaded_image, traits_of
 from loaderlens.collation.naming import label
 from loaderlens.collation.scan import describe
 from loaderlens.model.collation import Remedy
@@ -63,7 +63,7 @@ def _outputs(node: Node, path: str, count: int) -> dict[str, str]:
 
 @lru_cache(maxsize=32)
 def _plain_namedtuple(fields: tuple[str, ...]) -> Any:
-    return namedtuple("Sample", fields, rename=True)  # type: ignore[misc]
+    return namedtuple("Sample", fields, rename=True)
 
 
 class _Copier:
@@ -78,7 +78,7 @@ class _Copier:
             raise _OutOfReach
 
     def stand_in(self, value: Any, depth: int) -> Any:
-        kind, traits = classify(type(value))
+        kind, traits = kind_of(value), traits_of(value)
         self.spend(_BYTES_AN_OBJECT)
         if value is UNREAD or depth > MAX_DEPTH:
             raise _OutOfReach

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from loaderlens.collation.naming import dims_text, is_within, label, node_at, varying_dims
+from loaderlens.collation.naming import (
+    dims_text,
+    is_within,
+    label,
+    length_of,
+    node_at,
+    varying_dims,
+)
 from loaderlens.collation.step import Step
 from loaderlens.collation.story import Story
 from loaderlens.model.collation import Route
 from loaderlens.model.structure import EVERY, Node
 from loaderlens.model.text import clip
-from loaderlens.render.collation.cells import Cell, sample_cell, size
+from loaderlens.render.collation.cells import Cell, sample_cell, shorten, size
 from loaderlens.render.collation.sample_side import SampleSide, matches
 
 MAX_ROWS = 9
@@ -64,17 +71,24 @@ def lay_out_batch(story: Story, side: SampleSide, selected: str | None) -> tuple
     if (story.collator != "custom" and story.steps) or any(
         s.fault != "collate-error" for s in story.steps
     ):
-        return [_default_row(story, side, place) for place in range(len(side.paths))], 0
+        return [_default_row(story, path, column) for path, column in side.columns.items()], max(
+            _count_fields(story.batch) - len(side.columns), 0
+        )
     leaves = list(story.batch.leaves()) if story.batch else []
     rows = [Row(path, label(node), "plain", [], []) for path, node in leaves[:MAX_ROWS]]
     return rows, len(leaves) - len(rows)
 
 
-def _default_row(story: Story, side: SampleSide, place: int) -> Row:
-    path = side.paths[place]
+def _count_fields(batch: Node | None) -> int:
+    if batch is None or batch.is_leaf or batch.children[0].kind == "text":
+        return int(batch is not None)
+    inside = sum(map(_count_fields, batch.children))
+    return inside * max(length_of(batch), 1) if batch.folded else inside
+
+
+def _default_row(story: Story, path: str, column: list[Cell]) -> Row:
     own = [step for step in story.steps if matches(step.field or "", path)]
     steps = [step for step in story.steps if _leads_to(step, path)] + own
-    column = [cells[place] for cells in side.cells.values()]
     fault = next(
         (step for step in own + steps if step.fault in (*_FAILURES, "ragged-tensors")), None
     )
@@ -119,7 +133,7 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
         return Row(path, caption, "plain", [Cell(None, path, clip(v, 8)) for v in values], steps)
     if route.action == "transposed":
         return Row(path, caption, "plain", [], steps)
-    order = story.order if story.order is not None else range(story.count)
+    order = list(story.order or range(story.count))
     if len(set(order)) == len(order) and steps and steps[0].column:
         order = [position for position in order if position in steps[0].column]
     placed = [(row, p) for row, p in enumerate(order) if p in side.cells][:8]
@@ -128,6 +142,8 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
     for (row, position), before in zip(placed, [(-1, 0), *placed], strict=False):
         cell = sample_cell(story, position, source, odd=False, largest=room)
         cell = Cell(position, source, "…") if cell.absent else cell
+        if route.action == "lengths":
+            cell = replace(cell, thumbnail="")
         if route.action in ("concatenated", "offset", "kept", "passed") or route.batch_dim:
             cell = _brief(cell)
         else:
@@ -163,7 +179,7 @@ def _without_likes(cell: Cell, column: Sequence[Cell]) -> Cell:
         return cell
     alike = [len(set(sizes)) == 1 for sizes in zip(*shapes, strict=True)]
     sizes = cell.text[1:-1].split(", ")
-    kept = ",".join("·" if same else part for part, same in zip(sizes, alike, strict=True))
+    kept = ",".join("…" if same else part for part, same in zip(sizes, alike, strict=True))
     return cell if all(alike) else replace(cell, text=f"[{kept}]")
 
 
@@ -181,7 +197,7 @@ def _spaced(cells: Sequence[Cell], count: int) -> list[Cell | None]:
 def _fitted(cells: list[Cell | None]) -> list[Cell | None]:
     shown = max(sum(cell is not None for cell in cells), 1)
     room = max((WIDTH - 2 * (len(cells) - shown)) // shown - 1, 4)
-    return [cell and replace(cell, text=clip(cell.text, room)) for cell in cells]
+    return [cell and replace(cell, text=shorten(cell.text, room)) for cell in cells]
 
 
 def _brackets(node: Node) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from loaderlens.collation.story import Story
 from loaderlens.model.collation import SamplePreview
 from loaderlens.model.structure import Node
 from loaderlens.model.text import clip
+from loaderlens.render.words import counted
 
 MAX_CHARACTERS = 20
 
@@ -38,7 +39,9 @@ def preview_of(story: Story, position: int) -> SamplePreview:
     return next(found, SamplePreview(position, ""))
 
 
-def sample_cell(story: Story, position: int, path: str, odd: bool, largest: int = 0) -> Cell:
+def sample_cell(
+    story: Story, position: int, path: str, odd: bool, largest: int = 0, by_shape: bool = False
+) -> Cell:
     """`largest` is the most elements that any sample has here, if they differ."""
     node = node_at(story.samples.get(position), path)
     if node is None:
@@ -50,26 +53,38 @@ def sample_cell(story: Story, position: int, path: str, odd: bool, largest: int 
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
         items = [preview.cells.get(f"{path}[{place}]", ("",))[0] for place in range(3)]
-        text, detail = f"{length_of(node):,} long", _several(items, length_of(node))
+        text, detail = counted(length_of(node), "item"), _several(items, length_of(node))
     elif node.shape:
         fits = len(values) == size(node) and 0 < len(" ".join(values)) <= MAX_CHARACTERS
         text, detail = shape_text(node.shape), _several(list(values[:2]), size(node))
-        if fits and len(node.shape) == 1 and not odd and not largest:
+        if fits and len(node.shape) == 1 and not (odd or largest or by_shape):
             text, detail = " ".join(values), ""
     if odd and not largest and node.kind in ("tensor", "array"):
         reversed_view = "negative_strides" in node.traits
         detail = "reversed view" if reversed_view else type_text(node).replace("numpy ", "")
+    if "image" in node.traits:
+        detail = "PIL image"
     picture = preview.thumbnail if preview.thumbnail_field == path else None
     return Cell(
         position,
         path,
-        clip(text, MAX_CHARACTERS),
-        "" if picture and not odd else clip(detail, MAX_CHARACTERS),
+        shorten(text, MAX_CHARACTERS),
+        ""
+        if picture and node.kind != "opaque" and (largest or not odd)
+        else clip(detail, MAX_CHARACTERS),
         hint=label(node) + (f": {', '.join(values)}" if values else ""),
         thumbnail=base64.b64encode(picture).decode() if picture else "",
         filled=size(node) / largest if largest else None,
         odd=odd,
     )
+
+
+def shorten(text: str, limit: int) -> str:
+    """A string loses its middle, since file names differ at the end."""
+    if len(text) <= limit or not text.endswith(("'", '"')):
+        return clip(text, limit)
+    start = max((limit - 1) // 4, 1)
+    return f"{text[:start]}…{text[start + 1 - limit :]}"
 
 
 def size(node: Node) -> int:

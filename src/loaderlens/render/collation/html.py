@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loaderlens.render.collation.batch_side import Row
 from loaderlens.render.collation.sample_side import heading
-from loaderlens.render.collation.scene import Scene
+from loaderlens.render.collation.scene import SampleLine, Scene
 from loaderlens.render.markup import render
 
 # In pixels, as in collation.css.
@@ -28,7 +28,7 @@ def scene_html(scene: Scene, step: int | None, position: int | None, field: str 
         scene=scene,
         rows=rows,
         links=_links(scene, rows),
-        height=max(_HEADING + _LINE * len(scene.lines), _ROW * len(rows)),
+        height=max(_HEADING + sum(map(_height, scene.lines)), _ROW * len(rows)),
         link_width=_LINK_WIDTH,
         current=current,
         chosen=chosen,
@@ -62,5 +62,9 @@ def _links(scene: Scene, rows: list[Row]) -> dict[int, str]:
             links[line.position] = "".join(
                 f"M0 {start}C{middle} {start} {middle} {end} {_LINK_WIDTH} {end}" for end in ends
             )
-        top += _GAP_LINE if line.position is None else _LINE
+        top += _height(line)
     return links
+
+
+def _height(line: SampleLine) -> int:
+    return _GAP_LINE if line.position is None else _LINE

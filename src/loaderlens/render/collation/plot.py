@@ -106,10 +106,9 @@ class _Drawing:
         hue = GREY if cell.position is None else colour(self.scene.colours[cell.position])
         strength = 0 if cell.absent else 0.45 if cell.position == self.chosen else 0.16
         top = y - _BOX / 2
-        edge = {"edgecolor": RED, "linestyle": "--"} if cell.odd else {"edgecolor": hue}
-        self.ax.add_patch(
-            Rectangle((x, top), width, _BOX, facecolor=to_rgba(hue, strength), **edge)
-        )  # type: ignore[arg-type]
+        edge, dashes = (RED, "--") if cell.odd else (hue, "-")
+        fill = to_rgba(hue, strength)
+        self.ax.add_patch(Rectangle((x, top), width, _BOX, fc=fill, ec=edge, linestyle=dashes))
         if cell.filled is not None:
             real = width * min(cell.filled, 1)
             if padded:

@@ -11,11 +11,12 @@ from loaderlens.collation.story import Story
 from loaderlens.model.structure import EVERY, Node
 from loaderlens.render.collation.cells import Cell, sample_cell, size
 
-WIDTH = 50
+WIDTH = 52
 """Characters for the cells of one sample."""
-MAX_COLUMNS = 7
+MAX_COLUMNS = 8
 _MAX_CANDIDATES = 16
 _LIST_ITEMS = 3
+_SHALLOW = 4
 _BRACKETS = {"mapping": "{}", "namedtuple": "()"}
 
 
@@ -37,11 +38,15 @@ class Branch:
 
 @dataclass(frozen=True)
 class SampleSide:
-    """`marks[n]` stands before `paths[n]`, and the last mark after them all."""
+    """`marks[n]` stands before `paths[n]`, and the last mark after them all.
+
+    `columns` also has the fields for which only the batch's side has room.
+    """
 
     paths: list[str]
     marks: list[str]
     cells: dict[int, list[Cell]]
+    columns: dict[str, list[Cell]]
     folded: bool
 
 
@@ -57,11 +62,11 @@ def choose_positions(story: Story, limit: int, selected: int | None) -> list[int
     """The first samples, with room kept for the odd ones and the selected one."""
     positions = list(story.samples)
     odd = [p for step in story.steps if len(step.odd) < len(positions) for p in step.odd[:limit]]
-    wanted = [selected] if selected in story.samples else []
+    wanted = [selected] if selected is not None and selected in story.samples else []
     wanted += list(dict.fromkeys(odd))[: limit // 2 + 1]
     if story.order:
         wanted += [p for p in story.order[:2] if p in story.samples]
-    return sorted(list(dict.fromkeys([*wanted, *positions[:limit]]))[:limit])  # type: ignore[type-var,arg-type]
+    return sorted(list(dict.fromkeys([*wanted, *positions[:limit]]))[:limit])
 
 
 def lay_out_samples(story: Story, positions: Sequence[int], selected: str | None) -> SampleSide:
@@ -83,23 +88,36 @@ def lay_out_samples(story: Story, positions: Sequence[int], selected: str | None
 
     leaves = list(tree.leaves())
     urgent = [path for want in wanted for path in leaves if is_within(path, want)]
-    columns: dict[str, list[Cell]] = {}
+    shallow_first = sorted(leaves, key=lambda path: max(path.count("["), _SHALLOW))
+    ranked = list(dict.fromkeys(urgent + shallow_first))[:MAX_COLUMNS]
+    columns = {path: _column(story, positions, path, faults + odd_steps) for path in ranked}
+    fitting: set[str] = set()
     room = WIDTH
-    for path in list(dict.fromkeys(urgent + leaves))[:MAX_COLUMNS]:
-        cells = _column(story, positions, path, faults + odd_steps)
-        room -= max(3, min(len(heading(path)), 14) * 5 // 6, *(cell.width for cell in cells)) + 3
-        if room < 0 and columns:
+    for path, title in zip(ranked, headings(ranked), strict=True):
+        room -= max(4, len(title), *(cell.width for cell in columns[path])) + 2
+        if room < 0 and fitting:
             break
-        columns[path] = cells
+        fitting.add(path)
     marks = [""]
-    paths = _write(tree, set(columns), marks)
+    paths = _write(tree, fitting, marks)
     cells_of = {p: [columns[path][row] for path in paths] for row, p in enumerate(positions)}
     short = [mark if len(mark) <= 6 else f"{mark[:2]}…{mark[-2:]}" for mark in marks]
-    return SampleSide(paths, short, cells_of, any("…" in mark for mark in marks))
+    in_order = {path: columns[path] for path in leaves if path in columns}
+    return SampleSide(paths, short, cells_of, in_order, any("…" in mark for mark in marks))
 
 
 def heading(path: str, limit: int = 22) -> str:
     return path if len(path) <= limit else "…" + path[1 - limit :]
+
+
+def headings(paths: Sequence[str]) -> list[str]:
+    """The items of one list do not all repeat its long name."""
+    titles = []
+    for path, before in zip(paths, ["", *paths], strict=False):
+        parent, bracket, last = path.rpartition("[")
+        repeats = len(parent) > 4 and last[:-1].isdigit() and before.startswith(parent + "[")
+        titles.append(bracket + last if repeats else heading(path, 18))
+    return titles
 
 
 def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]) -> list[Cell]:
@@ -111,7 +129,11 @@ def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]
         s for s in story.steps if s.action in ("padded", "truncated") and (s.field or "") == path
     ]
     largest = max((size(node) for step in ragged for node in step.column.values()), default=0)
-    return [sample_cell(story, position, path, position in odd, largest) for position in positions]
+    cells = [sample_cell(story, position, path, position in odd, largest) for position in positions]
+    if any(cell.detail for cell in cells):
+        # One way of showing tensors for the whole column.
+        return [sample_cell(story, p, path, p in odd, largest, by_shape=True) for p in positions]
+    return cells
 
 
 class _Grower:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loaderlens.collation.leaf_steps import article
 from loaderlens.collation.naming import column_label, label
 from loaderlens.collation.step import Step, fold_steps
 from loaderlens.collation.story import Story
@@ -12,6 +13,7 @@ from loaderlens.render.collation.sample_side import (
     SampleSide,
     choose_positions,
     heading,
+    headings,
     lay_out_samples,
 )
 from loaderlens.render.words import counted
@@ -77,7 +79,7 @@ def told_steps(story: Story) -> tuple[list[Told], int]:
 
 
 def compose(story: Story, position: int | None = None, field: str | None = None) -> Scene:
-    side = SampleSide([], [""], {}, False)
+    side = SampleSide([], [""], {}, {}, False)
     for limit in (MOST_SAMPLES, FEWEST_SAMPLES) if story.samples else ():
         if limit == FEWEST_SAMPLES or story.count <= limit:
             side = lay_out_samples(story, choose_positions(story, limit, position), field)
@@ -89,11 +91,13 @@ def compose(story: Story, position: int | None = None, field: str | None = None)
     caption = column_label(nodes) if nodes else ""
     error = story.error
     return Scene(
-        samples_title=counted(story.count, "sample"),
-        samples_caption=clip(("each: " if len(nodes) > 1 else "") + caption, 52),
+        samples_title=counted(story.count, "sample") if story.count else "no samples on record",
+        samples_caption=clip(
+            ("each " * (len(nodes) > 1) + article(caption)) if caption else "", 52
+        ),
         batch_title="1 batch" if story.batch else "no batch",
         batch_caption=label(story.batch) if story.batch else "collation failed" * bool(error),
-        headings=[heading(path) for path in side.paths],
+        headings=headings(side.paths),
         paths=side.paths,
         marks=side.marks,
         lines=_lines(story, side),
@@ -106,7 +110,7 @@ def compose(story: Story, position: int | None = None, field: str | None = None)
 
 
 def _is_narrow(side: SampleSide) -> bool:
-    texts = [cell.text for cells in side.cells.values() for cell in cells if not cell.thumbnail]
+    texts = [cell.text for cells in side.columns.values() for cell in cells if not cell.thumbnail]
     return all(len(text.partition(" ")[0]) <= 5 and text[:1] != "[" for text in texts)
 
 
@@ -129,7 +133,7 @@ def _lines(story: Story, side: SampleSide) -> list[SampleLine]:
     lines, expected = [], 0
     for position in [*side.cells, story.count] if side.cells else ():
         if position > expected:
-            lines.append(SampleLine(None, f"⋮ {position - expected:,} more", []))
+            lines.append(SampleLine(None, f"… {position - expected:,} more", []))
         if position in side.cells:
             name = sample_name(story, position)
             lines.append(SampleLine(position, name, side.cells[position], position in odd))
@@ -143,10 +147,18 @@ def _notes(story: Story, side: SampleSide, more_rows: int, more_steps: int) -> l
         what = f"{change.before} became {change.after}" if change.before else "a value changed"
         place = f" at `{change.field}`" if change.field else ""
         notes.append(f"In the cast{place}, {what} ({sample_name(story, change.position)}).")
-    if side.folded:
+    remedy = story.study.remedy
+    if story.error and remedy and remedy.gives:
+        gives = [f"`{heading(path) or 'batch'}` {kind}" for path, kind in remedy.gives.items()]
+        how = (
+            "pads them, and adds their lengths," if "pad_sequence" in remedy.code else "mends this"
+        )
+        listed = ", ".join(gives[:4]) + ", …" * (len(gives) > 4)
+        notes.append(f"A `collate_fn` that {how} gave {listed} on {remedy.tried_on:,} samples.")
+    if side.folded and not more_rows:
         notes.append("`…` stands for fields or items that the picture leaves out.")
     if more_rows:
-        notes.append(f"The batch has {counted(more_rows, 'more field')}.")
+        notes.append(f"The batch has {counted(more_rows, 'more field')} than are shown.")
     if more_steps:
         notes.append(f"{counted(more_steps, 'more step')} not listed; `.steps` has them all.")
     return notes + story.notes

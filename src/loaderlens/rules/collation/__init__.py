@@ -3,9 +3,6 @@
 from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.recording import Recording
 from loaderlens.rules.collation import batching, contents, dtypes, failures, padding, structure
-from loaderlens.rules.collation.scope import OFFER_OF_CODE
-
-__all__ = ["OFFER_OF_CODE", "RULES", "find"]
 
 RULES = (
     failures.find_failures,

@@ -180,7 +180,7 @@ def _dropped(
     later = short[1:]
     if len(later):
         rows_kept = join(kept[later].tolist(), 5)
-        message += f", and {count(len(later), 'later batch')} kept {rows_kept}"
+        message += f", and {count(len(later), 'later batch')} only {rows_kept}"
     message += "."
     if len(rows):
         message += f" Left out{'' if len(rows) == lost else ', among others'}: "

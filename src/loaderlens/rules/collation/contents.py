@@ -104,7 +104,8 @@ def _in_samples(scope: Scope, path: str, chosen: NDArray[np.intp]) -> Finding:
     by_design = names == ["-inf"] and 2 * len(rows) > total
     message = (
         f"{capital(field_name(path))} holds {join(names)} at {sample_names(recording, rows)} "
-        f"({len(rows):,} of {count(max(total, len(rows)), 'sample')}). The first has it in {share}, "
+        f"({len(rows):,} of {count(max(total, len(rows)), 'sample')}). "
+        f"{'It' if len(rows) == 1 else 'The first'} has that in {share}, "
         f"and is sample {recording.samples.position[first]} of {batch_name(recording, fetch)}, "
         f"from {worker_name(int(recording.samples.worker[first]))}. "
     )
@@ -153,7 +154,8 @@ def _made_by_collation(scope: Scope, path: str, events: list[NonFiniteBatch]) ->
         title=f"Collation put {join(names)} in the batch{at(path)}",
         message=(
             f"The batch holds {join(names)}{at(path)} in {count(len(events), 'batch')}{where} "
-            f"({count(int(counts.sum()), 'value')} in all), though none of the samples does. {cause}"
+            f"({count(int(counts.sum()), 'value')} in all), though none of the samples does. "
+            f"{cause}"
         ),
         advice=advice,
         fetches=fetches,

@@ -87,10 +87,7 @@ def _mixed(
         if len(found := scope.rows_with(skeletons))
     ]
     usual_count = int(scope.census.counts[usual_skeletons].sum())
-    results = [
-        f"{dtype} in {batch_name(recording, int(found[0])) if len(found) == 1 else count(len(found), 'batch')}"
-        for dtype, found in batches.items()
-    ]
+    results = [f"{dtype} in {_batches(recording, found)}" for dtype, found in batches.items()]
     message = (
         f"{capital(field_name(path))} is {article(usual_name)} in {count(usual_count, 'sample')}, "
         f"but {join(odd)}. It comes out as {join(results)}."
@@ -113,6 +110,12 @@ def _mixed(
         advice=f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(path)} from every sample.",
         mend=True,
     )
+
+
+def _batches(recording: Recording, fetches: np.ndarray) -> str:
+    if len(fetches) == 1:
+        return batch_name(recording, int(fetches[0]))
+    return count(len(fetches), "batch")
 
 
 def _changes(scope: Scope, path: str) -> str:
@@ -158,7 +161,9 @@ def _float64(
     default = scope.settings.default_dtype
     python = node.dtype is None
     cause = (
-        "Python floats have 64 bits" if python else "That is numpy's default, and torch keeps it"
+        "Python floats have 64 bits, and collation keeps them all"
+        if python
+        else "That is numpy's default, and collation keeps it"
     )
     advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
     if node.kind == "array" and default in ("float32", "float16"):

@@ -119,7 +119,7 @@ def _ragged_tensors(fault: Fault) -> Words:
     dims = varying_dims(shapes)
     differs = dims_text(dims)
     if dims and len(dims) == 1:
-        differs += f" ({size_spans(shapes)[dims[0]]})"
+        differs += f" ({size_spans(shapes)[dims[0]]})" * (len(set(shapes)) > 3)
     message = (
         f"{fault.subject} differs in {differs}: its shape is {who}. Collation stacks the samples "
         "into one tensor, so they must all have the same shape."
@@ -176,7 +176,7 @@ def _missing_key(fault: Fault) -> Words:
 
 def none_advice(path: str) -> str:
     if path:
-        return f"Return a placeholder of the usual type{at(path)}, or leave the field out of all samples."
+        return f"Return a placeholder of the usual type{at(path)}, or leave the field out."
     return (
         "Make sure that every path through the dataset's code ends in `return` or `yield` with a "
         "sample. Leave out unusable ones beforehand, as with `Subset(dataset, usable_indices)`."
@@ -194,7 +194,7 @@ def _mixed_types(fault: Fault) -> Words:
     others = fault.others(family)
     message = f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}"
     message += f", but {others}." if others else "."
-    message += f" In collation, {fault.step.text}."
+    message += f" The first sample of a batch picks the rule for all: {fault.step.text}."
     advice = f"Return the same type{at(fault.path)} from every sample"
     numeric = all(number_dtype(node) or plain_items(node) for node in fault.step.column.values())
     advice += ", for example with `torch.as_tensor(value)`." if numeric else "."
@@ -217,6 +217,8 @@ def _mixed_dtypes(fault: Fault) -> Words:
 def _unsupported_type(fault: Fault) -> Words:
     node = fault.odd_node
     what = article(type_text(node)) + " dataclass" * ("dataclass" in node.traits)
+    if node.kind == "array" and (node.dtype or "").lstrip("<>|")[:1] in ("U", "S"):
+        what = "a numpy array of strings"
     what += f" of shape {shape_text(node.shape)}" if node.shape else ""
     message = f"{fault.subject} is {what} at {fault.who}: {fault.step.text}."
     if node.kind not in ("tensor", "array", "scalar"):
@@ -233,7 +235,7 @@ def _unsupported_type(fault: Fault) -> Words:
     elif "foreign_byte_order" in node.traits:
         advice = f'Return `array.astype(array.dtype.newbyteorder("="))`{at(fault.path)}.'
     elif node.kind == "array":
-        advice = f"Return `array.tolist()` for text, or an array of numbers{at(fault.path)}."
+        advice = f"Return plain strings (`array.tolist()`) or an array of numbers{at(fault.path)}."
     elif node.kind == "tensor":
         advice = (
             "Return `tensor.to_dense()`." if "sparse" in node.traits else "Return a plain tensor."

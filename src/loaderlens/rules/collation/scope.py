@@ -23,7 +23,7 @@ from loaderlens.rules.phrases import Places, count, join, locate
 Rows = NDArray[np.intp]
 MAX_FAILED_SAMPLES = 20_000
 """A loop that skips errors can fail in every batch; this many samples of such batches are read."""
-OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"
+_OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"
 _MAX_EXAMPLES = 16
 _MEMOS: "WeakKeyDictionary[Recording, dict[Any, Any]]" = WeakKeyDictionary()
 
@@ -114,7 +114,7 @@ class Scope:
         """With `mend`, add a generated `collate_fn` if one takes care of the field."""
         remedy = self._remedy(path or "") if mend and self.collates else None
         if remedy:
-            advice += OFFER_OF_CODE
+            advice += _OFFER_OF_CODE
         return Finding(
             kind=kind,
             severity=severity,

@@ -46,15 +46,18 @@ def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
         if not (scope.collates or path in routes) or any(is_within(path, done) for done in told):
             continue
         lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(scope, node, path)}
-        rows = scope.rows_with(lists) if lists else ()
-        if not len(rows) or ("ragged-lists", path) in scope.faults:
+        if (
+            not lists
+            or not len(rows := scope.rows_with(lists))
+            or ("ragged-lists", path) in scope.faults
+        ):
             continue
         fetch = scope.fetch_of(rows[0])
         node = node_at(recording.layouts.node(int(recording.samples.layout[rows[0]])), path)
         result = node_at(scope.batch_node(fetch), routes.get(path, path))
         if node and result and result.children:
             told.append(path)
-            yield _transposed(scope, path, np.asarray(rows), node, result)
+            yield _transposed(scope, path, rows, node, result)
 
 
 def _is_list(scope: Scope, node: Node, path: str) -> bool:
@@ -239,12 +242,12 @@ def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
     for place, (path, rows, result) in enumerate(found[:MAX_NOTES]):
         message = (
             f"{capital(field_name(path))} is one string in a sample, and {article(label(result))} "
-            f"in a batch{_example(scope, path, rows, result)}. A tensor cannot hold text, so collation "
-            "gathers the strings as they are, even those that look like numbers."
+            f"in a batch{_example(scope, path, rows, result)}. A tensor cannot hold text, so "
+            "collation gathers the strings as they are, even those that look like numbers."
         )
-        advice = "To get a tensor, return numbers: `int(text)`, or a class's number in place of its name."
+        advice = "To get a tensor, return a number, such as `int(text)`."
         if scope.settings.batch_size == 1 or recording.fetches.n_samples.max() == 1:
-            message += " `batch_size=1`, the default, still makes batches: of one sample each."
+            message += " With `batch_size=1`, the default, a batch of one is still a batch."
             advice = f"`batch_size=None` gives the samples as they were. {advice}"
         if place == MAX_NOTES - 1 and len(found) > MAX_NOTES:
             message += f" So it is with {join((f'`{p}`' for p, _, _ in found[MAX_NOTES:]), 6)}."

@@ -1,0 +1,27 @@
+"""Short ways to trace a list of samples, and to run a finding's code."""
+
+from torch.utils.data import DataLoader
+
+import loaderlens as ll
+from loaderlens.rules.collation import find
+
+
+def findings_of(dataset, trace_options=None, **loader_options):
+    trace = ll.trace(DataLoader(dataset, **loader_options), **(trace_options or {}))
+    return find(trace.recording)
+
+
+def loud(findings):
+    return [(finding.kind, finding.field) for finding in findings if finding.severity != "note"]
+
+
+def only(findings, kind):
+    (finding,) = [finding for finding in findings if finding.kind == kind]
+    return finding
+
+
+def pasted(code):
+    """The `collate_fn` that a user gets by pasting the code into an empty module."""
+    names = {}
+    exec(code, names)
+    return names["collate_fn"]

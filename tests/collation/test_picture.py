@@ -1,0 +1,103 @@
+"""The picture, its text twin and its plot."""
+
+import re
+
+import pytest
+import torch
+from matplotlib.figure import Figure
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader
+
+import loaderlens as ll
+from loaderlens.render.collation import collation_html, collation_text, count_steps
+
+FEATURES = [([i + 0.0, i + 0.1, i + 0.2], float(i % 2)) for i in range(4)]
+GREY_AT_20 = [(torch.rand(1 if i == 20 else 3, 8, 8), i) for i in range(32)]
+LARGE = {
+    "50 keys": [{f"feature_{k}": torch.rand(3) for k in range(50)}] * 8,
+    "512 tokens": [{"input_ids": list(range(512)), "label": 1}] * 1024,
+    "long names": [{"a very long name " * 9 + str(k): "text " * 99 for k in range(3)}] * 8,
+    "ragged": [(torch.ones(n, 335), torch.ones(n, 262)) for n in range(41, 105)],
+    "grey": GREY_AT_20,
+}
+
+
+def recording_of(samples, **options):
+    return ll.trace(DataLoader(samples, batch_size=len(samples)), **options).recording
+
+
+def test_the_text_twin_shows_the_transposition():
+    assert collation_text(recording_of(FEATURES), 0).split("\n\n")[:2] == [
+        "4 samples  each a tuple of 2\n"
+        "             [0][0] [0][1] [0][2]    [1]\n"
+        "  index 0 ([ 0.0    0.1    0.2    ], 0.0 )\n"
+        "  index 1 ([ 1.0    1.1    1.2    ], 1.0 )\n"
+        "  index 2 ([ 2.0    2.1    2.2    ], 0.0 )\n"
+        "  index 3 ([ 3.0    3.1    3.2    ], 1.0 )",
+        "1 batch  list of 2\n"
+        "  [0][0]  float64 [4]  0.0  1.0  2.0  3.0\n"
+        "  [0][1]  float64 [4]  0.1  1.1  2.1  3.1\n"
+        "  [0][2]  float64 [4]  0.2  1.2  2.2  3.2\n"
+        "  [1]     float64 [4]  0.0  1.0  0.0  1.0",
+    ]
+
+
+def test_stepping_reveals_the_batch_row_by_row():
+    recording = recording_of(FEATURES)
+    looks = [
+        re.findall(r"llc-as-(\w+)", collation_html(recording, 0, step=step))
+        for step in range(count_steps(recording, 0))
+    ]
+    assert looks == [["unborn"] * 3 + ["ghost"], ["ghost"] * 4, ["tensor"] * 4]
+
+
+def test_an_odd_sample_is_shown_wherever_it_is():
+    text = collation_text(recording_of(GREY_AT_20), 0)
+    assert re.search(r"index 20 ! \( \[1, 8, 8\] +20 ", text)
+    assert "… 16 more" in text
+    assert "stack expects each tensor" in text
+
+
+def test_the_selected_sample_and_field_are_brought_into_view():
+    recording = recording_of(LARGE["50 keys"] * 4)
+    html = collation_html(recording, 0, selected_position=30, selected_field="['feature_44']")
+    assert re.search(
+        r'llc-chosen" data-position="30" data-hue="\d" data-field="\S+feature_44', html
+    )
+
+
+def test_users_text_stays_text():
+    html = ll.explain([{"<b>k</b>": "<script>$x$"}, {"<i>": 1}])._repr_html_()
+    assert not re.search("<script|<b>k|<i>", html)
+    assert "&lt;script&gt;" in html
+
+
+def test_light_detail_shows_the_batch_and_says_what_is_missing():
+    text = collation_text(recording_of(FEATURES, detail="light"), 0)
+    assert "[0][2]  float64 [4]" in text
+    assert 'detail="light"' in text
+
+
+def test_a_fetch_that_never_reached_collation_says_so():
+    class Broken(list):
+        def __getitem__(self, index):
+            return 1 / (1 - index)
+
+    assert "never collated" in collation_text(recording_of(Broken([0, 0, 0])), 0)
+
+
+@pytest.mark.parametrize(
+    ("samples", "collate_fn", "words"),
+    [
+        ([{"price": r"$\bad{$"}], None, r"'$\\bad{$'"),
+        (GREY_AT_20, None, "index 20 !"),
+        ([torch.ones(2), torch.ones(5)], pad_sequence, "batch  float32 [5, 2] · padded"),
+    ],
+)
+def test_the_plot_holds_the_same_words_inside_its_axes(samples, collate_fn, words):
+    figure = Figure(figsize=(11, 5))
+    ax = figure.subplots()
+    assert ll.explain(samples, collate_fn).plot(ax) is ax
+    figure.draw_without_rendering()
+    assert words in [text.get_text() for text in ax.texts]
+    assert max(text.get_window_extent().x1 for text in ax.texts) <= ax.bbox.x1
