@@ -1,9 +1,12 @@
 """The summary, the explorer and the offline page, as a person meets them."""
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
+import loaderlens as ll
 from tests.browser.lab import REPOSITORY
+from tests.views import loaders
 from tests.views.loaders import MARKUP
 
 pytestmark = pytest.mark.browser
@@ -91,7 +94,7 @@ def test_dragging_zooms_the_timeline(lab):
     width = track.bounding_box()["width"]
     start, end = ({"x": width * share, "y": 5} for share in (0.25, 0.5))
     track.drag_to(track, source_position=start, target_position=end)
-    expect(part(output, "window")).to_contain_text(" ms of ")
+    expect(part(output, "window")).not_to_contain_text("waited")
     window = [float(timeline.get_attribute(f"data-{edge}")) / whole for edge in ("start", "end")]
     assert window == pytest.approx([0.25, 0.5], abs=0.01)
     assert lab.value("explorer.batch") == 0
@@ -127,6 +130,23 @@ def test_markup_and_dollars_stay_text(lab):
         expect(part(output, "error")).to_contain_text(MARKUP)
         expect(output.locator("mjx-container, img[onerror]")).to_have_count(0)
     assert lab.page.evaluate("window.injected") is None
+
+
+def test_the_summary_is_legible_in_a_notebook_that_is_not_trusted(lab):
+    html = ll.trace(loaders.full_of_markup())._repr_html_()
+    output = nbformat.v4.new_output("display_data", {"text/html": html})
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("t", outputs=[output])])
+    nbformat.write(notebook, lab.folder / "untrusted.ipynb")
+    lab.open(lab.folder / "untrusted.ipynb")
+    try:
+        summary = lab.notebook.locator(".ll")
+        expect(summary).to_contain_text("4 delivered · 4 distinct")
+        expect(summary).to_contain_text(MARKUP)
+        expect(summary.get_by_text("a bar is a batch")).to_be_hidden()
+        expect(lab.notebook.locator(".jp-OutputArea style, mjx-container")).to_have_count(0)
+        expect(lab.notebook).not_to_contain_text("color-mix")
+    finally:
+        lab.close_notebook()
 
 
 def test_the_views_fit_900_pixels_and_follow_the_dark_theme(lab):

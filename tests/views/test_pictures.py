@@ -74,6 +74,7 @@ def test_the_timeline_draws_the_recorded_times():
     timeline = pictures(synthetic(batches=4)).timeline
     (_, second, loop), binned = timeline.tracks(timeline.whole)
     assert not binned
+    assert timeline.sentence == "The loop waited 2 s of 4 s."
     assert spans(second, "fetch", 4) == [(1, 1.5), (3, 3.5)]
     assert spans(second, "collate", 4) == [(1.5, 1.75), (3.5, 3.75)]
     assert spans(loop, "waiting", 4) == [(n + 0.25, n + 0.75) for n in range(4)]

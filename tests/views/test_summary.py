@@ -94,7 +94,7 @@ def test_backticks_mark_code_and_nothing_else_is_markup():
 
 def test_code_that_findings_share_is_given_once():
     findings = [Finding(kind, "warning", "", "", "Use this.", "z = 1") for kind in "ab"]
-    assert texts(findings_html(findings), "pre") == ["z = 1"]
+    assert texts(findings_html(findings), "pre") == ["z = 1", "# The same code as above."]
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,12 @@ def tally(findings: Sequence[Finding]) -> str:
     return ", ".join(parts) or "no findings"
 
 
-def findings_html(findings: Sequence[Finding], links: Mapping[int, str] | None = None) -> Markup:
-    """A card for each finding. Notes, and all but the first few, start folded.
+def findings_html(
+    findings: Sequence[Finding],
+    links: Mapping[int, str] | None = None,
+    unfolded: int = OPEN_FINDINGS,
+) -> Markup:
+    """A card for each finding. Notes, and all but the first `unfolded`, start folded.
 
     `links` adds "Show me" to the findings at those places: an anchor such as ``#batch-3``, or an
     empty string for a button that carries ``data-finding``.
@@ -34,7 +38,7 @@ def findings_html(findings: Sequence[Finding], links: Mapping[int, str] | None =
         "templates/findings.html",
         findings=as_shown(findings[:MAX_FINDINGS]),
         left_out=max(len(findings) - MAX_FINDINGS, 0),
-        open_findings=OPEN_FINDINGS,
+        open_findings=unfolded,
         links=links or {},
     )
 
@@ -52,8 +56,7 @@ def as_shown(findings: Sequence[Finding]) -> list[Finding]:
     shown, given = [], set()
     for finding in findings:
         if finding.code and finding.code in given:
-            advice = f"{finding.advice} The code is the same as above.".strip()
-            finding = replace(finding, advice=advice, code="")
+            finding = replace(finding, code="# The same code as above.", tried="")
         given.add(finding.code)
         shown.append(_bounded(finding))
     return shown

@@ -96,6 +96,7 @@ def _batches_worth_showing(
             positions.setdefault(place.fetch, position)
     failed = np.flatnonzero(recording.fetches.failed)[:MAX_BATCHES].tolist()
     studied = sorted(event.fetch for event in recording.events_of(Studied) if event.fetch >= 0)
+    studied = [fetch for fetch in studied if recording.fetches.batch[fetch] >= 0]
     first = np.flatnonzero(recording.fetches.batch >= 0)[:4].tolist()
     for fetch in (*failed, *first, *studied):
         positions.setdefault(fetch, None)

@@ -34,7 +34,7 @@ def summary_html(recording: Recording, findings: Sequence[Finding]) -> str:
 
 
 def summary_text(recording: Recording, findings: Sequence[Finding]) -> str:
-    """The same for a terminal, less the timeline."""
+    """The same for a terminal."""
     blocks = [verdict_text(recording, findings)]
     if epoch := leading_epoch(recording):
         pictures = Pictures(recording, epoch)
@@ -42,6 +42,7 @@ def summary_text(recording: Recording, findings: Sequence[Finding]) -> str:
         sections = {
             f"Samples per worker{where}": workers_text(pictures.workers),
             f"Shape of each batch{where}": shapes_text(pictures.shapes),
+            f"Time{where}": pictures.timeline.sentence,
         }
         if (fetch := pictures.view.first_interesting_fetch) is not None:
             title = f"Collation of {fetch_caption(recording, fetch)}"

@@ -1,6 +1,7 @@
 """A lane for each worker and for the loop, at whatever detail the time window allows."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,13 @@ class Timeline:
         fetches = self.view.fetches
         wrong = (fetches.status == raised) | ((fetches.status == unfinished) & fetches.failed)
         return np.asarray(wrong)
+
+    @cached_property
+    def sentence(self) -> str:
+        """``The loop waited 120 ms of 181 ms.``"""
+        asked, received = self._times["waiting"]
+        waited = float(np.nansum(received - asked))
+        return f"The loop waited {seconds(waited)} of {seconds(self.whole.length)}."
 
     def tracks(self, window: Window) -> tuple[list[Track], bool]:
         """The lanes, and whether any of them is binned."""
@@ -258,7 +266,7 @@ def ticks(window: Window) -> list[tuple[float, str]]:
     step = next(power * m for m in (1, 2, 5, 10) if window.length / (power * m) <= 7)
     scale, unit = (1, "s") if window.end >= 1 else (1e3, "ms")
     decimals = max(-math.floor(math.log10(step * scale) + 1e-9), 0)
-    times = np.arange(math.ceil(window.start / step), window.end / step - 0.4) * step
+    times = np.arange(math.ceil(window.start / step), window.end / step - 0.55) * step
     return [(window.place(t, t)[0], f"{t * scale:,.{decimals}f} {unit}") for t in times.tolist()]
 
 
@@ -271,6 +279,7 @@ def timeline_html(timeline: Timeline, window: Window | None = None) -> Markup:
         binned=binned,
         legend=legend(tracks, MEANINGS),
         ticks=ticks(window),
+        sentence=timeline.sentence,
         window=window,
         whole=timeline.whole,
     )

@@ -12,7 +12,7 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip
 from loaderlens.render.epoch_view import ranks_of
-from loaderlens.render.findings import findings_html, findings_text, tally
+from loaderlens.render.findings import OPEN_FINDINGS, findings_html, findings_text, tally
 from loaderlens.render.markup import render
 from loaderlens.render.words import counted
 
@@ -111,7 +111,10 @@ def error_text(error: ErrorInfo, *, brief: bool = False) -> str:
 
 
 def verdict_html(
-    recording: Recording, findings: Sequence[Finding], links: Mapping[int, str] | None = None
+    recording: Recording,
+    findings: Sequence[Finding],
+    links: Mapping[int, str] | None = None,
+    unfolded: int = OPEN_FINDINGS,
 ) -> Markup:
     error = recording.error
     return render(
@@ -122,7 +125,7 @@ def verdict_html(
         all_clear=_all_clear(recording, findings),
         caveats=caveats(recording),
         control_runs=control_runs(recording),
-        findings=findings_html(findings, links),
+        findings=findings_html(findings, links, unfolded),
         error=error,
         error_text=error_text(error) if error else "",
         explained=any(finding.severity == "error" for finding in findings),

@@ -66,6 +66,33 @@ function outline(className, left, width) {
   return element;
 }
 
+// Make `old`'s children like those of `fresh`. Two batches differ in little but their text, and
+// keeping the elements spares the browser most of its styling and layout.
+function patch(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+  wanted.forEach((node, place) => {
+    const present = old.childNodes[place];
+    if (!present) old.append(node);
+    else if (present.nodeName !== node.nodeName) present.replaceWith(node);
+    else if (node.nodeType !== Node.ELEMENT_NODE) assign(present, "nodeValue", node.nodeValue);
+    else if (!present.isEqualNode(node)) {
+      for (const name of present.getAttributeNames()) {
+        if (!node.hasAttribute(name) && name !== "open") present.removeAttribute(name);
+      }
+      for (const { name, value } of node.attributes) {
+        if (present.getAttribute(name) !== value) present.setAttribute(name, value);
+      }
+      patch(present, node);
+    }
+  });
+}
+
+// Writing a property restyles its element even if the value is the same.
+function assign(element, property, value) {
+  if (String(element[property]) !== String(value)) element[property] = value;
+}
+
 class Page {
   constructor(model, root) {
     this.model = model;
@@ -95,7 +122,11 @@ class Page {
     const status = this.model.get("_status");
     for (const part of this.all("[data-part]")) {
       const html = this.model.get(`_${part.dataset.part}`);
-      if (html !== this.shown[part.dataset.part]) part.innerHTML = html;
+      if (html === this.shown[part.dataset.part]) continue;
+      const template = document.createElement("template");
+      template.innerHTML = html;
+      for (const cursor of part.querySelectorAll(".ll-cursor")) cursor.remove();
+      patch(part, template.content);
       this.shown[part.dataset.part] = html;
     }
     this.updateMenus(status);
@@ -118,25 +149,30 @@ class Page {
         (menu.closest("label") ?? menu).hidden = options.length < 2;
       }
       this.shown[name] = content;
-      if (menu.value !== value) menu.value = value;
+      assign(menu, "value", value);
     }
   }
 
   updateControls(status) {
     for (const input of this.all("[data-batch-input]")) {
-      input.max = Math.max(status.n_batches - 1, 0);
-      input.disabled = !status.n_batches;
-      if (this.nextBatch === null) input.value = status.batch ?? (input.type === "range" ? 0 : "");
+      assign(input, "max", Math.max(status.n_batches - 1, 0));
+      assign(input, "disabled", !status.n_batches);
+      const value = status.batch ?? (input.type === "range" ? 0 : "");
+      if (this.nextBatch === null) assign(input, "value", value);
     }
-    for (const text of this.all("[data-text]")) text.textContent = status.texts[text.dataset.text];
-    for (const bar of this.all("[data-for]")) bar.hidden = bar.dataset.for !== status.view;
-    for (const tab of this.all("[data-view]")) tab.ariaSelected = tab.dataset.view === status.view;
+    for (const text of this.all("[data-text]")) {
+      assign(text, "textContent", status.texts[text.dataset.text]);
+    }
+    for (const bar of this.all("[data-for]")) assign(bar, "hidden", bar.dataset.for !== status.view);
+    for (const tab of this.all("[data-view]")) {
+      assign(tab, "ariaSelected", tab.dataset.view === status.view);
+    }
     // Not `disabled`: a button that is would drop the keyboard's focus.
     const off = unavailable(status);
     for (const button of this.all("[data-action]")) {
-      button.ariaDisabled = Boolean(off[button.dataset.action]);
+      assign(button, "ariaDisabled", Boolean(off[button.dataset.action]));
     }
-    this.root.querySelector("[data-action=all-samples]").hidden = !status.listed;
+    assign(this.root.querySelector("[data-action=all-samples]"), "hidden", !status.listed);
     if (this.wasListed && !status.listed) this.root.querySelector("[type=search]").value = "";
     this.wasListed = status.listed;
   }

@@ -78,7 +78,7 @@ class Explorer(anywidget.AnyWidget):
         links = {n: "" for n, f in enumerate(findings[:MAX_FINDINGS]) if place_of(recording, f)}
         body = render(
             "templates/explorer.html",
-            verdict=verdict_html(recording, findings, links) if verdict else "",
+            verdict=verdict_html(recording, findings, links, unfolded=1) if verdict else "",
             has_epochs=bool(recording.epochs),
             views=VIEWS,
         )
