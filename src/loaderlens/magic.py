@@ -3,13 +3,14 @@
 import argparse
 import keyword
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
 from loaderlens.api.pasted_code import read_pasted
@@ -73,6 +74,7 @@ class LoaderLensMagics(Magics):
         action="store_true",
         help="Let classes that are defined in a cell fail in spawned workers, as in plain torch.",
     )
+    @no_var_expand
     @cell_magic
     def loaderlens(self, line: str, cell: str) -> None:
         """Run the cell, then show the explorer for each DataLoader that it iterated.
@@ -126,7 +128,9 @@ class LoaderLensMagics(Magics):
         show_traceback = shell._showtraceback
 
         def show_error(kind: type, error: BaseException, lines: list[str]) -> None:
-            if _is_expected(error, raises):
+            if _is_clean_exit(error):
+                warnings.filterwarnings("ignore", "To exit: use", UserWarning, "IPython")
+            elif _is_expected(error, raises):
                 # As text, since tools take a notebook with an error output for a failed one.
                 print(shell.InteractiveTB.stb2text(lines), file=sys.stderr, flush=True)
             else:
@@ -139,9 +143,16 @@ class LoaderLensMagics(Magics):
             # A pasted script's argparse must not read the kernel's arguments.
             _replaced(sys, "argv", sys.argv[:1]),
         ):
-            result = shell.run_cell(pasted.code)
+            # A comment in place of the magic's line keeps the cell's line numbers.
+            first_line = "" if pasted.code.lstrip().startswith("%%") else "# %%loaderlens\n"
+            result = shell.run_cell(first_line + pasted.code)
         error: BaseException | None = result.error_before_exec or result.error_in_exec
-        return error
+        return None if _is_clean_exit(error) else error
+
+
+def _is_clean_exit(error: BaseException | None) -> bool:
+    """How ``sys.exit(main())`` ends a script that went well."""
+    return isinstance(error, SystemExit) and not error.code
 
 
 def _is_expected(error: BaseException | None, raises: str | None) -> bool:

@@ -46,7 +46,7 @@ class Twins:
         return self._made[id(thing)]
 
     def _copy(self, thing: Any) -> Any:
-        cls = type(thing)
+        cls: Any = type(thing)
         if cls is torch.Generator:
             return torch.Generator(thing.device).set_state(thing.get_state())
         if cls in _GENERATORS:
@@ -56,7 +56,7 @@ class Twins:
         if cls in _CONTAINERS:
             return copy.copy(thing)
         # A twin's __del__ would close what the two share.
-        if cls in _PLAIN or hasattr(cls, "__del__") or cls.__new__ is not object.__new__:
+        if cls in _PLAIN or hasattr(cls, "__del__") or cls.__new__ != object.__new__:
             return thing
         twin = self._made[id(thing)] = object.__new__(cls)
         for name, held in attributes(thing).items():

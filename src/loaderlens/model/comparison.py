@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loaderlens.model.comparison_fields import Form, field_forms
 from loaderlens.model.comparison_samples import Deliveries, Match, match_samples, within_epochs
@@ -45,6 +46,10 @@ class Side:
     @cached_property
     def fields(self) -> dict[str, list[Form]]:
         return field_forms(self.recording, self.epoch_numbers)
+
+    @property
+    def ranks(self) -> int:
+        return len({epoch.global_rank for epoch in self.epochs})
 
     @property
     def seen(self) -> bool:
@@ -135,7 +140,7 @@ class Difference:
     def gained(self) -> list[Any] | None:
         return self._only_in(1)
 
-    def alone(self, which: int) -> Any:
+    def alone(self, which: int) -> NDArray[np.intp] | None:
         """The places of one side's samples that the other never got; None if it still might."""
         if self.match is None:
             return None

@@ -132,22 +132,24 @@ def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | 
             return "index", indices
         return None if contents is None else ("content", contents)
 
+    lengths = {side.recording.epochs[0].dataset_length for side in sides}
+    if indices is not None and len(lengths) == 1:
+        return "index", indices
     shared = 0 if contents is None else _count_shared(contents, len(before))
-    if indices is not None:
-        in_place = 0
-        if contents is not None and shared:
-            pairs = _codes(indices * (int(contents.max()) + 1) + contents)
-            kept = _on_both_sides(pairs, len(before))[pairs]
-            in_place = np.count_nonzero(np.bincount(contents[kept]))
-        # Contents that moved to other indices show that an index no longer names the same sample.
-        if in_place == shared and (shared or _look_like_one_dataset(before, after)):
-            return "index", indices
-    return ("content", contents) if contents is not None and shared else None
+    if indices is not None and not shared and any(side.through_subset for side in sides):
+        return "index", indices
+    if contents is None or not shared:
+        return None
+    # In a dataset of another length, as after filtering, an index may name another sample.
+    if indices is not None and _count_in_place(indices, contents, len(before)) == shared:
+        return "index", indices
+    return "content", contents
 
 
-def _look_like_one_dataset(before: Deliveries, after: Deliveries) -> bool:
-    lengths = {side.recording.epochs[0].dataset_length for side in (before, after)}
-    return len(lengths) == 1 or (before.through_subset and after.through_subset)
+def _count_in_place(indices: Keys, contents: Keys, split: int) -> int:
+    """How many contents both sides have at one and the same index."""
+    pairs = _codes(indices * (int(contents.max()) + 1) + contents)
+    return int(np.count_nonzero(np.bincount(contents[_on_both_sides(pairs, split)[pairs]])))
 
 
 def _index_keys(before: Deliveries, after: Deliveries) -> Keys:

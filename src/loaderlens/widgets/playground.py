@@ -69,6 +69,7 @@ class Playground(Bench):
         self._runner = runner
         self._suggestion = ""
         self._latest: Run | None = None  # it outlasts a run that could not start
+        self._ran_with = settings
         self._comparison: Any = None
         self._explorer: Explorer | None = None
         self._problem: BaseException | None = None
@@ -160,7 +161,8 @@ class Playground(Bench):
 
     def _positions(self) -> Settings:
         values = {name: control.value for name, control in self.controls.items()}
-        return Settings(**values | {"batch_size": values["batch_size"] or None})
+        values["batch_size"] = values["batch_size"] or None
+        return Settings(**values)
 
     def _in_effect(self) -> Settings:
         return rules.in_effect(self._positions(), self._runner.subject)
@@ -172,6 +174,7 @@ class Playground(Bench):
         reasons = self.disabled
         for name, control in self.controls.items():
             control.disabled = name in reasons
+            control.tooltip = reasons[name].replace("`", "") if name in reasons else None
         for title, names in _COLUMNS.items():
             grouped: dict[str, list[str]] = {}
             for name in filter(reasons.__contains__, names):
@@ -202,6 +205,7 @@ class Playground(Bench):
             remarks.append(f"A finding offers a fix: set `collate_fn` to “{SUGGESTED}” to try it.")
         report = fragment(
             "report",
+            moved=_moved(self._ran_with, settings),
             summary=comparison and changes_headline(comparison.difference),
             changes=comparison and comparison_html(comparison.difference, only_changes=True),
             remarks=remarks,
@@ -211,7 +215,8 @@ class Playground(Bench):
         if self._explorer is not None and run.recording.epochs:
             with suppress(ValueError):  # the earlier one may be empty
                 explorer.view = self._explorer.view
-        self._latest, self._comparison, self._problem = run, comparison, None
+        self._latest, self._ran_with = run, settings
+        self._comparison, self._problem = comparison, None
         self._replace_result(report, explorer, f"Ran in {seconds(run.seconds)}.")
 
     def _show_problem(self, problem: BaseException) -> None:
@@ -227,6 +232,11 @@ class Playground(Bench):
             earlier.close()
         if not self._turns.outdated:
             self._say(status, busy=False)
+
+
+def _moved(before: Settings, after: Settings) -> list[str]:
+    pairs = ((name, getattr(before, name), getattr(after, name)) for name in rules.NAMES)
+    return [f"{name} {old} → {new}" for name, old, new in pairs if old != new]
 
 
 def _controls(collate_fns: list[str]) -> dict[str, Any]:

@@ -88,7 +88,10 @@ class Sandbox(Bench):
         self._link = ipywidgets.link((self._play, "value"), (self._step, "value"))
         self._step.observe(lambda _change: self._draw(), "value")
         self._step.add_class("ll-set-step")
-        self._stepper = classed(ipywidgets.HBox([self._play, self._step]), "ll-stepper")
+        self._of_steps = ipywidgets.Label()
+        self._stepper = classed(
+            ipywidgets.HBox([self._play, self._step, self._of_steps]), "ll-stepper"
+        )
         self._result.children = [self._code, self._stepper, self._picture, self._findings]
         others = [self.controls[name] for name in ("batch_size", "collate_fn", "in_worker")]
         self._lay_out(
@@ -185,6 +188,7 @@ class Sandbox(Bench):
         self._play.playing = False
         self._step.max = self._play.max = steps
         self._step.value = steps
+        self._of_steps.value = f"of {steps}"
         self._code.value = fragment("code", code=fix) if fix else ""
         self._findings.value = themed(findings_html(collated.findings))
         self._draw()

@@ -67,7 +67,7 @@ def usual_start_method() -> str:
 
 def forbidden(settings: Settings, subject: Subject) -> dict[str, str]:
     """The controls that torch allows no choice of just now, each with the reason."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     if subject.batch_sampler:
         reason = f"the loader's own `batch_sampler`, a {subject.batch_sampler}, makes the batches"
         reasons |= dict.fromkeys(("batch_size", "shuffle", "drop_last"), reason)
@@ -95,7 +95,9 @@ def changed(
     """The settings after changes that came from Python, which may be anything."""
     for name, value in changes.items():
         _check(name, value, list(choices))
-    plain = {name: int(v) if name in _LEAST and v is not None else v for name, v in changes.items()}
+    plain: dict[str, Any] = {
+        name: int(v) if name in _LEAST and v is not None else v for name, v in changes.items()
+    }
     wanted = dataclasses.replace(settings, **plain)
     allowed = in_effect(wanted, subject)
     for name, value in changes.items():

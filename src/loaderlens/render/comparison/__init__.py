@@ -11,16 +11,18 @@ from loaderlens.render.comparison.wording import headline, notes
 from loaderlens.render.markup import render
 
 MAX_ROWS = 60
+OPEN_ROWS = 6
 
 
 def comparison_html(difference: Difference, *, only_changes: bool = False) -> Markup:
-    """A fragment. `only_changes` leaves out the rows that are the same on both sides."""
+    """A fragment. `only_changes` leaves out the rows that are the same, and folds many."""
     rows = [row for row in comparison_rows(difference) if row.tone or not only_changes]
     return render(
         "comparison/comparison.html",
         names=[side.name for side in difference.sides],
         headline=[] if only_changes else headline(difference),
         rows=rows[:MAX_ROWS],
+        folded=only_changes and len(rows) > OPEN_ROWS,
         left_out=max(len(rows) - MAX_ROWS, 0),
         picture=draw_order(difference),
         notes=notes(difference),

@@ -43,9 +43,12 @@ def draw_order(difference: Difference) -> OrderPicture | None:
         "unmatched": "not known to be in the other",
     }
     per_cell = -(-longest // CELLS)
-    caption = "A cell is a sample" if per_cell == 1 else f"A cell is {per_cell:,} samples"
-    if per_cell == 1 and match is not None and longest <= LABELLED_CELLS:
-        caption += ", " + _LABELS[_label_kind(difference, match)]
+    caption = "Samples in order of arrival"
+    if per_cell > 1:
+        caption += f", {per_cell:,} to a cell"
+    elif match is not None and longest <= LABELLED_CELLS:
+        indexed = _shows_indices(difference, match)
+        caption += ", with their dataset indices" if indexed else "; equal ones share a number"
     ends = [_batch_ends(side, longest) if per_cell == 1 else [] for side in difference.sides]
     caption += ". A gap ends a batch." if any(ends) else "."
     lines = []
@@ -59,17 +62,10 @@ def draw_order(difference: Difference) -> OrderPicture | None:
     return OrderPicture(tracks, ends, lines, legend(tracks, meanings), caption)
 
 
-_LABELS = {
-    "index": "with its dataset index",
-    "number": "numbered as it first came",
-}
-
-
-def _label_kind(difference: Difference, match: Match) -> str:
-    indexed = match.basis == "index" and not any(
-        (side.deliveries.column("index_label") >= 0).any() for side in difference.sides
-    )
-    return "index" if indexed else "number"
+def _shows_indices(difference: Difference, match: Match) -> bool:
+    """Whole numbers of up to three digits fit in a cell."""
+    indices = np.concatenate([side.deliveries.indices() for side in difference.sides])
+    return match.basis == "index" and bool(((indices > -100) & (indices < 1000)).all())
 
 
 def _track(difference: Difference, which: int, longest: int) -> Track:
@@ -98,7 +94,7 @@ def _labels(difference: Difference, which: int) -> list[str]:
     match, deliveries = difference.match, difference.sides[which].deliveries
     if match is None:
         return [""] * len(deliveries)
-    if _label_kind(difference, match) == "index":
+    if _shows_indices(difference, match):
         return [str(index) for index in deliveries.indices().tolist()]
     keys = [match.before.key.tolist(), match.after.key.tolist()]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys[0] + keys[1]))}

@@ -47,6 +47,9 @@ def _settings(difference: Difference) -> Iterator[Row]:
     if len(set(difference.all_epochs)) > 1:
         first, second = map(str, difference.all_epochs)
         yield Row("Settings", "epochs", first, second, tone="changed")
+    if difference.before.ranks != difference.after.ranks:
+        first, second = (str(side.ranks) for side in difference.sides)
+        yield Row("Settings", "ranks", first, second, tone="changed")
 
 
 def _arguments(settings: LoaderSettings) -> dict[str, str]:
@@ -82,11 +85,11 @@ def _findings(difference: Difference) -> Iterator[Row]:
 
 def _samples(difference: Difference) -> Iterator[Row]:
     before, after = difference.sides
-    each_epoch = ", by epoch" * (len(difference.epoch_numbers) > 1)
+    each_epoch = " in their epoch" * (len(difference.epoch_numbers) > 1)
     yield _count("batches", Pair(before.batches, after.batches))
     yield _count("delivered", Pair(before.samples, after.samples))
-    yield _count("distinct" + each_epoch, difference.distinct)
-    if any(difference.repeats):
+    if difference.repeats != (0, 0):
+        yield _count("distinct" + each_epoch, difference.distinct)
         yield _count("repeats", difference.repeats)
     for which, verb in enumerate(("lost", "gained")):
         places = difference.alone(which)

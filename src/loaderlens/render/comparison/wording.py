@@ -94,6 +94,8 @@ def notes(difference: Difference) -> list[str]:
     if len(set(difference.all_epochs)) > 1:
         common = counted(len(difference.epoch_numbers), "epoch")
         found.append(f"Samples, shapes and speed are those of the {common} that both traces have.")
+    if max(before.ranks, after.ranks) > 1:
+        found.append("The ranks' samples are pooled, one rank after another. Speed is per rank.")
     for side in difference.sides:
         if not side.seen:
             found.append(
