@@ -63,7 +63,7 @@ def findings_of(trace):
     for finding in trace.findings:
         assert finding.title != RULE_FAILED, finding.message
         assert finding.message.endswith((".", ".)")), finding.message
-        assert "  " not in finding.message
+        assert "Traceback" not in finding.message, finding.message
     return trace.findings
 
 

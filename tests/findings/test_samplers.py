@@ -76,7 +76,7 @@ def test_same_order_is_a_note_when_loaderlens_drives():
     assert only(ll.diagnose(loader), "same-order").severity == "note"
     finding = only(watch_epochs(loader, 3), "same-order")
     assert finding.severity == "warning"
-    assert "loader.sampler.set_epoch(epoch)" in finding.code
+    assert "sampler.set_epoch(epoch)" in finding.code
 
 
 def test_same_order_from_seeding_each_epoch():
@@ -93,7 +93,7 @@ def test_same_order_reaches_a_sampler_inside_a_batch_sampler():
     batches = BatchSampler(DistributedSampler(table(), 2, 0), 4, drop_last=False)
     loader = DataLoader(table(), batch_sampler=batches)
     code = only(watch_epochs(loader), "same-order").code
-    assert "loader.batch_sampler.sampler.set_epoch(epoch)" in code
+    assert "sampler.set_epoch(epoch)  # your DistributedSampler" in code
 
 
 def test_order_that_may_repeat_is_quiet():

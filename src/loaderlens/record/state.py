@@ -231,7 +231,8 @@ def _is_namespace(cls: type) -> bool:
 @per_class
 def _may_open(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
-    return not (package in _CLOSED_PACKAGES or cls is types.ModuleType or is_shared_ctype(cls))
+    closed = package in _CLOSED_PACKAGES and cls is not np.lib.npyio.NpzFile
+    return not (closed or cls is types.ModuleType or is_shared_ctype(cls))
 
 
 @per_class

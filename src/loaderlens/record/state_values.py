@@ -52,7 +52,7 @@ def kind_of(cls: type) -> StateKind:
         return "object"
     modules = {base.__module__ for base in cls.__mro__}
     names = {name for base in cls.__mro__ for name in vars(base)}
-    if modules & {"multiprocessing.synchronize", "_thread"} and "acquire" in names:
+    if modules & {"multiprocessing.synchronize", "_thread"} and "__enter__" in names:
         return "lock"
     channels = {"queues", "connection", "managers", "pool"}
     if modules & {"queue", "_queue", "socket", *(f"multiprocessing.{name}" for name in channels)}:

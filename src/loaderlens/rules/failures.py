@@ -49,8 +49,17 @@ def last_line(frames: str) -> str:
     return f" The last line to run was line {line}{where}, in `{function.strip()}`{code}."
 
 
+def unwrapped(error: ErrorInfo) -> ErrorInfo:
+    """The original of an error that torch sent from a worker, with its traceback in the text."""
+    _, relayed, original = error.message.partition("Original Traceback (most recent call last):")
+    ending = re.search(rf"^[\w.]*{re.escape(error.type_name)}(?:: (.*))?", original, re.M | re.S)
+    if not (relayed and ending):
+        return error
+    return ErrorInfo(error.type_name, ending[1] or "", original[: ending.start()])
+
+
 def quote_error(error: ErrorInfo) -> str:
-    text = error.message.strip()
+    text = unwrapped(error).message.strip()
     return f'`{error.type_name}` ("{clip(text, 300)}")' if text else f"`{error.type_name}`"
 
 
@@ -98,7 +107,11 @@ def getitem_error(recording: Recording) -> Iterator[Finding]:
     causes: dict[tuple[str, str, str], list[Failure]] = {}
     for failure in recording.events_of(Failure):
         if failure.stage in ("init", "iter", "fetch") and not is_early_stop(recording, failure):
-            key = (failure.stage, failure.error.type_name, last_line(failure.error.frames))
+            key = (
+                failure.stage,
+                failure.error.type_name,
+                last_line(unwrapped(failure.error).frames),
+            )
             causes.setdefault(key, []).append(failure)
     for failures in causes.values():
         yield _raised(recording, sorted(failures, key=lambda failure: failure.fetch))
@@ -134,7 +147,7 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         title = f"{source} raised {first.error.type_name}"
         message = f"{source} raised {error} in {who}, before any sample was fetched."
         advice = "Mend that line."
-    message += last_line(first.error.frames)
+    message += last_line(unwrapped(first.error).frames)
     if not reached:
         message += " The loop stopped before that batch, but would have failed on it."
     return Finding(
@@ -153,7 +166,7 @@ def unexplained_error(recording: Recording) -> Finding | None:
         f"The loader raised {epoch.error.type_name}",
         f"The loader raised {quote_error(epoch.error)} after "
         f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
-        f"{last_line(epoch.error.frames)} The trace saw no failure in `__getitem__` or in "
+        f"{last_line(unwrapped(epoch.error).frames)} The trace saw no failure in `__getitem__` or in "
         "collation that would explain it.",
         "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`.",
     )

@@ -47,7 +47,7 @@ def reference_of(recording: Recording) -> Reference | None:
 def lost_samples(recording: Recording) -> Iterator[Finding]:
     """``lost-samples``: one worker alone yields more distinct samples than all of them do."""
     reference = reference_of(recording)
-    passes = [epoch for epoch in recording.epochs if epoch.whole]
+    passes = [epoch for epoch in recording.epochs if epoch.whole and not epoch.traits.resamples]
     if reference is None or not passes:
         return
     rows = [returned_rows(recording, epoch) for epoch in passes]

@@ -161,9 +161,9 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     scratch = old.kind == "array" and old.shape in evidence.sample_shapes
     holds_all = (old.length or 0) >= evidence.dataset_size or _is_part_of_a_store(old)
     first = next(v.before[old.attribute] for v in snapshots.views if old.attribute in v.before)
-    if not holds_all or scratch or "blank" in first.traits or first.kind != old.kind:
-        tally = "counter" in old.traits and len(old.shape or ()) < 2
-        if not piles_up or random or tally or ("reset" in old.traits and not holds_all):
+    tally = "counter" in old.traits and old.shape is not None and len(old.shape) < 2
+    if tally or not holds_all or scratch or "blank" in first.traits or first.kind != old.kind:
+        if not piles_up or random or ("reset" in old.traits and not holds_all):
             return None
         if not holds_all and ("blank" in first.traits or old.kind != "array"):
             return None

@@ -11,7 +11,6 @@ from loaderlens.model.columns import NO_INDEX
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules.passes import by_rank, delivered_rows, stream_library
 from loaderlens.rules.phrases import count, distinct, numbered
 from loaderlens.rules.samplers import is_a
@@ -24,7 +23,7 @@ _LEAST_ODDS = math.log(10_000)
 def same_order(recording: Recording) -> Iterator[Finding]:
     for passes in by_rank(recording.epochs):
         passes = [epoch for epoch in passes if epoch.delivered_batches and not epoch.resumed]
-        if len(passes) < 2 or not _may_shuffle(recording, passes[0].settings):
+        if len(passes) < 2 or not _may_shuffle(recording, passes[0]):
             continue
         order = _repeated_order(recording, passes)
         # An order that only rises was not shuffled, whatever the sampler's attributes suggest.
@@ -33,12 +32,11 @@ def same_order(recording: Recording) -> Iterator[Finding]:
             return
 
 
-def _may_shuffle(recording: Recording, settings: LoaderSettings) -> bool:
+def _may_shuffle(recording: Recording, epoch: Epoch) -> bool:
+    settings = epoch.settings
     if settings.stream:
-        snapshots = snapshots_of(recording)
-        shuffled = "shuffles" in snapshots.dataset_traits
-        if stream_library(settings) == "datasets":
-            shuffled = snapshots.first("generator") is not None
+        shuffled = "shuffles" in snapshots_of(recording).dataset_traits
+        shuffled |= bool(epoch.traits.shuffle_buffer)
         # With no set_epoch, a fixed seed is as likely a way for workers to agree on a split.
         return shuffled and settings.dataset_has_set_epoch
     switches = [s.attributes["shuffle"] for s in settings.samplers if "shuffle" in s.attributes]
@@ -79,14 +77,13 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
         start = ", ".join(map(str, order[:6].tolist())) + (", …" if len(order) > 6 else "")
         fact = f"the same {count(len(order), 'index')} in the same order ({start})"
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
-        outermost = bool(settings.samplers) and settable is settings.samplers[0]
-        owner = "loader.batch_sampler" if outermost and settings.batched else "loader.sampler"
+        owner = "sampler"
     epochs_set = {s.attributes.get("epoch") for e in passes for s in e.settings.samplers} - {None}
     if settings.stream or (settable and len(epochs_set) < 2):
         stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
         why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
         advice = "Call `set_epoch` before each epoch."
-        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)\n"
+        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)  # your {name}\n"
         code += "    for batch in loader:\n        ..."
         if settings.stream and settings.persistent_workers and not stream_library(settings):
             advice += " Persistent workers will not see that call, so turn them off."

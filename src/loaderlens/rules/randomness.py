@@ -201,7 +201,7 @@ def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, s
 
 
 def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
-    names = [repeat.entry.attribute for repeat in repeats]
+    names = sorted((repeat.entry.attribute for repeat in repeats), key=GLOBAL_GENERATORS.index)
     subject = f"the global {plural(len(names), 'generator')} of {quoted_all(names)}"
     calls = join((f"`{_SEED_CALLS[name]}`" for name in names), word="and")
     init = recording.settings.worker_init_fn

@@ -40,7 +40,7 @@ def shared_samples(recording: Recording) -> Iterator[Finding]:
     random = bool(snapshots_of(recording).draws())
     found = []
     for epoch in recording.epochs:
-        if epoch.settings.stream and epoch.settings.num_workers > 1:
+        if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
             rows = returned_rows(recording, epoch)
             rows = rows[(recording.identity[rows] != 0) & (recording.samples.worker[rows] >= 0)]
             whole = _judge_samples(recording, epoch, rows, reference)

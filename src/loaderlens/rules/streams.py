@@ -57,14 +57,20 @@ def idle_workers(recording: Recording) -> Iterator[Finding]:
         "webdataset": "write more tar shards",
         None: "cut the data into more files, or split it by sample",
     }[stream_library(epoch.settings)]
-    ranks = " The files are first divided between the ranks." if epoch.world_size > 1 else ""
+    why = "This happens when a stream is split by file, and there are fewer files than workers."
+    if epoch.traits.shards is not None:
+        why = (
+            f"The stream has {count(epoch.traits.shards, 'shard')} for {len(shares)} workers, and "
+            "a shard is never divided between workers."
+        )
+    if max(epoch.world_size, epoch.traits.parts) > 1:
+        why += " The ranks divide them first."
     yield Finding(
         "idle-workers",
         "warning",
         f"{len(idle)} of {len(shares)} workers {'has' if len(idle) == 1 else 'have'} nothing to do",
         f"{capital(worker_names(idle))} yielded nothing, while {worker_names(busy)} yielded "
-        f"{join(f'{shares[worker]:,}' for worker in busy)} samples. This happens when a stream is "
-        f"split by file, and there are fewer files than workers.{ranks} An idle worker takes "
+        f"{join(f'{shares[worker]:,}' for worker in busy)} samples. {why} An idle worker takes "
         f"memory and adds no speed.{seen_in(recording, [epoch for epoch, _ in found])}",
         f"Use `num_workers={len(busy)}`, or {more_shards}.",
         workers=sorted({w for _, shares in found for w in np.flatnonzero(shares == 0).tolist()}),
@@ -80,7 +86,7 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
         if epoch.whole:
             yielded = len(returned_rows(recording, epoch))
             # A rank yields only its share of a length that counts all of them.
-            is_share = epoch.world_size > 1 and 0 < yielded < length
+            is_share = max(epoch.world_size, epoch.traits.parts) > 1 and 0 < yielded < length
             if yielded and yielded != length and not is_share:
                 found.append((epoch, length, yielded))
         else:
@@ -104,7 +110,7 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
             "the samples of all workers together, so divide the stream between them. Raising the "
             "length would only hide that."
         )
-        if stream_library(settings) == "webdataset":
+        if epoch.traits.worker_epoch is not None:
             share = length // settings.num_workers
             advice = f"`with_epoch` counts for each worker, so pass `with_epoch({share})`."
     yield Finding(

@@ -1,0 +1,70 @@
+"""Write docs/findings.md from the catalogue of examples."""
+
+import ast
+from pathlib import Path
+
+from loaderlens import examples
+
+PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
+INTRODUCTION = """\
+<!-- Written by scripts/make_findings_page.py from src/loaderlens/examples/. Edit those. -->
+
+# Findings
+
+`t.findings` lists what is wrong with a loader, worst first. One cause gives one finding, with all
+of its samples and batches. Its consequences keep their own kinds and rank below it.
+
+| Severity | Meaning |
+|---|---|
+| error | The loader failed. |
+| warning | It ran, and the data is very likely not what you meant. |
+| note | Worth knowing, and may be intended. |
+
+The severities below are the usual ones. Where the evidence also fits an innocent cause, a warning
+becomes a note. [diagnose.md](diagnose.md) says what evidence the rules use, and what they miss.
+
+Every kind has a broken and a fixed loader that you can run:
+
+```python
+from loaderlens import examples
+
+examples.kinds()
+example = examples.get("duplicated-stream")
+example.run()  # a trace of example.broken()
+example.run(fixed=True)  # a trace of example.fixed()
+print(example.source)  # the code below, with its imports
+```
+"""
+
+
+def without_imports(source: str) -> str:
+    imports = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+    return "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip()
+
+
+def section(kind: str) -> str:
+    example = examples.get(kind)
+    return (
+        f"### {kind}\n\n**{example.title}** ({example.severity}). {example.what}\n\n"
+        f"**Why.** {example.why}\n\n**Fix.** {example.remedy}\n\n"
+        f"<details><summary>Broken and fixed</summary>\n\n"
+        f"```python\n{without_imports(example.source)}\n```\n\n</details>\n"
+    )
+
+
+def page() -> str:
+    parts = [INTRODUCTION]
+    for family, kinds in examples.families().items():
+        rows = [
+            f"| [{each.kind}](#{each.kind}) | {each.severity} | {each.title} |\n"
+            for each in map(examples.get, kinds)
+        ]
+        parts.append(
+            f"## {family}\n\n| Kind | Severity | In short |\n|---|---|---|\n{''.join(rows)}"
+        )
+        parts += map(section, kinds)
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
