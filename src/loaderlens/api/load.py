@@ -1,28 +1,134 @@
-"""`load`: open a saved trace, or a folder that was recorded in."""
+"""`load` and `load_all`: open a saved trace, or a folder that was recorded in."""
 
 import os
+import warnings
+from numbers import Integral
 from pathlib import Path
 
 from loaderlens.api.trace import Trace
+from loaderlens.model.errors import TraceFileError
+from loaderlens.model.evidence import Gap
+from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
+from loaderlens.record import run_folder
+
+_MOST_NAMED = 6
 
 
-def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -> Trace:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    loader: int | None = None,
+    run: int | None = None,
+    max_bytes: int = MAX_UNPACKED_BYTES,
+) -> Trace:
     """Open a file that `Trace.save` wrote, or a folder that `watch` recorded in.
 
+    A folder's ranks are joined, and it can be opened while the job runs or after it was killed.
     Nothing in it is run or unpickled.
+
+    Parameters
+    ----------
+    loader
+        Which of a folder's loaders, counting from 0 in order of first use. By default the one that
+        fetched the most samples, with a warning that names the others; `load_all` gives them all.
+    run
+        Which run, counting from 1, in a folder that was used more than once. By default the latest.
+    max_bytes
+        The most memory that the contents may take.
 
     Raises
     ------
     TraceFileError
-        If it is damaged, is no trace, comes from a newer loaderlens, or unpacks to more than
-        `max_bytes`.
+        If it is damaged, is no trace, comes from a newer loaderlens, or is larger than `max_bytes`.
     """
+    recordings = _read(path, run, max_bytes)
+    if loader is not None:
+        return Trace(recordings[require_loader_number(loader, len(recordings))])
+    if len(recordings) == 1:
+        return Trace(recordings[0])
+
+    from loaderlens.record.folder import with_gaps
+
+    chosen = busiest(recordings)
+    others = [f"{n}: {describe_loader(each)}" for n, each in enumerate(recordings) if n != chosen]
+    if len(others) > _MOST_NAMED:
+        others[_MOST_NAMED:] = [f"{len(others) - _MOST_NAMED} more"]
+    gap = Gap(
+        f"The folder holds {len(recordings)} loaders, and this is number {chosen}, which fetched "
+        f"the most. Left out: {'; '.join(others)}.",
+        "Choose with `load(folder, loader=N)`, or open all with `load_all(folder)`.",
+    )
+    warnings.warn(f"{gap.message} {gap.advice}", stacklevel=2)
+    return Trace(with_gaps([recordings[chosen]], [gap]))
+
+
+def load_all(
+    path: str | os.PathLike[str], *, run: int | None = None, max_bytes: int = MAX_UNPACKED_BYTES
+) -> list[Trace]:
+    """Like `load`, but one Trace for each loader, in order of first use."""
+    return [Trace(recording) for recording in _read(path, run, max_bytes)]
+
+
+def busiest(recordings: list[Recording]) -> int:
+    sizes = [(len(each.samples), len(each.fetches)) for each in recordings]
+    return sizes.index(max(sizes))
+
+
+def describe_loader(recording: Recording) -> str:
+    """``Photos at train.py:42, 120 batches``."""
+    site = next((epoch.caller.site for epoch in recording.epochs), "")
+    batches = sum(epoch.delivered_batches for epoch in recording.epochs)
+    place = f" at {site}" if site else ""
+    return f"{recording.settings.dataset}{place}, {batches:,} batch{'es' * (batches != 1)}"
+
+
+def require_loader_number(loader: int, count: int) -> int:
+    _require_whole("loader", loader)
+    if not -count <= loader < count:
+        has = f"loaders 0 to {count - 1}" if count > 1 else "only loader 0"
+        raise IndexError(f"There is no loader {loader}: this recording has {has}.")
+    return int(loader) % count
+
+
+def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int) -> list[Recording]:
     source = Path(path).expanduser()
     if not source.exists():
         raise FileNotFoundError(f"There is no trace at {source.absolute()}. Check the path.")
+    if run is not None:
+        _require_whole("run", run)
     if source.is_dir():
-        from loaderlens.record.folder import read_folder
+        return _read_folder(source, run, max_bytes)
+    if run is not None:
+        raise ValueError(f"{source} is one saved trace, and has no runs to choose from.")
+    return [load_recording(source, max_bytes)]
 
-        return Trace(read_folder(source)[0])
-    return Trace(load_recording(source, max_bytes))
+
+def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recording]:
+    from loaderlens.record.folder import has_recordings, read_run, with_gaps
+
+    runs = run_folder.runs_in(folder) or [(1, folder)]  # one run's own folder will do too
+    if run is not None and run not in dict(runs):
+        numbers = ", ".join(str(number) for number, _ in runs)
+        raise IndexError(f"There is no run {run} in {folder}. It has: {numbers}.")
+    wanted = [each for each in runs if run in (None, each[0])]
+    number, chosen = next((each for each in wanted[::-1] if has_recordings(each[1])), wanted[-1])
+    recordings = read_run(chosen, max_bytes)
+    if not recordings:
+        raise TraceFileError(
+            f"{folder} holds no recording that can be read. Pass the folder that was given to "
+            "`watch` or to `loaderlens run -o`, once the job has begun to iterate a loader."
+        )
+    if len(wanted) == 1:
+        return recordings
+    which = "the latest" if chosen == wanted[-1][1] else "the last that iterated a loader"
+    gap = Gap(
+        f"The folder holds {len(runs)} runs, and this is run {number}, {which}.",
+        "Open another with `load(folder, run=N)`, or `--run N` on the command line.",
+    )
+    return [with_gaps([each], [gap]) for each in recordings]
+
+
+def _require_whole(name: str, value: object) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
