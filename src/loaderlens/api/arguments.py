@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset
 from loaderlens.collation.containers import attributes
 from loaderlens.record.driver import Limits
 
-_WRAPPER_DEPTH = 3
+_WRAPPER_DEPTH = 4
 _MOST_PARTS = 64
 
 
@@ -28,7 +28,7 @@ def require_loader(loader: Any, function: str = "trace") -> None:
             f"a {name}. If it holds samples, wrap it as a dataset, {wrap}, or see how it collates "
             "with `loaderlens.explain(samples)`. If it holds loaders, trace one at a time."
         )
-    elif isinstance(loader, Iterable) and _holds_loader(loader, _WRAPPER_DEPTH):
+    elif isinstance(loader, Iterable) and loaders_within(loader):
         return
     elif isinstance(loader, Dataset) or (hasattr(loader, "__getitem__") and name != "str"):
         problem = f"a dataset ({name}). Wrap it in a loader: {wrap}."
@@ -40,15 +40,17 @@ def require_loader(loader: Any, function: str = "trace") -> None:
     raise TypeError(f"{function}() needs a DataLoader, but got {problem}")
 
 
-def _holds_loader(thing: Any, depth: int) -> bool:
-    if isinstance(thing, DataLoader):
-        return True
+def loaders_within(thing: Any, depth: int = _WRAPPER_DEPTH) -> list[Any]:
+    """The DataLoaders that this is or wraps."""
+    # Accelerate's wrappers claim to be DataLoaders, which only `isinstance` believes.
+    if issubclass(type(thing), DataLoader):
+        return [thing]
     if isinstance(thing, list | tuple):
         parts = list(thing[:_MOST_PARTS])
     else:
         held = thing if type(thing) is dict else attributes(thing)
         parts = [part for part, _ in zip(held.values(), range(_MOST_PARTS), strict=False)]
-    return depth > 0 and any(_holds_loader(part, depth - 1) for part in parts)
+    return [each for part in parts for each in loaders_within(part, depth - 1)] if depth else []
 
 
 def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:

@@ -17,11 +17,28 @@ if TYPE_CHECKING:
 Sample = TypeVar("Sample", covariant=True)
 
 
+class Recorder:
+    """Keeps one trace for a loader and for the copies that a framework makes of it."""
+
+    def __init__(self, options: Options) -> None:
+        # By id, since a subclass of the loader may define equality.
+        loaders = self._loaders = weakref.WeakValueDictionary[int, Any]()
+        self.session = Session(options, only=lambda loader: loaders.get(id(loader)) is loader)
+        self.history = self.session.history_for(self)
+        self.trace = Trace(self.history)
+
+    def include(self, loader: Any) -> None:
+        self._loaders[id(loader)] = loader
+
+
 class TracedDataLoader(DataLoader[Sample]):
     """A DataLoader that records each pass over it. Errors are raised as they would be without.
 
     It takes DataLoader's arguments, and `detail`, `sample_id`, `values`, `carry_classes` and
     `max_bytes` as `trace` does.
+
+    Lightning builds a loader anew from its public attributes, to add a sampler. `recorder` is how
+    that copy comes to record in this loader's trace; there is no need to pass it yourself.
     """
 
     def __init__(
@@ -33,46 +50,41 @@ class TracedDataLoader(DataLoader[Sample]):
         values: bool = True,
         carry_classes: bool = True,
         max_bytes: int | None = DEFAULT_MAX_BYTES,
+        recorder: Recorder | None = None,
         **kwargs: Any,
     ) -> None:
-        self._start_recording(Options(detail, sample_id, values, carry_classes, max_bytes))
+        options = Options(detail, sample_id, values, carry_classes, max_bytes)
+        self.recorder = recorder or Recorder(options)
+        self.recorder.include(self)
         super().__init__(dataset, *args, **kwargs)
-
-    def _start_recording(self, options: Options) -> None:
-        own = weakref.ref(self)
-        self._session = Session(options, only=lambda loader: loader is own())
-        self._history = self._session.history_for(self)
-        self._trace = Trace(self._history)
 
     @property
     def trace(self) -> Trace:
         """All passes so far, each as an epoch. It can be read in the loop and after a failure."""
-        return self._trace
+        return self.recorder.trace
 
     @property
     def current(self) -> "pd.DataFrame":
         """The rows of ``trace.samples`` for the batch in hand; none outside a loop."""
         from loaderlens.api.frames import samples_frame
 
-        return samples_frame(*self._history.batch_in_hand())
+        return samples_frame(*self.recorder.history.batch_in_hand())
 
     @unseen
     def __iter__(self) -> Any:
-        self._session.open()
+        self.recorder.session.open()
         try:
             return super().__iter__()
         except BaseException as error:
             drop_unseen_frames(error)
             raise
         finally:
-            self._session.close()
+            self.recorder.session.close()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or pickle of the loader starts a trace of its own."""
-        own = ("_session", "_history", "_trace")
-        state = {name: value for name, value in vars(self).items() if name not in own}
-        return state | {"_options": self._session.options}
+        return vars(self) | {"recorder": self.recorder.session.options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_recording(vars(self).pop("_options"))
+        vars(self).update(state, recorder=Recorder(state["recorder"]))
+        self.recorder.include(self)
