@@ -62,6 +62,9 @@ def doubt_about(job: Round, shared: Shared) -> str:
         )
     if _repeats_side_by_side(job, shared):
         return "The sampler hands an index to several ranks at once, as repeated augmentation does."
+    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.passes)
+    if peeked and job.divider is None:
+        return "Each rank took one batch and stopped, so this may be just a look at the data."
     if not job.trains and job.divider is None and len(shared.rows) == len(shared.compared):
         return "Gradients were off, so this may be an evaluation that each rank is meant to repeat."
     return ""

@@ -1,0 +1,32 @@
+"""The ``loaderlens`` command. Each subcommand imports what it needs only when it is chosen."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from loaderlens.cli.errors import UsageError
+from loaderlens.cli.parser import parse
+from loaderlens.model.errors import TraceFileError
+
+_CANNOT_RUN = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and give the exit code."""
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    arguments.owns_process = argv is None
+    if isinstance(sys.stdout, io.TextIOWrapper) and argv is None:
+        sys.stdout.reconfigure(errors="backslashreplace")
+    module = importlib.import_module(f"{__name__}.{arguments.module}")
+    try:
+        code: int = getattr(module, arguments.command)(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `loaderlens show OUT | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UsageError, TraceFileError, OSError) as error:
+        print(f"loaderlens {arguments.command}: {error}", file=sys.stderr)
+        return _CANNOT_RUN
+    return code

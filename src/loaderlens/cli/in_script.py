@@ -1,0 +1,101 @@
+"""What runs inside a script under ``loaderlens run``, and inside each Python process it starts."""
+
+import atexit
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loaderlens.cli.after_import import after_importing
+from loaderlens.record.run_folder import RunFolder, launcher_rank
+
+ORDERS_VARIABLE = "LOADERLENS_RUN"
+
+
+class Orders(NamedTuple):
+    """`first` is true for the script's own process, which is the one to print the verdict."""
+
+    folder: str
+    shown_as: str | None
+    family: str
+    detail: Any
+    sample_id: str | None
+    values: bool
+    max_bytes: int | None
+    quiet: bool
+    first: bool
+
+
+class PartOfSample:
+    """The `sample_id` that ``--sample-id KEY`` stands for."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def __call__(self, sample: Any) -> Any:
+        numeric = self._key.removeprefix("-").isdecimal()
+        if isinstance(sample, Mapping):
+            key = int(self._key) if numeric and self._key not in sample else self._key
+            if key not in sample:  # asking a defaultdict would add the key
+                raise KeyError(key)
+            return sample[key]
+        if numeric and isinstance(sample, Sequence):
+            return sample[int(self._key)]
+        return getattr(sample, self._key)
+
+
+def begin() -> None:
+    if ORDERS_VARIABLE not in os.environ:
+        return
+    orders = Orders(**json.loads(os.environ[ORDERS_VARIABLE]))
+    folder = RunFolder(Path(orders.folder), orders.family)
+    if orders.first:
+        os.environ[ORDERS_VARIABLE] = json.dumps(orders._replace(first=False)._asdict())
+        folder.announce()
+        atexit.register(_finish, orders, folder, os.getpid())
+        if not orders.quiet and launcher_rank()[0] == 0:
+            # A job that hangs or is killed prints no verdict, so say now where to look.
+            print(f"loaderlens: recording in {orders.shown_as or orders.folder}", file=sys.stderr)
+    # Scripts set variables such as OMP_NUM_THREADS before they import torch, so let them.
+    after_importing("torch", lambda: _watch(orders, folder))
+
+
+def _watch(orders: Orders, folder: RunFolder) -> None:
+    try:
+        from loaderlens.api.watch import Watch
+        from loaderlens.record.options import DEFAULT_MAX_BYTES, Options
+        from loaderlens.record.session import Session
+
+        options = Options(
+            detail=orders.detail,
+            sample_id=None if orders.sample_id is None else PartOfSample(orders.sample_id),
+            values=orders.values,
+            carry_classes=False,
+            max_bytes=orders.max_bytes or DEFAULT_MAX_BYTES,
+        )
+        watch = Watch(Session(options, folder=folder)).__enter__()
+    except Exception as error:
+        print(f"loaderlens: cannot record ({error!r}). The script goes on.", file=sys.stderr)
+        return
+    # Registered after multiprocessing's, so that it runs before workers are terminated.
+    atexit.register(lambda: watch.__exit__(None, _uncaught_error(), None))
+
+
+def _uncaught_error() -> BaseException | None:
+    error = getattr(sys, "last_value", None)
+    # pytest and debuggers set it too, for errors that they have dealt with.
+    frames = getattr(error, "__traceback__", None)
+    return error if frames is not None and frames.tb_frame.f_back is None else None
+
+
+def _finish(orders: Orders, folder: RunFolder, pid: int) -> None:
+    if os.getpid() != pid:
+        return
+    failed = _uncaught_error() is not None
+    folder.end(failed)
+    if not orders.quiet:
+        from loaderlens.cli.verdict import print_verdict
+
+        print_verdict(folder, orders.shown_as or orders.folder, failed)

@@ -1,0 +1,64 @@
+"""``loaderlens lab``: a learner's own copy of the notebooks, in JupyterLab."""
+
+import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import loaderlens
+from loaderlens.cli.errors import UsageError
+from loaderlens.cli.launch import hand_over
+from loaderlens.model.atomic import replacing
+
+
+def lab(arguments: argparse.Namespace) -> int:
+    folder = Path(arguments.folder).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Name a folder for the notebooks.")
+    source = notebooks_folder()
+    if source in folder.resolve().parents:
+        raise UsageError(
+            f"{folder} lies inside the notebooks that are copied. Name another folder."
+        )
+    copied, kept = copy_notebooks(source, folder)
+    print(f"Copied {copied} file{'s' * (copied != 1)} to {folder}.")
+    if kept:
+        print(f"Left the {kept} that were there as they are. Delete one to get a fresh copy.")
+    if arguments.copy_only:
+        return 0
+    if importlib.util.find_spec("jupyterlab") is None:
+        raise UsageError("JupyterLab is not installed. Install it with `pip install jupyterlab`.")
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}"]
+    return hand_over([*command, *arguments.passed_on], dict(os.environ), arguments.owns_process)
+
+
+def notebooks_folder() -> Path:
+    """In the package if it came from a wheel, and else beside `src` in the checkout."""
+    package = Path(loaderlens.__file__).resolve().parent
+    checkout = package.parent.parent
+    if (checkout / "pyproject.toml").is_file() and (checkout / "notebooks").is_dir():
+        return checkout / "notebooks"
+    if (package / "notebooks").is_dir():
+        return package / "notebooks"
+    raise UsageError("This installation has no notebooks. Install loaderlens again.")
+
+
+def copy_notebooks(source: Path, folder: Path) -> tuple[int, int]:
+    """Copy what is not there yet. Gives how many files were copied, and how many left alone."""
+    copied = kept = 0
+    for path in sorted(source.rglob("*")):
+        relative = path.relative_to(source)
+        if not path.is_file() or any(
+            part.startswith((".", "__pycache__")) for part in relative.parts
+        ):
+            continue
+        target = folder / relative
+        if os.path.lexists(target):
+            kept += 1
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target, target.name) as file:
+            file.write(path.read_bytes())
+        copied += 1
+    return copied, kept

@@ -1,0 +1,136 @@
+"""The command's arguments."""
+
+import argparse
+import re
+from collections.abc import Sequence
+
+import loaderlens
+
+_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+_LEAST_CAP = 1 << 18
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="loaderlens", description="See what a PyTorch DataLoader really does."
+    )
+    parser.add_argument("--version", action="version", version=loaderlens.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(
+        name: str, module: str, summary: str, usage: str | None = None
+    ) -> argparse.ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, usage=usage, allow_abbrev=False
+        )
+        command.set_defaults(module=module)
+        return command
+
+    run = add(
+        "run",
+        "launch",
+        "run a script unchanged, record its loaders, and print the verdict",
+        "loaderlens run [options] (SCRIPT | -m MODULE) [ARGS ...]",
+    )
+    _add_run_arguments(run)
+
+    show = add("show", "saved", "print a saved trace")
+    _add_source(show)
+    show.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+    report = add("report", "saved", "write a saved trace as one HTML page")
+    _add_source(report)
+    report.add_argument("-o", "--output", metavar="FILE", help="by default PATH with .html")
+
+    check = add("check", "saved", "exit with 1 if a saved trace has a warning or an error")
+    _add_source(check)
+    check.add_argument(
+        "--ignore", action="append", default=[], metavar="KIND[,KIND]", help="let these pass"
+    )
+    check.add_argument(
+        "--allow-incomplete", action="store_true", help="let a run pass that was cut short"
+    )
+
+    lab = add(
+        "lab",
+        "lab",
+        "copy the notebooks to a folder and open JupyterLab there",
+        "loaderlens lab [FOLDER] [--copy-only] [JUPYTERLAB OPTIONS ...]",
+    )
+    lab.add_argument(
+        "folder", nargs="?", default="loaderlens-notebooks", metavar="FOLDER", help="%(default)s"
+    )
+    lab.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
+
+    add("doctor", "doctor", "check this machine: versions, widgets, workers and shared memory")
+
+    own, passed_on = _split_off_target(list(argv), run)
+    arguments, unknown = parser.parse_known_args(own)
+    if unknown and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if arguments.command == "run" and passed_on in ([], ["-m"]):
+        run.error("name a script, or a module with -m")
+    arguments.passed_on = passed_on + unknown
+    return arguments
+
+
+def _add_run_arguments(run: argparse.ArgumentParser) -> None:
+    run.add_argument(
+        "-o", "--output", metavar="OUT", help="the folder to record in; by default a temporary one"
+    )
+    run.add_argument(
+        "--detail", choices=("full", "light"), default="full", help="light is for long jobs"
+    )
+    run.add_argument(
+        "--sample-id",
+        metavar="KEY",
+        help="name each sample by this key, position or attribute of it, such as __key__",
+    )
+    run.add_argument("--no-values", action="store_true", help="keep samples' contents out")
+    run.add_argument(
+        "--max-bytes", type=_cap, metavar="SIZE", help="the cap for each rank; by default 2G"
+    )
+    run.add_argument("-q", "--quiet", action="store_true", help="record, and print nothing")
+
+
+def _add_source(command: argparse.ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", help="a saved trace, or a recording folder")
+    command.add_argument(
+        "--loader", type=int, metavar="N", help="one of a folder's loaders, from 0"
+    )
+    command.add_argument(
+        "--run", type=int, metavar="N", help="an earlier run in the folder, from 1"
+    )
+    command.add_argument(
+        "--max-bytes", type=_size, metavar="SIZE", help="the most to read; by default 4G"
+    )
+
+
+def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[list[str], list[str]]:
+    """From the script or ``-m`` on, everything is the script's, a later ``--`` or ``-o`` too."""
+    if argv[:1] != ["run"]:
+        return argv, []
+    with_value = {name for each in run._actions if each.nargs != 0 for name in each.option_strings}
+    place = 1
+    while place < len(argv):
+        word = argv[place]
+        if word == "--":
+            return argv[:place], argv[place + 1 :]
+        if word.startswith("-m") or not word.startswith("-"):
+            break
+        place += 2 if word in with_value else 1
+    return argv[:place], argv[place:]
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMG]?)B?", text.upper())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is no size. Write it as 500M or 2G.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def _cap(text: str) -> int:
+    if _size(text) < _LEAST_CAP:
+        raise argparse.ArgumentTypeError(f"{text} leaves no room to record. Give at least 256K.")
+    return _size(text)

@@ -1,0 +1,92 @@
+"""What ``loaderlens run`` prints when the script has ended: once for a job, on stderr."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from loaderlens.record.run_folder import ENDED_FILE, RunFolder, launcher_rank, ranks_in
+
+_NOTHING_SEEN = "loaderlens: the script iterated no DataLoader, so there is nothing to show."
+_MOST_IN_FULL = 4
+_PATIENCE = 3.0
+_POLL = 0.05
+
+
+def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
+    """Never raises: the script's own ending is what counts."""
+    with suppress(Exception):
+        sys.stdout.flush()
+    path = shlex.quote(shown_as)
+    try:
+        run = folder.find_run()
+        if run is None:
+            text = _NOTHING_SEEN
+        elif _is_our_turn(run, failed):
+            text = _verdict(run, path)
+        else:
+            return
+    except Exception as error:
+        text = f"loaderlens: no verdict ({error}). Try `loaderlens show {path}`."
+    with suppress(Exception):
+        print(f"\n{text}", file=sys.stderr, flush=True)
+
+
+def _is_our_turn(run: Path, failed: bool) -> bool:
+    """The last rank to end speaks, or the first to fail, since the rest are about to be killed."""
+    scripts = len(list(run.glob("claims/family-*")))
+    local = os.environ.get("LOCAL_WORLD_SIZE", "") if launcher_rank()[1] > 1 else ""
+    to_come = local.isdecimal() and scripts < int(local)
+    if not failed and (to_come or (scripts > 1 and not _all_ended(run))):
+        return False
+    try:
+        (run / "claims" / "verdict").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    if launcher_rank()[1] > 1:
+        # torchrun ends all ranks when one has failed, and then waits for them.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # Ranks that this script started, or that fail with it, may be just about to end.
+    due = time.monotonic() + _PATIENCE
+    while not _all_ended(run) and time.monotonic() < due:
+        time.sleep(_POLL)
+    return True
+
+
+def _all_ended(run: Path) -> bool:
+    return all((folder / ENDED_FILE).exists() for _, _, folder in ranks_in(run))
+
+
+def _verdict(run: Path, path: str) -> str:
+    if next(run.glob("rank-*/loader-*/pass-*"), None) is None:
+        return _NOTHING_SEEN
+
+    from loaderlens.api.load import describe_loader, load_all
+    from loaderlens.render.verdict import verdict_text
+
+    traces = load_all(run)
+    blocks, brief = [], []
+    said: set[object] = set()
+    for number, trace in enumerate(traces):
+        name = f"Loader {number}: {describe_loader(trace.recording)}"
+        # A script that builds its loader anew in each epoch has many that are alike.
+        gist = (
+            tuple(epoch.caller.site for epoch in trace.recording.epochs[:1]),
+            trace.recording.settings.dataset,
+            frozenset(
+                (each.kind, each.field) for each in trace.findings if each.severity != "note"
+            ),
+        )
+        if len(traces) > _MOST_IN_FULL and gist in said:
+            brief.append(number)
+            continue
+        said.add(gist)
+        heading = f"{name}\n" if len(traces) > 1 else ""
+        blocks.append(heading + verdict_text(trace.recording, trace.findings))
+    if brief:
+        blocks.append(f"{len(brief)} more loaders repeat the warnings and errors above, if any.")
+    closer_look = f"Look closer with `loaderlens show {path}` or `loaderlens report {path}`."
+    return "\n\n".join(["loaderlens: the verdict", *blocks, closer_look])
