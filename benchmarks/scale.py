@@ -92,7 +92,8 @@ def large_data(kind: str) -> str:
 def import_cost(runs: int = 5) -> str:
     script = (
         "from time import perf_counter as now; a = now(); import torch; b = now(); "
-        "import loaderlens; c = now(); loaderlens.trace; print((c - b) / (b - a), (now() - b) / (b - a))"
+        "import loaderlens; c = now(); loaderlens.trace; "
+        "print((c - b) / (b - a), (now() - b) / (b - a))"
     )
     shares = [
         list(map(float, subprocess.check_output([sys.executable, "-c", script]).split()))

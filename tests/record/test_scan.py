@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+import loaderlens as ll
 from loaderlens.collation.non_finite import find_non_finite
 from loaderlens.collation.scan import describe, fingerprint, scan
 from loaderlens.model.structure import MAX_DEPTH, VARIES
@@ -136,3 +137,20 @@ def test_non_finite_values_are_counted_by_field_and_overflow_is_not_one():
         ("['list']", 0, 1, 0),
         ("['array']", 2, 0, 0),
     ]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: (torch.full((3,), float(n)), torch.tensor(n)),
+        lambda n: {"grid": torch.arange(6.0).reshape(2, 3).T + n, "name": f"row {n}"},
+        lambda n: torch.full((2,), n, dtype=torch.int32 if n % 7 == 6 else torch.int64),
+        lambda n: {"a": torch.ones(2, requires_grad=n % 5 == 4) * n, "b": torch.zeros(0)},
+        lambda n: [torch.full((80, 90), float(n)).T, np.full(2, n)],
+    ],
+)
+def test_samples_read_from_the_rows_of_a_batch_match_those_read_alone(make):
+    rows = [make(n) for n in range(80)]
+    recording = ll.trace(torch.utils.data.DataLoader(rows, 4)).recording
+    assert recording.samples.fingerprint.tolist() == list(map(fingerprint, rows))
+    assert list(map(recording.layouts.node, recording.samples.layout)) == list(map(describe, rows))

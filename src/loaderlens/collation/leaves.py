@@ -1,4 +1,4 @@
-"""Forms and hashes for a column of values of one class that are not containers."""
+"""Forms and hashes for a column of values of one class that are neither containers nor tensors."""
 
 import datetime
 import decimal
@@ -11,21 +11,16 @@ import uuid
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import torch
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from loaderlens.collation.containers import attributes, classify
 from loaderlens.collation.forms import Form, Head, head
 from loaderlens.collation.memory import (
-    ADDRESS_SPACE,
     CHUNK_BYTES,
     hash_array,
-    hash_tensor,
-    plain_torch,
 )
 
 Scanned = tuple[list[Form], list[int]]
@@ -48,71 +43,6 @@ _SPELLED_OUT = (
     datetime.timedelta,
     np.generic,
 )
-_SHAPE = attrgetter("shape")
-_TENSOR_KIND = attrgetter("dtype", "requires_grad", "is_cpu")
-_IS_CONTIGUOUS = torch.Tensor.is_contiguous
-_DATA_PTR = torch.Tensor.data_ptr
-
-
-def scan_tensors(cls: type, tensors: Sequence[Any], hashing: bool) -> Scanned:
-    if cls is torch.Tensor:
-        try:
-            scanned = _scan_plain_tensors(tensors, hashing)
-        except RuntimeError:  # nested and some sparse tensors have no sizes or strides
-            scanned = None
-        if scanned is not None:
-            return scanned
-    with plain_torch():
-        forms = [_tensor_form(tensor) for tensor in tensors]
-    if not hashing:
-        return forms, []
-    seeds = [_seed(form[0].dtype, form[1]) for form in forms]
-    return forms, list(map(hash_tensor, tensors, seeds))
-
-
-def _scan_plain_tensors(tensors: Sequence[Any], hashing: bool) -> Scanned | None:
-    """The common case, with no Python call a tensor; None if these are not that case."""
-    kinds = set(map(_TENSOR_KIND, tensors))
-    dtype, requires_grad, is_cpu = kinds.pop()
-    if kinds or not is_cpu or dtype.is_complex or not all(map(_IS_CONTIGUOUS, tensors)):
-        return None
-    top = _plain_tensor_head(dtype, requires_grad)
-    shapes = list(map(_SHAPE, tensors))
-    alike = shapes.count(shapes[0]) == len(shapes)
-    forms = [(top, shapes[0])] * len(shapes) if alike else list(zip(repeat(top), shapes))
-    if not hashing:
-        return forms, []
-    addresses = list(map(_DATA_PTR, tensors))
-    if 0 in addresses:
-        return None
-    memory, digest = ADDRESS_SPACE, xxh3_64_intdigest
-    if alike:
-        size, seed = tensors[0].nbytes, _seed(top.dtype, shapes[0])
-        return forms, [digest(memory[start : start + size], seed) for start in addresses]
-    return forms, [
-        digest(memory[start : start + tensor.nbytes], _seed(top.dtype, shape))
-        for start, tensor, shape in zip(addresses, tensors, shapes, strict=True)
-    ]
-
-
-@lru_cache(maxsize=64)
-def _plain_tensor_head(dtype: torch.dtype, requires_grad: bool) -> Head:
-    traits = ("requires_grad",) if requires_grad else ()
-    return head("tensor", "Tensor", str(dtype).removeprefix("torch."), traits, ())
-
-
-def _tensor_form(tensor: torch.Tensor) -> Form:
-    nested = tensor.is_nested
-    marks = {
-        "requires_grad": tensor.requires_grad,
-        "sparse": not nested and tensor.layout is not torch.strided,
-        "nested": nested,
-        f"device:{tensor.device.type}": not tensor.is_cpu,
-    }
-    traits = tuple(name for name, present in marks.items() if present)
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    shape = (tensor.size(0),) if nested else tuple(map(int, tensor.shape))
-    return (head("tensor", type(tensor).__name__, dtype, traits, ()), shape)
 
 
 def scan_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Scanned:
@@ -123,7 +53,7 @@ def scan_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Scanned:
     if not hashing:
         return forms, []
     return forms, [
-        _hash_array(array, _seed(top.dtype, shape))
+        _hash_array(array, shape_seed(top.dtype, shape))
         for array, (top, shape) in zip(arrays, forms, strict=True)
     ]
 
@@ -156,7 +86,7 @@ def scan_scalars(cls: type, scalars: Sequence[Any], hashing: bool) -> Scanned:
     if not hashing:
         return forms, []
     if issubclass(cls, np.generic):
-        seed = _seed(forms[0][0].dtype, ())
+        seed = shape_seed(forms[0][0].dtype, ())
         return forms, [xxh3_64_intdigest(scalar.tobytes(), seed) for scalar in scalars]
     if cls not in (bool, int, float):
         scalars = list(map(int.__int__ if issubclass(cls, int) else float.__float__, scalars))
@@ -198,7 +128,7 @@ def _hash_image(image: Any) -> int:
     # Pillow reads a file's pixels on first use, which may raise. That moment is the user's.
     if held.get("tile") or held.get("_im", held.get("im")) is None:
         return 0
-    return xxh3_64_intdigest(image.tobytes(), _seed(image.mode, image.size))
+    return xxh3_64_intdigest(image.tobytes(), shape_seed(image.mode, image.size))
 
 
 def _hash_opaque(value: Any) -> int:
@@ -208,7 +138,7 @@ def _hash_opaque(value: Any) -> int:
         return hash_text(repr(sorted(map(repr, value))))
     pandas = sys.modules.get("pandas")
     if pandas is not None and type(value) in (pandas.Series, pandas.DataFrame):
-        return _hash_array(value.to_numpy(), _seed("pandas", value.shape))
+        return _hash_array(value.to_numpy(), shape_seed("pandas", value.shape))
     return 0
 
 
@@ -221,5 +151,7 @@ def plain_form(cls: type) -> Form:
 
 
 @lru_cache(maxsize=4096)
-def _seed(dtype: str | None, shape: tuple[int, ...]) -> int:
-    return hash((hash_text(dtype or ""), *shape)) & _MASK
+def shape_seed(dtype: str | None, shape: tuple[int, ...]) -> int:
+    """Sets apart equal bytes of another dtype or shape. The bytes' length gives the first size."""
+    sizes = shape if 0 in shape[1:] else shape[1:]
+    return hash((hash_text(dtype or ""), len(shape), *sizes)) & _MASK

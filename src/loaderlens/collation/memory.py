@@ -60,7 +60,11 @@ def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
                 if order != sorted(order):
                     digest.update(bytes(order))
                     part = part.permute(order)
-            for chunk in [part] if part.is_cpu and part.is_contiguous() else chunks(part):
+            in_place = part.is_cpu and part.is_contiguous()
+            if in_place and not part.is_complex() and (start := part.data_ptr()):
+                digest.update(ADDRESS_SPACE[start : start + part.nbytes])
+                continue
+            for chunk in [part] if in_place else chunks(part):
                 view = tensor_bytes(chunk)
                 if view is None:
                     return 0

@@ -35,6 +35,16 @@ def find_non_finite(value: Any) -> list[NonFinite]:
     return found
 
 
+def surely_finite(tensors: list[torch.Tensor]) -> bool:
+    """A quick test of plain tensors. False calls for `find_non_finite`."""
+    for tensor in tensors:
+        if tensor.is_floating_point() and tensor.is_cpu:
+            summable = tensor.dtype in _SUMMED_AS and not _SUMMED_AS[tensor.dtype]
+            if not summable or tensor.requires_grad or not math.isfinite(tensor.sum()):
+                return False
+    return True
+
+
 def _visit(value: Any, trail: tuple[Any, ...], opened: set[int], found: list[NonFinite]) -> None:
     kind = classify(type(value))[0]
     if kind == "tensor":

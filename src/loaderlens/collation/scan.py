@@ -13,6 +13,7 @@ from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.collation import leaves
@@ -27,6 +28,7 @@ from loaderlens.collation.forms import (
     to_skeleton,
 )
 from loaderlens.collation.leaves import MARSHAL_VERSION, Scanned, hash_text, plain_form
+from loaderlens.collation.tensors import scan_stacked, scan_tensors
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_KEYS, Node
 
 _RECORD_LENGTH = 8
@@ -36,7 +38,7 @@ _WORK_ALLOWED = 50_000
 _WORK_PER_VALUE = 200
 
 _LEAF_SCANNERS = {
-    "tensor": leaves.scan_tensors,
+    "tensor": scan_tensors,
     "array": leaves.scan_arrays,
     "scalar": leaves.scan_scalars,
     "text": leaves.scan_texts,
@@ -75,9 +77,15 @@ def fingerprint(value: Any) -> int:
     return scan([value])[1][0] % (1 << 64)
 
 
-def scan(values: Column, fields: list[FieldHashes] | None = None) -> Scanned:
-    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`."""
+def scan(
+    values: Column, fields: list[FieldHashes] | None = None, stacked: dict[str, Any] | None = None
+) -> Scanned:
+    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`.
+
+    `stacked` has, by path, the tensors that default collation made of these very values.
+    """
     walk = _Scan(len(values), hashing=True, fields=fields)
+    walk.stacked = stacked
     positions = None if fields is None else range(len(values))
     forms, hashes = walk.column(values, positions, "", ())
     return forms, _combine([hashes], len(values))
@@ -86,19 +94,25 @@ def scan(values: Column, fields: list[FieldHashes] | None = None) -> Scanned:
 class _Scan:
     """One walk. `positions` is None wherever field hashes are not wanted."""
 
-    __slots__ = ("fields", "hashing", "work_left")
+    __slots__ = ("fields", "hashing", "stacked", "work_left")
 
     def __init__(self, count: int, hashing: bool, fields: list[FieldHashes] | None = None) -> None:
         self.hashing = hashing
+        self.stacked: dict[str, Any] | None = None
         self.fields = [] if fields is None else fields
         self.work_left = _WORK_ALLOWED + _WORK_PER_VALUE * count
 
     def column(self, values: Column, positions: Any, path: str, above: Above) -> Scanned:
         cls = type(values[0])
-        if len(values) > 1 and len(set(map(type, values))) > 1:
-            return self._in_groups(values, list(map(type, values)), positions, path, above)
+        classes = list(map(type, values))
+        if classes.count(cls) != len(classes):
+            return self._in_groups(values, classes, positions, path, above)
         kind = classify(cls)[0]
         try:
+            if self.stacked and cls is Tensor and path in self.stacked:
+                rows = scan_stacked(values, self.stacked[path])
+                if rows is not None:
+                    return self._field(rows, positions, path)
             scan_leaves = _LEAF_SCANNERS.get(kind)
             if scan_leaves is not None:
                 return self._field(scan_leaves(cls, values, self.hashing), positions, path)
@@ -137,13 +151,17 @@ class _Scan:
             return self._in_groups(values, keys, positions, path, above)
         top, order, salt = _record_head(cls, keys[0][: MAX_KEYS + 1])
         above = (*above, values)
-        columns = zip(*[islice(record.values(), MAX_KEYS) for record in records], strict=True)
+        columns = zip(*[record.values() for record in records], strict=True)
         scanned = [
             self.column(column, positions, path + step, above)
-            for step, column in zip(top.steps, columns, strict=True)
+            for step, column in zip(top.steps, columns, strict=False)
         ]
         count = len(values)
-        forms = list(zip(repeat(top, count), repeat(None), *[each[0] for each in scanned]))
+        children = [each[0] for each in scanned]
+        if _all_alike(children, count):
+            forms = [(top, None, *[column[0] for column in children])] * count
+        else:
+            forms = list(zip(repeat(top), repeat(None), *children))
         if not self.hashing:
             return forms, []
         hashes = [[salt] * count, *[scanned[place][1] for place in order]]
@@ -171,11 +189,11 @@ class _Scan:
             for place, column in enumerate(zip(*rows, strict=True))
         ]
         count = len(values)
-        contents = list(zip(*[each[0] for each in scanned], strict=True)) or [()] * count
-        if contents.count(contents[0]) == count:
-            forms = [_short_form(cls, contents[0])] * count
+        children = [each[0] for each in scanned]
+        if _all_alike(children, count):
+            forms = [_short_form(cls, tuple([column[0] for column in children]))] * count
         else:
-            forms = list(map(_short_form, repeat(cls), contents))
+            forms = list(map(_short_form, repeat(cls), zip(*children, strict=True)))
         return forms, _combine([each[1] for each in scanned], count) if self.hashing else []
 
     def _long(self, cls: type, values: Column, rows: Column, above: Above) -> Scanned:
@@ -226,6 +244,11 @@ class _Scan:
 
     def _cut(self, cls: type, reason: str, count: int) -> Scanned:
         return [cut(cls.__name__, reason)] * count, [0] * count if self.hashing else []
+
+
+def _all_alike(columns: list[list[Form]], count: int) -> bool:
+    """If so, one form serves every sample, and comparing it later is a test of identity."""
+    return all(column[0] is column[-1] and column.count(column[0]) == count for column in columns)
 
 
 def _combine(columns: list[list[int]], count: int) -> list[int]:

@@ -71,4 +71,5 @@ class Epoch(Struct, frozen=True):
     @property
     def whole(self) -> bool:
         """Claims about the entire epoch can rest on this pass."""
-        return self.finished and self.seen and self.error is None and not self.resumed
+        short = self.delivered_batches < (self.expected_batches or 0)
+        return self.finished and not short and self.seen and self.error is None and not self.resumed

@@ -1,5 +1,6 @@
 """Records the fetches of one process in one pass: the main process's, or a worker's."""
 
+import struct
 import threading
 from array import array
 from collections.abc import Callable, Iterator
@@ -9,11 +10,11 @@ from typing import Any, Literal
 
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.collation.scan import form_of
 from loaderlens.model.columns import MAIN, Status
 from loaderlens.model.evidence import Failure, Gap, Snapshot
 from loaderlens.record import seam
 from loaderlens.record import spool_format as at
+from loaderlens.record.batch_shapes import BatchShapes
 from loaderlens.record.deadline import TimeUp
 from loaderlens.record.frames import describe_error, drop_unseen_frames, unseen, user_frames
 from loaderlens.record.gaps import recording_stopped
@@ -32,6 +33,7 @@ from loaderlens.record.taps import (
 )
 
 _MOST_FAILURES = 256
+_TASK_TO_START = struct.Struct(f"{at.F_START - at.F_TASK + 1}q")
 _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(Status.DONE)
 
 
@@ -57,12 +59,14 @@ class FetchRecorder:
         self._inspector = Inspector(self._spool, orders, stream=stream, in_worker=worker != MAIN)
         self._index_tap, self._subset_tap, self._stream_tap = IndexTap(), SubsetTap(), StreamTap()
         self._failures_left = _MOST_FAILURES
-        self._in_fetch = self._closing = False
+        self._shapes = BatchShapes(self._spool)
+        self._in_fetch = self._closing = self._plain_batches = False
         # The fetch in progress.
         self._tap: Tap = self._index_tap
         self._collate_fn: Any = None
         self._given: list[Any] = []
         self._batched = True
+        self._described = False
         self._number = self._row = self._first = self._count = 0
 
     @unseen
@@ -88,7 +92,8 @@ class FetchRecorder:
         if not self.active:
             return real_fetch(fetcher, index)
         attribute = "dataset_iter" if self._stream else "dataset"
-        if isinstance(index, Iterator) and getattr(fetcher, "auto_collation", False):
+        once_only = type(index) is not list and isinstance(index, Iterator)
+        if once_only and getattr(fetcher, "auto_collation", False):
             index = list(index)  # a batch sampler may yield generators, which can be read once
         try:
             source, self._collate_fn = getattr(fetcher, attribute), fetcher.collate_fn
@@ -141,12 +146,9 @@ class FetchRecorder:
             flags |= at.RECHECKED
         row = self._row = self._fetches.reserve(1)
         cells = self._fetches.cells
-        cells[row + at.F_TASK] = task + 1
-        cells[row + at.F_FIRST] = sample_row
-        cells[row + at.F_COUNT] = self._count
-        cells[row + at.F_FLAGS] = flags
-        cells[row + at.F_START] = perf_counter_ns()
-        cells[row + at.F_STATUS] = _FETCHING
+        begun = task + 1, sample_row, self._count, flags, 0, perf_counter_ns()
+        _TASK_TO_START.pack_into(cells, (row + at.F_TASK) * at.CELL_BYTES, *begun)
+        cells[row + at.F_STATUS] = _FETCHING  # last: it tells a reader that the row is there
         if flags & at.BULK:
             return source
         tap.arm(beneath, self._samples.cells, first, on_return)
@@ -188,26 +190,33 @@ class FetchRecorder:
                     f"`__getitems__` returns one {type(data).__name__} for the whole batch, so "
                     "single samples have an index but no structure or fingerprint.",
                 )
-        self._given = samples
-        if samples:
-            if self._orders.sample_id is not None:
-                self._inspector.name(samples, self._samples.cells, self._first)
-            if self._orders.full:
-                layouts = self._describe(samples)
-                self._inspector.before_collation(
-                    self._number, samples, layouts, self._collate_fn, self._batched
-                )
+        self._given, self._described = samples, False
+        if samples and self._orders.sample_id is not None:
+            self._inspector.name(samples, self._samples.cells, self._first)
             self._spool.flush()
+        if samples and self._orders.full:
+            # Default collation leaves plain samples alone, and its rows are quicker to read.
+            can_wait = (
+                self._plain_batches and self._batched and seam.stacks_tensors(self._collate_fn)
+            )
+            if not can_wait or self._inspector.needs_samples_first(self._number):
+                self._study(samples, None)
+                self._spool.flush()
         cells[row + at.F_COLLATE_START] = perf_counter_ns()
 
     def _after_collation(self, batch: Any) -> None:
         cells, row = self._fetches.cells, self._row
         cells[row + at.F_COLLATE_END] = perf_counter_ns()
-        form = form_of(batch)
-        cells[row + at.F_LAYOUT] = self._spool.layout_id(form)
+        (layout, form, paths), tensors = self._shapes.of(batch)
+        cells[row + at.F_LAYOUT] = layout
         if self._orders.full:
             samples, inspector = self._given, self._inspector
-            inspector.check_finite(self._number, samples, batch, cells[row + at.F_FIRST])
+            plain = self._plain_batches = paths is not None
+            if samples and not self._described:
+                self._study(samples, dict(zip(paths or (), tensors, strict=False)))
+            inspector.check_finite(
+                self._number, samples, batch, tensors if plain else None, cells[row + at.F_FIRST]
+            )
             if samples:
                 inspector.after_collation(
                     self._number, samples, self._collate_fn, self._batched, batch, form
@@ -230,8 +239,7 @@ class FetchRecorder:
         samples = self._given if collating else self._tap.samples
         if samples and not collating and self._orders.sample_id is not None:
             self._inspector.name(samples, self._samples.cells, self._first)
-        described = collating and self._orders.full
-        if samples and not described and (self._orders.full or not ended):
+        if samples and not (collating and self._described) and (self._orders.full or not ended):
             self._describe(samples)
         if interrupted:
             self._spool.flush()
@@ -245,9 +253,16 @@ class FetchRecorder:
             self._note_failure("collate" if collating else "fetch", error, self._number)
             self._seal(Status.COLLATE_FAILED if collating else Status.FETCH_FAILED)
 
-    def _describe(self, samples: list[Any]) -> list[int]:
-        sample_row = self._fetches.cells[self._row + at.F_FIRST]
-        return self._inspector.describe(samples, self._samples.cells, self._first, sample_row)
+    def _study(self, samples: list[Any], stacked: dict[str, Any] | None) -> None:
+        layouts = self._describe(samples, stacked)
+        self._inspector.study_if_due(
+            self._number, samples, layouts, self._collate_fn, self._batched
+        )
+
+    def _describe(self, samples: list[Any], stacked: dict[str, Any] | None = None) -> list[int]:
+        self._described = True
+        row = self._fetches.cells[self._row + at.F_FIRST]
+        return self._inspector.describe(samples, self._samples.cells, self._first, row, stacked)
 
     def _seal(self, status: int) -> None:
         self._spool.flush()

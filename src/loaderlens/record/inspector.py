@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import default_collate, default_convert
 
 from loaderlens.collation.forms import Form, leads_with
-from loaderlens.collation.non_finite import find_non_finite
+from loaderlens.collation.non_finite import find_non_finite, surely_finite
 from loaderlens.collation.probe import Probe
 from loaderlens.collation.scan import FieldHashes, scan
 from loaderlens.model.columns import Fact
@@ -22,6 +22,7 @@ FIRST_STUDIED = 8
 MOST_STUDIED = 16
 """For each further reason to study a batch: a new structure, a size that does not fit, an error."""
 FIRST_RECHECKED = 3
+LATER_RECHECKED = frozenset(16**power for power in range(1, 8))
 FIELD_PRINT_SAMPLES = {False: 2048, True: 65_536}  # by whether the dataset is a stream
 FIELD_PRINT_FIELDS = range(2, 17)
 FIELD_PRINT_EPOCHS = 4
@@ -49,7 +50,7 @@ class Inspector:
     def recheck(self, fetch: int) -> Callable[[Any], None] | None:
         """What to call with each sample as it is returned, if this fetch is to be rechecked."""
         self._on_return, self._probe = [], None
-        due = fetch < FIRST_RECHECKED or fetch & (fetch - 1) == 0
+        due = fetch < FIRST_RECHECKED or fetch in LATER_RECHECKED
         return self._note_return if due and self._orders.full else None
 
     def _note_return(self, sample: Any) -> None:
@@ -60,13 +61,22 @@ class Inspector:
             return
         self._on_return.append({field.path: field.hashes[0] for field in fields})
 
+    def needs_samples_first(self, fetch: int) -> bool:
+        """Whether this fetch has checks that must come before collation."""
+        return fetch < self._first_studied or bool(self._on_return)
+
     def describe(
-        self, samples: Sequence[Any], cells: memoryview, first: int, row: int
+        self,
+        samples: Sequence[Any],
+        cells: memoryview,
+        first: int,
+        row: int,
+        stacked: dict[str, Any] | None = None,
     ) -> list[int]:
         """Write each sample's layout and fingerprint, and return the layouts."""
         wanted = self._on_return or self._field_prints_left > 0
         fields: list[FieldHashes] | None = [] if wanted else None
-        forms, fingerprints = scan(samples, fields)
+        forms, fingerprints = scan(samples, fields, stacked)
         layouts = self._spool.layout_ids(forms)
         stop = first + len(samples) * at.SAMPLE_WIDTH
         cells[first + at.S_FINGERPRINT : stop : at.SAMPLE_WIDTH] = array("q", fingerprints)
@@ -95,9 +105,10 @@ class Inspector:
             else:
                 cells[first + place * at.SAMPLE_WIDTH + at.S_NAME] = label
 
-    def before_collation(
+    def study_if_due(
         self, fetch: int, samples: list[Any], layouts: list[int], collate_fn: Any, batched: bool
     ) -> None:
+        """Start a probe for the first batches, and for each new mix of structures."""
         structure = frozenset(map(self._spool.skeleton_of.__getitem__, set(layouts)))
         novel = structure not in self._structures and self._may_study("structure")
         if novel:
@@ -121,8 +132,13 @@ class Inspector:
             self._start_probe(samples, collate_fn, batched, late=True)
         self._finish_probe(fetch, None, error)
 
-    def check_finite(self, fetch: int, samples: list[Any], batch: Any, row: int) -> None:
+    def check_finite(
+        self, fetch: int, samples: list[Any], batch: Any, tensors: list[Any] | None, row: int
+    ) -> None:
+        """`tensors` are all of the batch that could hold a float, where that is known."""
         try:
+            if tensors is not None and surely_finite(tensors):
+                return
             in_batch = find_non_finite(batch)
             in_samples = list(map(find_non_finite, samples)) if in_batch else []
         except Exception as error:

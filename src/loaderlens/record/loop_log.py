@@ -1,5 +1,6 @@
 """The loop's side of a pass's spool: what it waited for and got, and the pass's own messages."""
 
+import struct
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,8 @@ from loaderlens.collation.scan import form_of
 from loaderlens.record import spool_format as at
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.spool import Spool
+
+_AFTER_OUTCOME = struct.Struct(f"{at.DELIVERY_WIDTH - 1}q")
 
 
 class LoopLog:
@@ -58,15 +61,10 @@ class LoopLog:
                 self._stop(error)
                 return
             cells = self._rows.cells
-            cells[row + at.D_TASK] = task
-            cells[row + at.D_WORKER] = worker
-            cells[row + at.D_LAYOUT] = layout
-            cells[row + at.D_WAIT_START] = start
-            cells[row + at.D_WAIT_END] = end
-            cells[row + at.DELIVERY_WIDTH - 1] = (
-                outcome + task + worker + layout + start + end + at.ROW_SALT
-            )
-            cells[row + at.D_OUTCOME] = outcome
+            check = outcome + task + worker + layout + start + end + at.ROW_SALT
+            place = (row + at.D_TASK) * at.CELL_BYTES
+            _AFTER_OUTCOME.pack_into(cells, place, task, worker, layout, start, end, check)
+            cells[row + at.D_OUTCOME] = outcome  # last: it tells a reader that the row is there
 
     def _stop(self, error: Exception) -> None:
         self._recording = False

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from torch.utils.data import DataLoader, IterableDataset, dataloader
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset, dataloader, default_collate
 
 from loaderlens.record.frames import drop_unseen_frames, unseen
 
@@ -152,6 +153,15 @@ def is_stream(loader: Any) -> bool:
     if kind is None or missing_names():
         return isinstance(getattr(loader, "dataset", None), IterableDataset)
     return bool(kind == dataloader._DatasetKind.Iterable)
+
+
+def stacks_tensors(collate_fn: Any) -> bool:
+    """Whether this is default collation, with torch's own rule for tensors."""
+    if collate_fn is not default_collate:
+        return False
+    rules = default_collate.__globals__
+    own = rules.get("collate_tensor_fn")
+    return own is not None and rules.get("default_collate_fn_map", {}).get(Tensor) is own
 
 
 def is_torch_iterator(iterator: Any) -> bool:
