@@ -1,0 +1,118 @@
+"""The package as a whole: its layers, what importing it loads, and its installation."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+import loaderlens as ll
+
+ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "src" / "loaderlens"
+FLOORS = {
+    "model": 0,
+    "collation": 1,
+    "record": 2,
+    "rules": 2,
+    "render": 2,
+    "widgets": 3,
+    "api": 4,
+    "examples": 5,
+    "workshop": 6,
+    "cli": 6,
+    "magic": 6,
+    "__main__": 7,
+    "__init__": 7,
+}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for package, part, *_ in (f"{name}.".split(".") for name in names):
+            if package == "loaderlens" and part in FLOORS:
+                yield part
+
+
+def test_imports_run_one_way():
+    upward = [
+        (str(path.relative_to(SOURCE)), part)
+        for path in SOURCE.rglob("*.py")
+        for own in [path.relative_to(SOURCE).parts[0].removesuffix(".py")]
+        for part in imported_parts(path)
+        if part != own and FLOORS[part] >= FLOORS[own]
+    ]
+    assert upward == []
+
+
+def test_every_public_name_loads():
+    assert all(getattr(ll, name).__doc__ for name in ll.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'tracer'"):
+        _ = ll.tracer
+
+
+HEAVY_IMPORTS = """
+import sys, loaderlens as ll
+def heavy(_=None):
+    return sorted({"pandas", "matplotlib", "ipywidgets", "pyarrow", "jinja2"} & set(sys.modules))
+print("torch" in sys.modules)
+loader = ll.TracedDataLoader(range(4), 2, num_workers=1, collate_fn=heavy)
+print(list(loader), heavy())
+loader.trace.samples
+print("pandas" in heavy())
+"""
+
+
+def test_tables_and_views_load_on_first_use_and_never_in_a_worker():
+    printed = subprocess.check_output([sys.executable, "-c", HEAVY_IMPORTS], text=True)
+    assert printed.splitlines() == ["False", "[[], []] []", "True"]
+
+
+USE_INSTALLED = """
+import pathlib, loaderlens as ll
+from torch.utils.data import DataLoader
+trace = ll.trace(DataLoader([([0.0, 1.0], n) for n in range(8)], 2, num_workers=2))
+trace.to_html("page.html")
+trace.explore().close()
+home = pathlib.Path(ll.__file__).parent
+print(home, trace.workers.samples.tolist(), trace.findings[0].kind, sep="\\n")
+print((home / "py.typed").exists(), (home / "notebooks" / "00_start_here.ipynb").exists())
+"""
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_traces_a_loader(way, tmp_path):
+    if way == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, ROOT], check=True)
+        (source,) = tmp_path.glob("*.whl")
+    elif shutil.which("git") and (ROOT / ".git").exists():
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this is not a git checkout")
+
+    # The dependencies come from this environment, but not the checkout that it points to.
+    prefix = tmp_path / "environment"
+    venv.create(prefix, with_pip=True)
+    paths = sysconfig.get_paths(vars={"base": prefix, "platbase": prefix})
+    python = Path(paths["scripts"]) / "python"
+    subprocess.run([python, "-m", "pip", "install", "--no-deps", source], check=True)
+    (Path(paths["purelib"]) / "dependencies.pth").write_text(sysconfig.get_paths()["purelib"])
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def output(*command):
+        return subprocess.check_output(command, cwd=tmp_path, env=clean, text=True)
+
+    home, *results = output(python, "-c", USE_INSTALLED).splitlines()
+    assert Path(home).is_relative_to(prefix)
+    assert results == ["[4, 4]", "list-transposed", "True True"]
+    assert "doctor" in output(python.with_name("loaderlens"), "--help")
