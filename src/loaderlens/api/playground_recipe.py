@@ -82,7 +82,7 @@ def read_recipe(given: Any) -> Recipe:
         way = "To try a typed sample, use `loaderlens.playground(sample=...)`."
     elif hasattr(given, "recording"):
         way = "A trace cannot be run again: pass its loader, or use `.explore()`."
-    raise TypeError(f"playground() cannot make a loader of a {name}. {way}")
+    raise TypeError(f"playground() cannot make a loader of this {name}. {way}")
 
 
 def _take_apart(loader: DataLoader[Any]) -> Recipe:

@@ -40,7 +40,7 @@ def collate_typed(
         finally:
             deadline.armed = False
         explanation = explain(samples, collate_fn, in_worker=in_worker)
-    return Collated(explanation, explanation._recording, explanation._shown_findings())
+    return Collated(explanation, explanation._recording, explanation.findings)
 
 
 def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:

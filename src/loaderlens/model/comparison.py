@@ -197,6 +197,16 @@ class Difference:
                 fates.append((finding, "unconfirmed" if self.doubt(finding) else "fixed"))
         return fates
 
+    @cached_property
+    def got_as_far(self) -> bool:
+        """Whether `after` went through at least as much of its loader as `before` did."""
+        before, after = self.before.recording, self.after.recording
+        if before.complete or after.complete:
+            return after.complete
+        # The samples of a batch that failed were reached too.
+        reached = np.count_nonzero(before.samples.batch >= 0)
+        return bool(np.count_nonzero(after.samples.delivered) >= reached)
+
     def doubt(self, finding: Finding) -> str | None:
         """Why `after` might have missed a finding of `before` that it does not have."""
         before, after = self.before.recording, self.after.recording
@@ -204,11 +214,8 @@ class Difference:
             return "was traced in light detail"
         if self.before.seen and not self.after.seen:
             return "was not all seen"
-        if not after.complete:
-            reached = [len(side.deliveries) for side in self.sides]
-            passed_it = reached[1] > reached[0] or (reached[1] == reached[0] and not after.error)
-            if before.complete or not passed_it:
-                return "failed" if after.error else "was cut short"
+        if not self.got_as_far:
+            return "failed" if after.error else "was cut short"
         if any((f.kind, f.field) == (finding.kind, finding.field) for f in self._needed_controls):
             return "had no control runs"
         in_common = any(epoch in self.epoch_numbers for epoch, _ in finding.batches)

@@ -1,17 +1,23 @@
 """What the playground and the sandbox share: their frame, their fragments and their cleaning up."""
 
+import ast
 import traceback
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
+import torch.utils.data
 
 from loaderlens.model.text import clip
 from loaderlens.render.markup import ROOT_CLASSES, render
 from loaderlens.render.theme import stylesheet
 from loaderlens.widgets.playground_turns import Turns
 
-_PACKAGE = Path(__file__).parents[1]
+_NOT_THE_USERS = (
+    str(Path(__file__).parents[1]),
+    str(Path(torch.utils.data.__file__).parent),
+    ast.__file__,
+)
 _CSS = (Path(__file__).parent / "playground.css").read_text(encoding="utf-8")
 
 
@@ -23,7 +29,7 @@ def fragment(macro: str, **context: Any) -> str:
 def problem_html(title: str, error: BaseException) -> str:
     """The error, with the frames of the user's code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
     lines = [*traceback.format_list(own[:4]), *traceback.format_exception_only(error)]
     return fragment("problem", title=title, text=clip("".join(lines).rstrip(), 4000))
 

@@ -109,8 +109,13 @@ class Sandbox(Bench):
         self._require_open()
         self._turns.catch_up()
         values = {name: self._checked(name, value) for name, value in changes.items()}
+        wants_fix = values.get("collate_fn") == SUGGESTED
+        if wants_fix:
+            self._offer("collate_fn", [DEFAULT, SUGGESTED])
         self._move_controls(values)
         self._turns.now()
+        if wants_fix and self._collated and not self._suggestion:
+            raise ValueError("No finding suggests a `collate_fn` for this sample.")
 
     @property
     def explanation(self) -> Any:
@@ -135,7 +140,7 @@ class Sandbox(Bench):
                 "For a loader's settings, pass a dataset: `loaderlens.playground(dataset)`."
             )
         whole = isinstance(value, Integral) and not isinstance(value, bool)
-        choices = self.controls["collate_fn"].options
+        choices = (DEFAULT, SUGGESTED)
         fits, wanted = {
             "sample": (isinstance(value, str), "Python as text, such as '(i, [i, i + 1])'"),
             "batch_size": (

@@ -71,7 +71,7 @@ def _findings(difference: Difference) -> Iterator[Row]:
         change, tone = _FATES[
             "remaining" if all(errors) else "fixed" if errors[0] else "introduced"
         ]
-        if not errors[1] and not difference.after.recording.complete:
+        if not errors[1] and not difference.got_as_far:
             change, tone = _FATES["unconfirmed"]
         yield Row("Findings", "raised", before, after, change, tone)
     for finding, fate in difference.fates:

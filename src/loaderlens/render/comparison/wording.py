@@ -5,8 +5,10 @@ from collections import Counter
 from loaderlens.model.comparison import Difference, Side
 from loaderlens.render.words import counted
 
-LEAST_SECONDS = 0.05
+LEAST_SECONDS = 0.3
 """Runs that are both shorter than this say nothing about speed."""
+FEW_BATCHES, LEAST_SECONDS_OF_FEW = 8, 1.0
+"""One hiccup, such as a first import, decides a run of few batches, so it must be longer."""
 LEAST_RATIO = 1.25
 LEAST_START_UP_RATIO = 4
 """The time that workers take to start varies far more than the time that they take to work."""
@@ -16,10 +18,10 @@ def headline(difference: Difference) -> list[str]:
     """``1 finding fixed``, ``15 fewer repeats``, ``same order``."""
     before, after = difference.sides
     parts = []
-    if bool(before.recording.error) != bool(after.recording.error):
-        parts.append("now fails" if after.recording.error else "no longer fails")
-    elif after.recording.error:
-        parts.append("both fail")
+    if after.recording.error:
+        parts.append("both fail" if before.recording.error else "now fails")
+    elif before.recording.error:
+        parts.append("no longer fails" if difference.got_as_far else "stopped before the failure")
     fates = Counter(fate for _, fate in difference.fates)
     if fates["fixed"]:
         parts.append(f"{counted(fates['fixed'], 'finding')} fixed")
@@ -64,7 +66,9 @@ def speed_doubt(difference: Difference) -> str:
     ratio, sides = difference.speedup, difference.sides
     if ratio is None or any(side.recording.error for side in sides):
         return "unknown"
-    if max(side.waited for side in sides) < LEAST_SECONDS:
+    longer = max(sides, key=lambda side: side.waited)
+    few = longer.batches < FEW_BATCHES or _mostly_start_up(longer)
+    if longer.waited < (LEAST_SECONDS_OF_FEW if few else LEAST_SECONDS):
         return "too short to tell"
     factor = max(ratio, 1 / ratio)
     if all(map(_mostly_start_up, sides)):
@@ -119,9 +123,10 @@ def notes(difference: Difference) -> list[str]:
             found.append("Full detail costs more time than light, which is part of the speeds.")
         slower = min(difference.sides, key=lambda side: side.samples_per_second or 0)
         if _mostly_start_up(slower):
+            workers = ", while its workers started" * bool(slower.recording.settings.num_workers)
             found.append(
-                f"“{slower.name}” spent most of its time before the first batch, as when workers "
-                "start. A longer run would compare differently."
+                f"“{slower.name}” spent most of its time before the first batch{workers}. A longer "
+                "run would compare differently."
             )
     return found
 

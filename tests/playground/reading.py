@@ -1,0 +1,15 @@
+import html
+import re
+
+import ipywidgets
+
+
+def markup(widget):
+    """The HTML that a playground has on show, less its styles and its explorer."""
+    if isinstance(widget, ipywidgets.HTML):
+        return "" if widget.value.startswith("<style>") else widget.value
+    return "".join(map(markup, getattr(widget, "children", ())))
+
+
+def shown(widget):
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup(widget))).split())
