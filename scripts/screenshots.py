@@ -7,6 +7,9 @@ from PIL import Image
 from tests.browser.lab import REPOSITORY, Lab, open_lab
 
 IMAGES = REPOSITORY / "docs" / "images"
+UNCLUTTERED = """
+.jp-cell-toolbar, .jp-Collapser { visibility: hidden !important; }
+.jp-Cell { outline: none !important; box-shadow: none !important; }"""
 
 STREAM = """\
 class Readings(IterableDataset):
@@ -22,28 +25,30 @@ warnings.filterwarnings("ignore", "This DataLoader will create")  # on a machine
 
 class Drawings(Drawings):
     def __getitem__(self, index):
-        time.sleep(0.01)  # as if from a slow disk
+        time.sleep(0.04)  # as if from a slow disk
         return super().__getitem__(index)
 
 torch.manual_seed(0)
 loader = ll.TracedDataLoader(Drawings(files), batch_size=4, shuffle=True, num_workers=2)
 for batch in loader:
-    time.sleep(0.03)"""
+    time.sleep(0.1)"""
 
 COLLATION = """\
-samples = [([i + 0.0, i + 0.1, i + 0.2], i % 2.0) for i in range(4, 8)]
+samples = [([i + 0.0, i + 0.1, i + 0.2], i % 2.0) for i in range(4)]
 ll.explain(samples)"""
 
 
 def save(lab: Lab, name: str, down_to: str | None = None) -> None:
-    """Save the notebook's only cell, code and output, in 256 colours to keep the file small."""
+    """Save the notebook's last cell, code and output, in 256 colours to keep the file small."""
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(500)
-    cell = lab.notebook.locator(".jp-Cell")
+    cell = lab.notebook.locator(".jp-Cell").last
     box = cell.bounding_box()
     if down_to:
-        box["height"] = cell.locator(down_to).bounding_box()["y"] - box["y"]
-    picture = Image.open(io.BytesIO(lab.page.screenshot(clip=box))).convert("RGB")
+        box["height"] = cell.locator(down_to).bounding_box()["y"] - box["y"] - 2
+    picture = Image.open(io.BytesIO(lab.page.screenshot(clip=box, style=UNCLUTTERED))).convert(
+        "RGB"
+    )
     picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
     lab.clear()
 
@@ -64,7 +69,7 @@ def main() -> None:
         save(lab, "explorer.png")
 
         lab.run(COLLATION).locator(".ll").wait_for()
-        save(lab, "collation.png")
+        save(lab, "collation.png", down_to="[data-kind=float64]")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,6 @@ TIMEOUT_SECONDS = 120
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
-    "cell-toolbar-extension/plugin": {"showToolbar": False},
 }
 
 _KERNEL_READY = """() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel

@@ -35,6 +35,8 @@ def test_the_slider_and_the_keys_step_through_batches(lab):
     lab.page.keyboard.press("ArrowDown")
     expect(part(output, "caption")).to_have_text("batch 4 · worker 0 · 4 samples · index 16")
     assert lab.value("(explorer.batch, explorer.sample)") == (4, 16)
+    output.get_by_role("tab", name="Samples").press("Enter")
+    expect(part(output, "samples")).to_be_visible()
 
 
 def test_a_click_selects_everywhere(lab):
@@ -45,6 +47,9 @@ def test_a_click_selects_everywhere(lab):
     expect(part(output, "workers").locator(".ll-current th")).to_have_text("worker 1")
     expect(part(output, "samples").locator(".ll-current b")).to_have_text(["20", "21", "22", "23"])
     assert lab.value("explorer.field") == "['image']"
+    bar = output.get_by_title("batch 5: float32 [4, 3, 8, 8]").bounding_box()
+    cursor = part(output, "shapes").locator(".ll-current .ll-cursor").bounding_box()
+    assert cursor == pytest.approx(bar, abs=1)
 
     output.get_by_role("tab", name="Who fetched what").click()
     output.get_by_title("index 9: batch 2").click()

@@ -77,6 +77,14 @@ def test_show_me_selects_the_batch_field_and_sample(ragged):
     assert ragged.samples.dataset_index[explorer.sample] == 13
 
 
+def test_show_me_goes_to_a_later_epoch_for_stale_workers():
+    trace = ll.examples.get("stale-workers").run()
+    explorer = trace.explore()
+    explorer.show(trace.findings[0])
+    assert explorer.view == "state"
+    assert explorer.epoch > 0
+
+
 def test_finding_a_sample_turns_to_it():
     scene = Scene(synthetic(batches=1000))
     scene.find("3210")

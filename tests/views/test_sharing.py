@@ -71,10 +71,17 @@ def test_without_values_torchs_own_message_about_sizes_stays():
     [
         {"batches": 31_250, "batch_size": 32},
         {"batches": 1280, "workers": 64, "fields": 200, "epochs": 3},
+        {"batches": 5000, "workers": 256},
         {"batches": 2, "batch_size": 50_000},
         {"batches": 200, "epochs": 50, "ranks": 4},
     ],
-    ids=["a million samples", "64 workers and 200 fields", "huge batches", "200 passes"],
+    ids=[
+        "a million samples",
+        "64 workers and 200 fields",
+        "256 workers",
+        "huge batches",
+        "200 passes",
+    ],
 )
 def test_outputs_stay_small_at_any_size(size):
     recording = synthetic(**size)

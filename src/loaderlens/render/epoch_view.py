@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
+from loaderlens.model.columns import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_repr
@@ -93,8 +93,10 @@ def fetch_of_batch(view: EpochView, batch: int) -> int:
 
 
 def fetch_name(recording: Recording, fetch: int) -> str:
-    batch = recording.fetches.batch[fetch]
-    return f"batch {batch:,}" if batch >= 0 else "a fetch that never reached the loop"
+    if (batch := recording.fetches.batch[fetch]) >= 0:
+        return f"batch {batch:,}"
+    ended = recording.fetches.status[fetch] == Status.STREAM_ENDED
+    return "the end of the stream" if ended else "a fetch that never reached the loop"
 
 
 def fetch_caption(recording: Recording, fetch: int) -> str:

@@ -46,7 +46,7 @@ class Cursor(NamedTuple):
 
 
 def marks_per_track(tracks: int, most: int) -> int:
-    return max(min(MARK_BUDGET // max(tracks, 1), most), 12)
+    return max(min(MARK_BUDGET // max(tracks, 1), most), 4)
 
 
 def legend(tracks: Sequence[Track], meanings: dict[str, str]) -> dict[str, str]:

@@ -23,8 +23,8 @@ MAX_EPOCHS = 8
 MAX_BATCHES = 16
 MAX_ROWS_OF_A_BATCH = 32
 # With the verdict and the styles, these keep the page under 2 MB.
-_EPOCH_BYTES = 900_000
-_BATCH_BYTES = 600_000
+_EPOCH_BYTES = 800_000
+_BATCH_BYTES = 500_000
 
 
 def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
@@ -109,7 +109,7 @@ def _epoch_of(recording: Recording, fetch: int) -> Epoch:
 
 def _link(place: Place, fetches_shown: Sequence[int]) -> str | None:
     if place.view in ("map", "state"):
-        return f"#{place.view}"
+        return f"#{place.view}" if place.epoch is None else None  # only one epoch has anchors
     return f"#fetch-{place.fetch}" if place.fetch in fetches_shown else None
 
 

@@ -13,6 +13,7 @@ _KINDS_BY_VIEW: dict[View, tuple[str, ...]] = {
         *("duplicated-stream", "overlapping-shards", "lost-samples", "idle-workers"),
         *("length-mismatch", "drop-last-per-worker", "sampler-coverage", "same-order"),
         *("rank-overlap", "rank-gap", "rank-imbalance", "sampler-padding", "early-stop"),
+        "exhausted",
     ),
     "samples": (
         *("duplicated-samples", "getitem-error", "worker-killed", "hang", "straggler"),
@@ -23,6 +24,8 @@ _KINDS_BY_VIEW: dict[View, tuple[str, ...]] = {
         "shared-file-handle",
     ),
 }
+_BETWEEN_EPOCHS = ("exhausted", "same-order", "stale-workers")
+"""Faults that the first epoch cannot show."""
 
 
 class Place(NamedTuple):
@@ -32,6 +35,7 @@ class Place(NamedTuple):
     row: int | None
     fetch: int | None
     worker: int | None
+    epoch: int | None
 
 
 def place_of(recording: Recording, finding: Finding) -> Place | None:
@@ -48,4 +52,7 @@ def place_of(recording: Recording, finding: Finding) -> Place | None:
         fetch = recording.find_batch(batch, epoch)
     if fetch is None and worker is None and view not in ("map", "state"):
         return None
-    return Place(view, row, fetch, worker) if recording.epochs else None
+    if not recording.epochs:
+        return None
+    epoch = recording.epochs[-1].epoch if finding.kind in _BETWEEN_EPOCHS else None
+    return Place(view, row, fetch, worker, epoch)

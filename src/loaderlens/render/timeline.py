@@ -25,6 +25,7 @@ MEANINGS = {
 }
 SHORTEST_WINDOW = 1e-5
 _ACTIVITY = {"prefetched": "ready for the loop", "waiting": "waited for", "working": "worked on"}
+_OPEN = {"fetch": Status.FETCHING, "collate": Status.COLLATING}
 _UNDERLINE = 0.2
 _CHARACTER_WIDTH = 0.011
 _FEWEST_BINS = 12
@@ -107,6 +108,7 @@ class Timeline:
         """The lanes, and whether any of them is binned."""
         lanes = {w: rows for w, rows in self.view.fetches_by_worker.items() if w != UNKNOWN_WORKER}
         budget = marks_per_track(len(lanes) + 1, 300)
+        fewest_bins = min(budget, _FEWEST_BINS)
         tracks, binned = [], False
         loop = "your loop" if self.view.recording.about.driver == "user" else "the loop"
         for worker, rows in [*lanes.items(), (None, np.arange(self.view.n_batches))]:
@@ -115,7 +117,7 @@ class Timeline:
             if sum(len(found.fetch) for found in spans.values()) <= budget:
                 marks = self._exact_marks(spans, window, budget)
             else:
-                marks = self._binned_marks(spans, window, max(budget // 3, _FEWEST_BINS))
+                marks = self._binned_marks(spans, window, max(budget // 3, fewest_bins))
                 binned = True
             if worker is None:
                 marks += self._margins(window)
@@ -177,6 +179,8 @@ class Timeline:
     def _mark(self, kind: str, row: int, start: float, end: float, window: Window) -> Mark:
         fetch = self.view.first_fetch + int(row)
         name, took = fetch_name(self.view.recording, fetch), seconds(end - start)
+        if _OPEN.get(kind) == self.view.fetches.status[row]:
+            took = "never ended"  # its bar runs to the end of the record
         left, width = window.place(start, end)
         tip = f"{name}: {_ACTIVITY.get(kind, kind)} {took}"
         if kind == "prefetched":
@@ -207,7 +211,8 @@ class Timeline:
         for place in np.flatnonzero(keep):
             row = int(rows[place])
             failed = unfinished[place] and self._failed["fetch"][owners[place]]
-            tip = f"{sample_name(view.recording, row)} · {seconds(end[place] - start[place])}"
+            took = "never returned" if unfinished[place] else seconds(end[place] - start[place])
+            tip = f"{sample_name(view.recording, row)} · {took}"
             left, width = window.place(start[place], end[place])
             label = _fitting(tip, width)
             kind = "failed" if failed else "fetch"

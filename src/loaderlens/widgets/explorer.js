@@ -103,8 +103,6 @@ class Page {
     this.nextBatch = null; // and this is the newest one, to follow it
     this.player = null;
     root.tabIndex = 0;
-    // Keys pressed in here are ours, not JupyterLab's shortcuts.
-    root.dataset.lmSuppressShortcuts = "true";
     for (const type of ["click", "input", "change", "keydown", "pointerdown"]) {
       root.addEventListener(type, (event) => this[type](event));
     }
@@ -276,9 +274,12 @@ class Page {
 
   keydown(event) {
     const { target, key } = event;
+    // Plain keys are ours. JupyterLab keeps Shift+Enter, Ctrl+S and their like.
+    const shortcut = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && key === "Enter");
+    this.root.toggleAttribute("data-lm-suppress-shortcuts", !shortcut);
     if (target.type === "search" && key === "Enter") this.send({ find: target.value });
     const typing = target.matches("select, input:not([type=range])");
-    if (typing || event.ctrlKey || event.metaKey || event.altKey || !(key in KEYS)) return;
+    if (typing || shortcut || !(key in KEYS)) return;
     event.preventDefault();
     event.stopPropagation();
     this.pause();

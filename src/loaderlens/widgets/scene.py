@@ -98,6 +98,7 @@ class Scene:
         place = place_of(self.recording, finding)
         if place is None:
             return
+        self.move(self.selector.changed(self.selection, epoch=place.epoch))
         selection = self.selection
         if place.fetch is not None:
             selection = self.selector.at_fetch(place.fetch, place.row)
@@ -108,7 +109,7 @@ class Scene:
         if finding.rows:
             view, rows = self.pictures.view, np.asarray(finding.rows, dtype=np.intp)
             here = (rows >= view.first_row) & (rows < view.first_row + len(view.samples))
-            self._list(rows[here], f"named by {finding.kind}")
+            self._list(rows[here], f"in the finding “{finding.kind}”")
 
     def turn_page(self, pages: int) -> None:
         offset = self.offset + pages * PAGE
