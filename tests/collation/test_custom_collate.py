@@ -146,6 +146,22 @@ def test_healthy_collate_functions_raise_no_alarm(samples, collate_fn):
     assert loud(findings_of(samples * 3, batch_size=4, collate_fn=collate_fn)) == []
 
 
+def test_a_field_that_only_some_samples_have_is_no_sign_of_dropping():
+    def collate(samples):
+        extras = [extra for _, extra in samples if extra is not None]
+        return torch.stack([x for x, _ in samples]) * 2, torch.stack(extras)
+
+    samples = [(torch.rand(2), torch.rand(2) if i % 2 else None) for i in range(8)]
+    assert findings_of(samples, batch_size=4, collate_fn=collate) == []
+
+
+def test_taking_only_the_first_sample_drops_the_others():
+    samples = [(torch.rand(2), i) for i in range(4)]
+    assert findings_of(samples, batch_size=1, collate_fn=lambda b: b[0]) == []
+    found = findings_of(samples, batch_size=2, collate_fn=lambda b: b[0])
+    assert only(found, "collate-drops-samples").indices == [1, 3]
+
+
 def test_dropped_samples_are_named_in_every_batch_not_only_the_studied_ones():
     samples = [None if i % 7 == 3 else torch.rand(3) for i in range(200)]
     found = findings_of(

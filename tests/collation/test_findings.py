@@ -57,6 +57,7 @@ MENDABLE = {
     "caption": (under("c", eight(lambda: "a", lambda: None)), "none-value", "['c']", [5]),
     "first": (under("p", eight(ones(4, 2), ones(3, 2), [4])), "ragged-tensors", "['p']", [4]),
     "audio": (eight(ones(2, 9), ones(2, 7), [4, 7]), "ragged-tensors", None, [4, 7]),
+    "rank": (eight(ones(), ones(1)), "ragged-tensors", None, [5]),
     "grey": (eight(ones(3, 6, 6), ones(1, 6, 6)), "ragged-tensors", None, [5]),
     "sizes": (eight(ones(3, 6, 6), ones(3, 7, 8)), "ragged-tensors", None, [5]),
     "named": ([Step(f, 1) for f in eight(ones(2), ones(3))], "ragged-tensors", ".frames", [5]),
@@ -155,6 +156,8 @@ def test_double_batching():
     assert (
         "[8, 5] becomes [1, 8, 5]" in only(findings_of(Stream(batches)), "double-batching").message
     )
+    lists = Stream([[{"x": torch.ones(2), "y": 1}] * 4] * 3)
+    assert loud(findings_of(lists)) == [("double-batching", None)]
     table = TensorDataset(torch.ones(8, 5))
     found = findings_of(table, sampler=BatchSampler(range(8), 4, drop_last=False))
     assert loud(found) == [("double-batching", None)]
@@ -184,6 +187,8 @@ HEALTHY = {
     "ragged, one at a time": (eight(ones(2), ones(3)), 1),
     "tokens and mask": (Stream(eight(lambda: (torch.ones(16), torch.ones(16)))), 1),
     "image pairs": (Stream(eight(lambda: (torch.ones(3, 8, 8), torch.ones(3, 8, 8)))), 1),
+    "image and mask": (Stream(eight(lambda: (torch.ones(8, 8, 3), torch.ones(8, 8)))), 1),
+    "x and y": (eight(lambda: [3, 1]), 4),
     "sentences": (Stream([(torch.ones(n, 4), torch.ones(n)) for n in (3, 9, 4, 7)]), 1),
     "unbatched lists": (eight(lambda: ([0.5, 1.5, 2.5], None)), None),
 }

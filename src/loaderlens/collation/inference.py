@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +10,6 @@ from msgspec.structs import replace
 
 from loaderlens.collation.glimpse import value_text
 from loaderlens.collation.live import (
-    MISSING,
     first_children,
     holds_plain_values,
     items,
@@ -28,53 +26,16 @@ from loaderlens.collation.pieces import (
     fit_rows,
     take_piece,
 )
+from loaderlens.collation.source import Order, Source
 from loaderlens.model.collation import Route
 from loaderlens.model.structure import CONTAINERS, PLAIN_VALUES
 
-Order = tuple[int, ...]
 Match = tuple[Route, Order]
 MAX_TARGETS = 64
 MAX_MEASUREMENTS = 48
 """Pairs of fields that are compared in search of lengths and masks."""
 MAX_GUESSES = 2000
 """Comparisons that one batch may spend on fields that were renamed or reordered."""
-
-
-class Source:
-    """One field of all samples, as it was before `collate_fn` ran."""
-
-    def __init__(self, path: str, column: list[Any], is_leaf: bool) -> None:
-        self.path, self.column, self.is_leaf = path, column, is_leaf
-        self.present = tuple(p for p, v in enumerate(column) if v is not MISSING and v is not None)
-        self.pieces: dict[int, Piece] = {}
-        self._ordered: dict[Order, list[Piece]] = {}
-        for position in self.present:
-            piece = take_piece(column[position])
-            if piece is None:
-                self.pieces = {}
-                break
-            self.pieces[position] = piece
-        ranks = {len(piece.shape) for piece in self.pieces.values()}
-        self.ndim = ranks.pop() if len(ranks) == 1 else None
-
-    @cached_property
-    def identities(self) -> set[int]:
-        return set(map(id, self.column))
-
-    @cached_property
-    def longest_first(self) -> Order:
-        return tuple(sorted(self.present, key=lambda p: [-n for n in self.pieces[p].shape[:1]]))
-
-    @cached_property
-    def is_telling(self) -> bool:
-        """Whether its values can tell which sample a row came from."""
-        distinct = {piece.values.tobytes() for piece in self.pieces.values()}
-        return len(distinct) > 1 if self.ndim else len(distinct) == len(self.present)
-
-    def pieces_in(self, order: Order) -> list[Piece]:
-        if order not in self._ordered:
-            self._ordered[order] = [self.pieces[position] for position in order]
-        return self._ordered[order]
 
 
 class Inference:
@@ -142,7 +103,7 @@ class Inference:
             if id(value) in source.identities and kind_of(value) not in ("none", "scalar"):
                 sharers = tuple(p for p, v in enumerate(source.column) if v is value)
                 # One list may have been extended in place with the others' contents.
-                if len(sharers) == self.count or not held:
+                if len(sharers) == self.count or not held or isinstance(value, tuple):
                     return Route("passed", source.path, path), sharers
             if 0 < len(held) <= self.count and id(held[0]) in source.identities:
                 order = self._order_of_objects(source, held)
@@ -258,7 +219,9 @@ class Inference:
             match and not set(match[1]) <= set(order) for match in self.matches.values()
         )
         unexplained = [array for path, array in self.arrays.items() if not self.matches[path]]
-        other_sizes = any(len(order) not in array.shape[:2] for array in unexplained)
+        other_sizes = any(
+            len(order) not in array.shape[:2] or len(array) == self.count for array in unexplained
+        )
         # One sample's own object, such as a shared setting, says nothing of the others.
         actions = {match[0].action for match in self.matches.values() if match}
         only_passed = actions == {"passed"} and not all(self.matches.values())

@@ -36,6 +36,8 @@ def write_remedy(samples: Sequence[Node], rules: Rules) -> Remedy | None:
         return None
     writer = _Writer(rules)
     body = writer.paired("", dict(enumerate(distinct_nodes(samples))))
+    if body == _each("s") and samples[0].kind != "tensor":
+        return None  # handing the samples back mends nothing
     if body is None or not writer.writable or len(body) > MAX_CODE:
         return None
     imports = "\n".join(line for use, line in _IMPORTS.items() if use in body)
@@ -199,8 +201,11 @@ class _Writer:
             item = f"int({value})" if any(node.dtype == "uint64" for node in nodes) else value
             return f"torch.tensor({_each(item)}, dtype=torch.{dtype})"
         item = value
-        if refused:
-            item = f'torch.from_numpy(np.asarray({value}).astype("{dtype}"))'
+        if refused and kinds == {"array"}:
+            item = f'torch.from_numpy({value}.astype("{dtype}"))'
+        elif refused:
+            copied = f'{value}.astype("{dtype}") if isinstance({value}, np.ndarray) else {value}'
+            item = f"torch.as_tensor({copied}, dtype=torch.{dtype})"
         elif cast or kinds != {"tensor"}:
             item = f"torch.as_tensor({value}, dtype=torch.{dtype})"
         return self.joined(path, item + ".detach()" * detach, shapes, kinds)
@@ -211,6 +216,9 @@ class _Writer:
             item += "[:3].expand(3, -1, -1)" if channels == 0 else "[..., :3].expand(-1, -1, 3)"
         if dims == [] or channels is not None:
             return f"torch.stack({_each(item)})"
+        if dims is None and len({tuple(n for n in shape if n != 1) for shape in shapes}) == 1:
+            plainest = min(shapes, key=len)
+            return f"torch.stack({_each(f'{item}.reshape({list(plainest)})')})"
         if dims is None or len(dims) > 1:
             return _each(item)
         dim = dims[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.collation.naming import holds_values, node_at, shape_text
+from loaderlens.collation.naming import holds_values, length_of, node_at, shape_text
 from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
@@ -43,6 +43,9 @@ def find_double_batching(recording: Recording) -> Iterator[Finding]:
     if isinstance(asked, list):
         severity = "warning" if single or (sizes is not None and sizes[0] == len(asked)) else None
         cause = f"The sampler asks for a list of {count(len(asked), 'index')} at a time"
+    elif _is_list_of_samples(roots[skeleton]):
+        severity = "warning" if scope.settings.stream else "note"
+        cause = f"The dataset gives lists of {length_of(roots[skeleton])} items that are all alike"
     elif sizes is not None and len(sized) == len(fields):
         severity = _strength(scope, list(sized.values()), sizes)
         cause = f"Every field of every sample starts with a dimension of {sizes.max()}"
@@ -75,6 +78,12 @@ def find_double_batching(recording: Recording) -> Iterator[Finding]:
     )
 
 
+def _is_list_of_samples(node: Node) -> bool:
+    records = all(child.children and not child.folded for child in node.children)
+    alike = len({child.steps for child in node.children}) == 1
+    return node.type_name == "list" and length_of(node) > 3 and records and alike
+
+
 def _leading_sizes(scope: Scope, skeleton: int, paths: list[str]) -> NDArray[np.int64] | None:
     """Each sample's size in dimension 0, if all these fields agree on it."""
     layouts = scope.recording.layouts
@@ -96,7 +105,10 @@ def _strength(scope: Scope, fields: list[Node], sizes: NDArray[np.int64]) -> Sev
         return None
     ranks = [len(node.shape or ()) for node in fields]
     if sizes.max() in (3, 4) and set(ranks) == {3} and min((fields[0].shape or ())[1:]) > 4:
-        return None  # channels
+        return None  # an image's channels
+    shapes = [node.shape or () for node in fields]
+    if len({shape[:2] for shape in shapes}) == 1 and any(shape[2:] == (3,) for shape in shapes):
+        return None  # an image's height, and its mask's
     if len(fields) == 1:
         return "note" if scope.settings.stream and ranks[0] > 1 else None
     if max(ranks) == 1:
@@ -163,7 +175,8 @@ def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
 
 
 def _in_all_samples(scope: Scope, nodes: dict[int, Node]) -> bool:
-    return all(s in nodes or root.kind == "none" for s, root in scope.census.fields[""].items())
+    present = {skeleton for skeleton, node in nodes.items() if node.kind != "none"}
+    return all(s in present or root.kind == "none" for s, root in scope.census.fields[""].items())
 
 
 def _dropped(
@@ -172,15 +185,16 @@ def _dropped(
     recording, given = scope.recording, scope.recording.fetches.n_samples
     lost, total = int((given[short] - kept[short]).sum()), int(scope.done.sum())
     first = int(short[0])
-    name = scope.settings.collate_fn or "collate_fn"
+    name = scope.collate_name
     message = (
         f"`{name}` was given {count(total, 'sample')} and returned {count(total - lost, 'row')}. "
         f"{capital(batch_name(recording, first))} has {kept[first]} of its {given[first]}"
     )
-    later = short[1:]
-    if len(later):
-        rows_kept = join(kept[later].tolist(), 5)
-        message += f", and {count(len(later), 'later batch')} only {rows_kept}"
+    if len(short) > 1:
+        sizes = ", ".join(f"{kept[fetch]} of {given[fetch]}" for fetch in short[1:4])
+        message += (
+            f"; also short: {count(len(short) - 1, 'batch')} ({sizes}{', …' * (len(short) > 4)})"
+        )
     message += "."
     if len(rows):
         message += f" Left out{'' if len(rows) == lost else ', among others'}: "

@@ -8,7 +8,8 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip
-from loaderlens.rules.collation.fault_words import WORDS, Fault
+from loaderlens.rules.collation.fault import Fault
+from loaderlens.rules.collation.fault_words import WORDS
 from loaderlens.rules.collation.scope import Scope
 from loaderlens.rules.phrases import (
     batch_name,

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,15 +20,14 @@ from loaderlens.collation.naming import (
     varying_dims,
 )
 from loaderlens.collation.remedy import cast_dtype
-from loaderlens.collation.step import Step
 from loaderlens.collation.story import rules_for, size_of
 from loaderlens.model.structure import VARIES, Node
 from loaderlens.model.text import clip
-from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.collation.fault import Fault
+from loaderlens.rules.collation.scope import at
 from loaderlens.rules.phrases import (
     capital,
     count,
-    field_name,
     join,
     plural,
     sample_names,
@@ -37,60 +35,6 @@ from loaderlens.rules.phrases import (
 
 Words = tuple[str, str, str]
 """A title, a message and advice."""
-
-
-@dataclass(frozen=True)
-class Fault:
-    """One kind of fault at one field. `step` and `fetch` are its first occurrence."""
-
-    scope: Scope
-    path: str
-    fetch: int
-    step: Step
-    odd: dict[int, Node | None]  # by row of `Samples`; None where the sample lacks the field
-
-    @property
-    def rows(self) -> Rows:
-        return np.array(sorted(self.odd), dtype=np.intp)
-
-    @property
-    def subject(self) -> str:
-        return capital(field_name(self.path))
-
-    @property
-    def short(self) -> str:
-        return f"`{self.path}`" if self.path else "The sample"
-
-    @property
-    def who(self) -> str:
-        return sample_names(self.scope.recording, self.rows)
-
-    @property
-    def odd_node(self) -> Node:
-        return next((node for node in self.odd.values() if node), self.first)
-
-    @property
-    def first(self) -> Node:
-        return next(iter(self.step.column.values()))
-
-    def by_group(self, key: Callable[[Node], str], limit: int = 6) -> str:
-        """``[1, 6, 6] at index 4 and [2, 6, 6] at indices 7 and 9``."""
-        groups: dict[str, list[int]] = {}
-        for row, node in self.odd.items():
-            groups.setdefault(key(node or self.first), []).append(row)
-        shown = list(groups.items())[:limit]
-        parts = [f"{text} at {sample_names(self.scope.recording, rows, 5)}" for text, rows in shown]
-        rest = len(self.odd) - sum(len(rows) for _, rows in shown)
-        return join(parts + [f"so on for {rest:,} more"] * (rest > 0), limit + 1)
-
-    def others(self, key: Callable[[Node], object]) -> str:
-        """What the samples that are unlike the odd ones hold, over the whole trace."""
-        odd_keys = {key(node) for node in self.odd.values() if node}
-        counts = self.scope.census.tally(
-            self.path, lambda n: "" if key(n) in odd_keys else type_text(n)
-        )
-        del counts[""]
-        return join(f"{article(text)} in {count(n, 'sample')}" for text, n in counts.most_common(2))
 
 
 def _sizes(
@@ -125,10 +69,9 @@ def _ragged_tensors(fault: Fault) -> Words:
         "into one tensor, so they must all have the same shape."
     )
     if dims is None:
-        advice = (
-            "Give every sample the same number of dimensions, with `unsqueeze` or `reshape`. "
-            'For images, `image.convert("RGB")` gives grey ones their channels.'
-        )
+        advice = "Give every sample the same number of dimensions, with `unsqueeze` or `reshape`."
+        if {len(shape) for shape in shapes} == {2, 3}:
+            advice += ' For images, `image.convert("RGB")` gives grey ones their channels.'
     elif channel_dim(shapes) is not None:
         advice = 'If these are images, some are grey or transparent: call `image.convert("RGB")`.'
     elif len(dims) > 1:
@@ -157,7 +100,7 @@ def _ragged_lists(fault: Fault) -> Words:
         message += " Even then it would be transposed, not stacked."
         advice = f"Return a tensor of a fixed size{at(fault.path)}: padded, cut short or multi-hot."
     elif fault.path:
-        advice = "Keep each sample's items together, in a `collate_fn` of your own."
+        advice = f"Return the same number of items{at(fault.path)} from every sample."
     else:
         advice = "Return the same number of fields from every sample."
     return f"{fault.short} has different lengths", message, advice
@@ -170,6 +113,9 @@ def _missing_key(fault: Fault) -> Words:
         f"{plural(having, 'has', 'have')} it. Collation takes the keys from the first sample of a "
         "batch, and looks each up in all the others."
     )
+    if len(fault.step.column) < len(fault.step.odd):
+        rows = np.array(list(fault.step.column)) + fault.scope.recording.first_sample[fault.fetch]
+        message += f" Here the exception came first: {sample_names(fault.scope.recording, rows)}."
     advice = "Give every sample the same keys, with a placeholder where there is no value."
     return f"{fault.short} is missing from some samples", message, advice
 
@@ -236,6 +182,8 @@ def _unsupported_type(fault: Fault) -> Words:
         advice = f'Return `array.astype(array.dtype.newbyteorder("="))`{at(fault.path)}.'
     elif node.kind == "array":
         advice = f"Return plain strings (`array.tolist()`) or an array of numbers{at(fault.path)}."
+    elif node.type_name in ("Series", "DataFrame"):
+        advice = f"Return `torch.tensor(value.to_numpy(dtype='float32'))`{at(fault.path)}."
     elif node.kind == "tensor":
         advice = (
             "Return `tensor.to_dense()`." if "sparse" in node.traits else "Return a plain tensor."
@@ -270,7 +218,7 @@ def _requires_grad(fault: Fault) -> Words:
 
 def _collate_error(fault: Fault) -> Words:
     story = fault.scope.failed_stories[fault.fetch]
-    name = fault.scope.settings.collate_fn or "collate_fn"
+    name = fault.scope.collate_name
     nodes = list(story.samples.values())
     message = f"`{name}` raised an error on {count(story.count, 'sample')}"
     fields: dict[str, list[Node]] = {}

@@ -42,6 +42,8 @@ class Scope:
         self.collates = settings.collator == "default_collate" and settings.batched
         self.converts = settings.collator == "default_convert" and not settings.batched
         self.custom = not self.collates and not self.converts
+        name = settings.collate_fn or ""
+        self.collate_name = name if name.isidentifier() else "collate_fn"
         self._memo = _MEMOS.setdefault(recording, {})
 
     @property

@@ -63,6 +63,8 @@ def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
 def _is_list(scope: Scope, node: Node, path: str) -> bool:
     if node.kind != "sequence" or node.type_name in scope.census.registered:
         return False
+    if not path and node.type_name == "list" and node.folded and length_of(node) > 1:
+        return True  # two like values may be a record, which earns only a note
     return holds_values(node, path) or (length_of(node) > 2 and not is_record(node, path))
 
 

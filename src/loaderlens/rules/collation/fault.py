@@ -1,0 +1,78 @@
+"""One kind of fault at one field, and the phrases that point at its samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaderlens.collation.leaf_steps import article
+from loaderlens.collation.naming import (
+    type_text,
+)
+from loaderlens.collation.step import Step
+from loaderlens.model.structure import Node
+from loaderlens.rules.collation.scope import Rows, Scope
+from loaderlens.rules.phrases import (
+    capital,
+    count,
+    field_name,
+    join,
+    sample_names,
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One kind of fault at one field. `step` and `fetch` are its first occurrence."""
+
+    scope: Scope
+    path: str
+    fetch: int
+    step: Step
+    odd: dict[int, Node | None]  # by row of `Samples`; None where the sample lacks the field
+
+    @property
+    def rows(self) -> Rows:
+        return np.array(sorted(self.odd), dtype=np.intp)
+
+    @property
+    def subject(self) -> str:
+        return capital(field_name(self.path))
+
+    @property
+    def short(self) -> str:
+        return f"`{self.path}`" if self.path else "The sample"
+
+    @property
+    def who(self) -> str:
+        return sample_names(self.scope.recording, self.rows)
+
+    @property
+    def odd_node(self) -> Node:
+        return next((node for node in self.odd.values() if node), self.first)
+
+    @property
+    def first(self) -> Node:
+        return next(iter(self.step.column.values()))
+
+    def by_group(self, key: Callable[[Node], str], limit: int = 6) -> str:
+        """``[1, 6, 6] at index 4 and [2, 6, 6] at indices 7 and 9``."""
+        groups: dict[str, list[int]] = {}
+        for row, node in self.odd.items():
+            groups.setdefault(key(node or self.first), []).append(row)
+        shown = list(groups.items())[:limit]
+        parts = [f"{text} at {sample_names(self.scope.recording, rows, 5)}" for text, rows in shown]
+        rest = len(self.odd) - sum(len(rows) for _, rows in shown)
+        parts += [f"so on for {rest:,} more"] * (rest > 0)
+        return (
+            "; ".join(parts) if any(" and " in part for part in parts) else join(parts, limit + 1)
+        )
+
+    def others(self, key: Callable[[Node], object]) -> str:
+        """What the samples that are unlike the odd ones hold, over the whole trace."""
+        odd_keys = {key(node) for node in self.odd.values() if node}
+        counts = self.scope.census.tally(
+            self.path, lambda n: "" if key(n) in odd_keys else type_text(n)
+        )
+        del counts[""]
+        return join(f"{article(text)} in {count(n, 'sample')}" for text, n in counts.most_common(2))
