@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from loaderlens.api.diagnose import diagnose as diagnose
     from loaderlens.api.explanation import Explanation as Explanation
     from loaderlens.api.explanation import explain as explain
+    from loaderlens.api.gallery import gallery as gallery
     from loaderlens.api.load import load as load
     from loaderlens.api.load import load_all as load_all
     from loaderlens.api.playground import playground as playground
@@ -37,6 +38,7 @@ _HOMES = {
     "compare": "api.comparison",
     "diagnose": "api.diagnose",
     "explain": "api.explanation",
+    "gallery": "api.gallery",
     "load": "api.load",
     "load_all": "api.load",
     "playground": "api.playground",

@@ -79,7 +79,8 @@ def workers_frame(recording: Recording) -> pd.DataFrame:
 
 def _leaf_rows(batch: Node | None) -> Iterator[tuple[Any, ...]]:
     for path, leaf in batch.leaves() if batch is not None else ():
-        shape = leaf.shape and tuple(None if size == VARIES else size for size in leaf.shape)
+        sizes = [None if size == VARIES else size for size in leaf.shape or ()]
+        shape = None if leaf.shape is None else tuple(sizes)
         yield path or None, leaf.type_name, leaf.element_type, shape
 
 

@@ -6,16 +6,16 @@ import sys
 import types
 from collections import UserList, deque
 from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from loaderlens.model.caching import cached
 from loaderlens.model.structure import Kind
 from loaderlens.model.text import safe_repr
 
-_BUILT_IN_SEQUENCES = (list, tuple, deque, range, bytearray, memoryview)
+_BUILT_IN_SEQUENCES: tuple[Any, ...] = (list, tuple, deque, range, bytearray, memoryview)
 _NEVER_OPENED = (type, types.ModuleType, enum.Enum, BaseException, torch.nn.Module)
 
 
@@ -26,7 +26,7 @@ class Unread:
 UNREAD = Unread()
 
 
-@lru_cache(maxsize=1024)
+@cached
 def classify(cls: type) -> tuple[Kind, tuple[str, ...]]:
     """The kind of a class's instances, and the traits that follow from the class alone."""
     if issubclass(cls, torch.Tensor):
@@ -120,7 +120,7 @@ def attributes(value: Any) -> dict[str, Any]:
     return found
 
 
-@lru_cache(maxsize=1024)
+@cached
 def _slots(cls: type) -> tuple[tuple[str, Any], ...]:
     return tuple(
         (name, member)

@@ -9,7 +9,6 @@ import pathlib
 import sys
 import uuid
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -22,6 +21,7 @@ from loaderlens.collation.memory import (
     CHUNK_BYTES,
     hash_array,
 )
+from loaderlens.model.caching import cached
 
 Scanned = tuple[list[Form], list[int]]
 """A form and a hash for each value. A hash of 0 is unknown; without hashing the list is empty."""
@@ -58,7 +58,7 @@ def scan_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Scanned:
     ]
 
 
-@lru_cache(maxsize=256)
+@cached
 def _array_head(cls: type, dtype: np.dtype[Any], reversed_view: bool) -> Head:
     traits = classify(cls)[1]
     if reversed_view:
@@ -142,7 +142,7 @@ def _hash_opaque(value: Any) -> int:
     return 0
 
 
-@lru_cache(maxsize=1024)
+@cached
 def plain_form(cls: type) -> Form:
     """The form of every instance of a class that has neither shape nor contents."""
     kind, traits = classify(cls)
@@ -150,7 +150,7 @@ def plain_form(cls: type) -> Form:
     return (head(kind, cls.__name__, dtype, traits, ()), None)
 
 
-@lru_cache(maxsize=4096)
+@cached
 def shape_seed(dtype: str | None, shape: tuple[int, ...]) -> int:
     """Sets apart equal bytes of another dtype or shape. The bytes' length gives the first size."""
     sizes = shape if 0 in shape[1:] else shape[1:]

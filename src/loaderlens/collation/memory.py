@@ -56,7 +56,7 @@ def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
         digest = xxh3_64(seed=seed)
         for part in _dense_parts(tensor.detach()):
             if part.nbytes > REORDER_BYTES and not part.is_contiguous():
-                order = sorted(range(part.dim()), key=lambda axis: -part.stride(axis))
+                order = sorted(range(part.dim()), key=part.stride().__getitem__, reverse=True)
                 if order != sorted(order):
                     digest.update(bytes(order))
                     part = part.permute(order)

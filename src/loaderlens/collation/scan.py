@@ -9,7 +9,6 @@ Hashes of fields are combined by Python's hash of a tuple of ints, which is xxHa
 
 import marshal
 from collections.abc import Hashable, Sequence
-from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
@@ -29,6 +28,7 @@ from loaderlens.collation.forms import (
 )
 from loaderlens.collation.leaves import MARSHAL_VERSION, Scanned, hash_text, plain_form
 from loaderlens.collation.tensors import scan_stacked, scan_tensors
+from loaderlens.model.caching import cached
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_KEYS, Node
 
 _RECORD_LENGTH = 8
@@ -232,9 +232,10 @@ class _Scan:
         for places in groups.values():
             where = None if positions is None else [positions[place] for place in places]
             found = self.column([values[place] for place in places], where, path, above)
-            for merged, part in zip((forms, hashes), found, strict=True):
-                for place, result in zip(places, part, strict=False):
-                    merged[place] = result  # type: ignore[index]
+            for place, form in zip(places, found[0], strict=True):
+                forms[place] = form
+            for place, digest in zip(places, found[1], strict=False):
+                hashes[place] = digest
         return forms, hashes
 
     def _field(self, scanned: Scanned, positions: Any, path: str) -> Scanned:
@@ -261,7 +262,7 @@ def _combine(columns: list[list[int]], count: int) -> list[int]:
     return combined
 
 
-def _pack_flat(row: Column, item_type: type) -> bytes | None:
+def _pack_flat(row: Any, item_type: type) -> bytes | None:
     """The bytes of a list whose items are all of one plain type; None for any other."""
     tagged = _MARSHAL_TAGS.get(item_type)
     if tagged is not None:
@@ -274,18 +275,18 @@ def _pack_flat(row: Column, item_type: type) -> bytes | None:
     return marshal.dumps(row, MARSHAL_VERSION) if len(set(map(type, row))) == 1 else None
 
 
-@lru_cache(maxsize=4096)
+@cached
 def _flat_form(cls: type, item_type: type, length: int) -> Form:
     top = head("sequence", cls.__name__, None, classify(cls)[1], (EVERY,))
     return (top, (length,), plain_form(item_type))
 
 
-@lru_cache(maxsize=1024)
+@cached
 def _short_form(cls: type, contents: tuple[Form, ...]) -> Form:
     return sequence_form(cls.__name__, classify(cls)[1], contents)
 
 
-@lru_cache(maxsize=1024)
+@cached
 def _record_head(cls: type, keys: tuple[Hashable, ...]) -> tuple[Head, list[int], int]:
     """The head, the order in which to hash the fields, and a hash of their names."""
     kind, traits = classify(cls)

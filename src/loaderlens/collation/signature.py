@@ -1,6 +1,5 @@
 """Recognises a batch that is built like an earlier one, in a fraction of the time of a scan."""
 
-from collections.abc import Hashable
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +17,7 @@ class UnusualError(Exception):
     """The batch holds more than tensors, strings and whole numbers in dicts, lists and tuples."""
 
 
-def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Hashable:
+def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> object:
     """Equal only for values of equal structure. Its tensors are added to `tensors`, in order."""
     cls = type(value)
     if cls is _TENSOR:
@@ -28,6 +27,7 @@ def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Hashab
         return _TENSOR_MARKS(value)
     if cls is str or cls is int:
         return cls
+    names: object
     if cls is dict:
         names, parts = tuple(value), value.values()
     elif cls is list or cls is tuple:

@@ -5,7 +5,6 @@ quick ways that ask little, before the general one. All four give the same resul
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import accumulate, pairwise, repeat
 from operator import attrgetter
 from typing import Any
@@ -16,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 from loaderlens.collation.forms import Form, Head, head
 from loaderlens.collation.leaves import Scanned, shape_seed
 from loaderlens.collation.memory import ADDRESS_SPACE, REORDER_BYTES, hash_tensor, plain_torch
+from loaderlens.model.caching import cached
 
 _DTYPE = attrgetter("dtype")
 _SHAPE = attrgetter("shape")
@@ -51,11 +51,11 @@ def scan_stacked(tensors: Sequence[Any], stacked: torch.Tensor) -> Scanned | Non
     size = stacked.nbytes // count
     if not 0 < size <= REORDER_BYTES or list(map(_DTYPE, tensors)).count(dtype) != count:
         return None
-    top, shape = _plain_tensor_head(dtype, False), tuple(shape)[1:]
-    memory, digest, seed = ADDRESS_SPACE, xxh3_64_intdigest, shape_seed(top.dtype, shape)
+    top, row = _plain_tensor_head(dtype, False), tuple(shape)[1:]
+    memory, digest, seed = ADDRESS_SPACE, xxh3_64_intdigest, shape_seed(top.dtype, row)
     first = stacked.data_ptr()
     starts = range(first, first + size * count, size)
-    return [(top, shape)] * count, [digest(memory[at : at + size], seed) for at in starts]
+    return [(top, row)] * count, [digest(memory[at : at + size], seed) for at in starts]
 
 
 def _scan_joined(tensors: Sequence[Any]) -> Scanned | None:
@@ -108,7 +108,7 @@ def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Scanned | None:
     ]
 
 
-@lru_cache(maxsize=64)
+@cached
 def _plain_tensor_head(dtype: torch.dtype, requires_grad: bool) -> Head:
     traits = ("requires_grad",) if requires_grad else ()
     return head("tensor", "Tensor", str(dtype).removeprefix("torch."), traits, ())

@@ -7,11 +7,12 @@ seconds since the trace began on that rank; the clocks of two ranks cannot be co
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from functools import cache
 from typing import Any, Self, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
+
+from loaderlens.model.caching import cached
 
 MAIN = -1
 """The worker number of the main process."""
@@ -80,7 +81,7 @@ class Table:
         return cls(**{name: np.concatenate([getattr(t, name) for t in tables]) for name in names})
 
 
-@cache
+@cached
 def _dtypes(table: type[Table]) -> dict[str, np.dtype[Any]]:
     return {name: np.dtype(_scalar_type(hint)) for name, hint in get_type_hints(table).items()}
 

@@ -46,16 +46,17 @@ class Layouts:
         if layout < 0:
             return None
         sizes = self.sizes[self.offsets[layout] : self.offsets[layout + 1]]
-        return self.skeletons[self.skeleton_ids[layout]].with_sizes(iter(sizes.tolist()))
+        return self.skeletons[int(self.skeleton_ids[layout])].with_sizes(iter(sizes.tolist()))
 
     def skeletons_of(self, layouts: NDArray[np.integer]) -> NDArray[np.int32]:
         """The skeleton of each layout; -1 stays -1."""
-        return np.append(self.skeleton_ids, np.int32(-1))[layouts]
+        return np.take(np.append(self.skeleton_ids, np.int32(-1)), layouts)
 
     def shapes(self, layouts: NDArray[np.integer], where: slice) -> NDArray[np.int64]:
         """One field's shape, a row for each layout. All must share the skeleton whose
         `Node.size_slices` gave `where`."""
-        return self.sizes[self.offsets[layouts][:, None] + np.arange(where.start, where.stop)]
+        places: NDArray[np.int64] = self.offsets[layouts][:, None]
+        return self.sizes[places + np.arange(where.start, where.stop)]
 
 
 def merge_layouts(parts: Sequence[Layouts]) -> tuple[Layouts, list[NDArray[np.int32]]]:

@@ -1,6 +1,5 @@
 """Gives each batch its layout, remembering the batches that it has met."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +23,7 @@ class BatchShape(NamedTuple):
 class BatchShapes:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._known: dict[Hashable, BatchShape] = {}
+        self._known: dict[object, BatchShape] = {}
 
     def of(self, batch: Any) -> tuple[BatchShape, list[torch.Tensor]]:
         """The batch's shape, and the tensors at its `paths`."""

@@ -158,7 +158,7 @@ class FetchRecorder:
         flag = at.NUMBERED
         try:
             listed = indices if type(indices) is list else list(indices)
-            if listed and type(listed[0]) is not int and getattr(listed[0], "ndim", 0):
+            if listed and type(listed[0]) is not int and getattr(listed[0], "ndim", False):
                 raise TypeError  # a tensor of one index would pass for a number
             numbers = array("q", listed)
         except (TypeError, OverflowError):

@@ -142,7 +142,7 @@ def _describe_sampler(sampler: Any) -> SamplerInfo:
         elif isinstance(value, int | np.integer):
             if abs(int(value)) < 2**63:
                 plain[name] = int(value)
-        elif isinstance(value, _LISTS) and getattr(value, "ndim", 1):
+        elif isinstance(value, _LISTS) and getattr(value, "ndim", True):
             lengths[name] = len(value)
     if isinstance(sampler, list | tuple | range):
         lengths["indices"] = len(sampler)
@@ -184,7 +184,7 @@ def _counts_by_iterating(cls: Any) -> bool:
 
 
 def _shallow_twin(dataset: Any) -> Any:
-    cls = type(dataset)
+    cls: Any = type(dataset)
     # A twin's __del__ would close what the two share.
     if hasattr(cls, "__del__") or cls.__new__ is not object.__new__:
         return dataset

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, dataloader, default_collate
 
+from loaderlens.model.caching import cached
 from loaderlens.record.frames import drop_unseen_frames, unseen
 
 _OBSERVER = "_loaderlens_observer"
@@ -100,7 +101,7 @@ class Hooks:
         for loader_class in _family(DataLoader):
             self._wrap_loader_method(loader_class, "_get_iterator", listener.get_iterator)
 
-        def on_subclass(cls: type, **options: Any) -> None:
+        def on_subclass(cls: type, /, **options: Any) -> None:
             super(DataLoader, cls).__init_subclass__(**options)  # type: ignore[misc, unused-ignore]
             self._wrap_loader_method(cls, "_get_iterator", listener.get_iterator)
 
@@ -174,7 +175,7 @@ def observe_fetcher(fetcher: Any, observer: Callable[[Any, Any, Any], Any]) -> N
     setattr(fetcher, _OBSERVER, observer)
 
 
-@functools.cache
+@cached
 def _observed_fetcher(cls: Any) -> type:
     @unseen
     def fetch(self: Any, index: Any) -> Any:
@@ -207,7 +208,7 @@ def release_iterator(iterator: Any) -> None:
             iterator._task_info = dict(iterator._task_info)
 
 
-@functools.cache
+@cached
 def _observed_iterator(cls: Any) -> type:
     real_delete = getattr(cls, "__del__", lambda self: None)
 
@@ -240,7 +241,7 @@ class _TaskLedger(dict[int, Any]):
 
     taken: tuple[int, int] | None = None
 
-    def pop(self, task: int, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, task: int, *default: Any) -> Any:
         if task in self:
             self.taken = task, self[task][0]
         return super().pop(task, *default)
