@@ -30,7 +30,7 @@ def test_splitting_a_stream_removes_repeats_and_loses_nothing():
     assert (change.fixed, change.introduced) == (["duplicated-stream"], [])
     assert ll.compare(after, before).introduced == ["duplicated-stream"]
     assert repr(change).startswith(
-        "before → after: 1 finding fixed · same samples · 5 fewer repeats · same order"
+        "before → after: 1 warning fixed · same samples · 5 fewer repeats · same order"
     )
     assert change.table.loc[("Samples", "repeats")].tolist() == ["5", "0", "−5"]
 
@@ -43,6 +43,13 @@ def test_drop_last_loses_the_last_indices_and_evens_the_shapes():
     assert (change.batches, change.changed, change.notes) == ((3, 2), 0, [])
     assert change.shapes == {None: ((range(2, 5), 2), (4, 2))}
     assert change.table.loc[("Settings", "drop_last"), "after"] == "True"
+    assert "2 samples lost · same order · 3 → 2 batches · same fields" in repr(change)
+    wider = ll.compare(change.after, traced(Numbers(10, width=3), batch_size=2))
+    assert wider.table.loc[("Batch fields", "whole batch")].tolist() == [
+        "float32 [4, 2]",
+        "float32 [2, 3]",
+        "shape",
+    ]
 
 
 indices = st.lists(st.integers(0, 7), max_size=14)
@@ -199,6 +206,7 @@ def with_waits(trace, first, later, work=0.0):
         ((0.1, 0.1), (0.1, 0.1, 5), 1, "about the same"),
         ((0.001, 0.001), (0.02, 0.02), 0.05, "too short to tell"),
         ((0.001, 0.001), (0.491, 0.001), 0.02, "too short to tell"),
+        ((0.04, 0.04), (0.05, 0.06), 0.4 / 0.59, "too short to tell"),
         ((1, 0), (2, 0), 0.5, "too short to tell"),
         ((0.01, 0.01), (2.91, 0.01), 1 / 30, "30× slower"),
     ],

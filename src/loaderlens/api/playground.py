@@ -48,6 +48,7 @@ def playground(
         Where the controls start: `batch_size`, `shuffle`, `drop_last`, `num_workers`,
         `persistent_workers`, `prefetch_factor`, `start_method`, `seed`, `epochs`, and
         `collate_fn`, which is a function to start with, or a dict of named ones to choose from.
+        A loader's own are the default; for a dataset, torch's, except that `batch_size` is 4.
         The sandbox takes `sample`, `batch_size` and `in_worker`.
 
     Examples

@@ -47,7 +47,7 @@ def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:
     source = textwrap.dedent(typed).strip()
     # Tracebacks look the lines up here.
     linecache.cache[_FILE] = (len(source), None, f"{source}\n".splitlines(keepends=True), _FILE)
-    *before, last = ast.parse(source, _FILE).body or [None]
+    *before, last = ast.parse(source, _FILE).body or [ast.Pass()]
     if not isinstance(last, ast.Expr | ast.Return) or last.value is None:
         raise ValueError("The last line must be the sample itself, such as (torch.ones(3) * i, i).")
     sample = compile(ast.Expression(last.value), _FILE, "eval")

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.comparison_fields import Form, field_forms
+from loaderlens.model.comparison_fields import Form, field_forms, size_or_range
 from loaderlens.model.comparison_samples import Deliveries, Match, match_samples, within_epochs
 from loaderlens.model.counts import distinct_keys
 from loaderlens.model.epoch import Epoch
@@ -69,6 +69,15 @@ class Side:
         return sum(epoch.delivered_batches for epoch in self.epochs)
 
     @cached_property
+    def batch_size(self) -> int | range | None:
+        """How many samples the delivered batches held."""
+        fetches = self.recording.fetches
+        sizes = fetches.n_samples[fetches.delivered & np.isin(fetches.epoch, self.epoch_numbers)]
+        if not (len(sizes) and self.seen and self.recording.settings.batched):
+            return None
+        return size_or_range(int(sizes.min()), int(sizes.max()))
+
+    @cached_property
     def waited(self) -> float:
         """Seconds for which the loop waited, start-up included. Its own work does not count."""
         total = 0.0
@@ -78,6 +87,11 @@ class Side:
             if len(waits):
                 total += float(np.nansum(waits[1:])) + self._first_wait(epoch)
         return total
+
+    @property
+    def start_up(self) -> float:
+        """The part of `waited` that was for the first batch of an epoch."""
+        return sum(self._first_wait(epoch) for epoch in self.epochs if epoch.delivered_batches)
 
     @property
     def first_wait(self) -> float | None:
@@ -178,6 +192,15 @@ class Difference:
     def fields(self) -> dict[str, Pair[list[Form]]]:
         paths = {**self.before.fields, **self.after.fields}
         return {path: Pair(*(side.fields.get(path, []) for side in self.sides)) for path in paths}
+
+    def field_changed(self, path: str) -> bool:
+        """Whether a field differs in more than how many samples it holds."""
+        before, after = self.fields[path]
+        per_sample = [
+            [form.without_batch_dimension(side.batch_size) for form in forms]
+            for side, forms in zip(self.sides, (before, after), strict=True)
+        ]
+        return set(before) != set(after) and set(per_sample[0]) != set(per_sample[1])
 
     @property
     def speedup(self) -> float | None:

@@ -24,6 +24,15 @@ class Form:
         """The dtype, or for what has none, the type."""
         return self.leaf.element_type or self.leaf.type_name
 
+    def without_batch_dimension(self, batch_size: int | range | None) -> "Form":
+        if batch_size is None or not self.shape or self.shape[0] != batch_size:
+            return self
+        return Form(self.leaf, self.shape[1:])
+
+
+def size_or_range(least: int, most: int) -> int | range:
+    return least if least == most else range(least, most + 1)
+
 
 def field_forms(recording: Recording, epochs: list[int]) -> dict[str, list[Form]]:
     """The forms of each leaf of the delivered batches, the commonest first."""
@@ -50,6 +59,6 @@ def _shape(leaf: Node, shapes: NDArray[np.int64]) -> Shape | None:
     if leaf.shape is None:
         return None
     return tuple(
-        None if least == VARIES else least if least == most else range(least, most + 1)
+        None if least == VARIES else size_or_range(least, most)
         for least, most in zip(shapes.min(0).tolist(), shapes.max(0).tolist(), strict=True)
     )

@@ -11,7 +11,7 @@ from loaderlens.render.marks import Mark, Track, legend
 from loaderlens.render.words import counted, worker_name
 
 CELLS = 96
-LABELLED_CELLS = 40
+LABELLED_CELLS = 28
 LINES = 96
 KINDS = ("shared", "unmatched", "repeat", "gained", "lost")
 """A cell that stands for several samples takes the last of their kinds."""
@@ -63,9 +63,10 @@ def draw_order(difference: Difference) -> OrderPicture | None:
 
 
 def _shows_indices(difference: Difference, match: Match) -> bool:
-    """Whole numbers of up to three digits fit in a cell."""
+    """Only short whole numbers fit in a cell."""
     indices = np.concatenate([side.deliveries.indices() for side in difference.sides])
-    return match.basis == "index" and bool(((indices > -100) & (indices < 1000)).all())
+    most = 1000 if max(len(side.deliveries) for side in difference.sides) <= 20 else 100
+    return match.basis == "index" and bool(((indices >= 0) & (indices < most)).all())
 
 
 def _track(difference: Difference, which: int, longest: int) -> Track:

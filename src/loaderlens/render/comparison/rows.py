@@ -13,7 +13,7 @@ from loaderlens.render.words import counted, seconds
 
 Tone = Literal["", "changed", "better", "worse"]
 UNKNOWN, ABSENT = "unknown", "–"
-_LISTED = 6
+_LISTED = 5
 _FATES: dict[Fate, tuple[str, Tone]] = {
     "fixed": ("fixed", "better"),
     "introduced": ("new", "worse"),
@@ -87,6 +87,9 @@ def _samples(difference: Difference) -> Iterator[Row]:
     before, after = difference.sides
     each_epoch = " in their epoch" * (len(difference.epoch_numbers) > 1)
     yield _count("batches", Pair(before.batches, after.batches))
+    if before.batch_size != after.batch_size and before.batch_size and after.batch_size:
+        sizes = _size(before.batch_size), _size(after.batch_size)
+        yield Row("Samples", "in a batch", *sizes, tone="changed")
     yield _count("delivered", Pair(before.samples, after.samples))
     if difference.repeats != (0, 0):
         yield _count("distinct" + each_epoch, difference.distinct)
@@ -140,9 +143,10 @@ def _rate(side: Side) -> str:
 def _fields(difference: Difference) -> Iterator[Row]:
     comparable = all(side.fields for side in difference.sides)
     for path, (before, after) in difference.fields.items():
-        change = _field_change(before, after) if comparable else ""
+        changed = difference.field_changed(path)
+        change = _field_change(before, after) if comparable and changed else ""
         subject = clip(path, 60) or "whole batch"
-        tone: Tone = "changed" if before != after else ""
+        tone: Tone = "changed" if changed else ""
         yield Row("Batch fields", subject, _forms(before), _forms(after), change, tone)
 
 

@@ -3,39 +3,51 @@
 from collections import Counter
 
 from loaderlens.model.comparison import Difference, Side
+from loaderlens.model.finding import SEVERITIES
 from loaderlens.render.words import counted
 
 LEAST_SECONDS = 0.3
 """Runs that are both shorter than this say nothing about speed."""
 FEW_BATCHES, LEAST_SECONDS_OF_FEW = 8, 1.0
 """One hiccup, such as a first import, decides a run of few batches, so it must be longer."""
-LEAST_RATIO = 1.25
+LEAST_RATIO, LEAST_RATIO_OF_SHORT = 1.25, 1.6
+"""The second holds for runs of under a second."""
 LEAST_START_UP_RATIO = 4
 """The time that workers take to start varies far more than the time that they take to work."""
 
 
 def headline(difference: Difference) -> list[str]:
-    """``1 finding fixed``, ``15 fewer repeats``, ``same order``."""
+    """``1 warning fixed``, ``15 fewer repeats``, ``same order``."""
     before, after = difference.sides
     parts = []
     if after.recording.error:
         parts.append("both fail" if before.recording.error else "now fails")
     elif before.recording.error:
         parts.append("no longer fails" if difference.got_as_far else "stopped before the failure")
-    fates = Counter(fate for _, fate in difference.fates)
-    if fates["fixed"]:
-        parts.append(f"{counted(fates['fixed'], 'finding')} fixed")
-    if fates["introduced"]:
-        parts.append(counted(fates["introduced"], "new finding"))
+    parts += _finding_changes(difference)
     parts += _sample_changes(difference)
     if before.batches != after.batches:
         parts.append(f"{before.batches:,} → {counted(after.batches, 'batch')}")
-    changed = sum(first != second for first, second in difference.fields.values())
+    changed = sum(map(difference.field_changed, difference.fields))
     if before.fields and after.fields:
-        parts.append(f"{counted(changed, 'field')} changed" if changed else "same shapes")
+        parts.append(f"{counted(changed, 'field')} changed" if changed else "same fields")
     if speed := speed_change(difference):
         parts.append(speed)
     return parts or ["nothing to compare"]
+
+
+def _finding_changes(difference: Difference) -> list[str]:
+    counts = Counter((fate, finding.severity) for finding, fate in difference.fates)
+    parts = []
+    for severity in SEVERITIES:
+        mild = severity == "note"
+        if fixed := counts["fixed", severity]:
+            parts.append(f"{counted(fixed, severity)} {'gone' if mild else 'fixed'}")
+        if new := counts["introduced", severity]:
+            parts.append(counted(new, f"new {severity}"))
+        if (left := counts["remaining", severity]) and not mild:
+            parts.append(f"{counted(left, severity)} still there")
+    return parts
 
 
 def _sample_changes(difference: Difference) -> list[str]:
@@ -75,7 +87,9 @@ def speed_doubt(difference: Difference) -> str:
         waits = [side.waited for side in sides]
         if max(waits) < LEAST_START_UP_RATIO * min(waits) or factor < LEAST_START_UP_RATIO:
             return "too short to tell"
-    return "about the same" if factor < LEAST_RATIO else ""
+    if factor < LEAST_RATIO:
+        return "about the same"
+    return "too short to tell" if longer.waited < 1 and factor < LEAST_RATIO_OF_SHORT else ""
 
 
 def speed_change(difference: Difference) -> str:
@@ -88,7 +102,7 @@ def speed_change(difference: Difference) -> str:
 
 
 def _mostly_start_up(side: Side) -> bool:
-    return (side.first_wait or 0) > side.waited / 2
+    return side.start_up > side.waited / 2
 
 
 def notes(difference: Difference) -> list[str]:
