@@ -104,6 +104,11 @@ def uses_scratch(self, index):
     return self.scratch[:2].copy()
 
 
+def uses_a_big_scratch(self, index):
+    self.scratch[:] = torch.rand(64) + index
+    return self.scratch[:2].clone()
+
+
 def loads_lazily(self, index):
     if self.rows is None:
         self.rows = torch.arange(24.0).reshape(12, 2)
@@ -161,6 +166,7 @@ def flags():
 SOUND = {
     "last values": lambda: Table(remembers, last=0, sample=torch.ones(2), name=""),
     "scratch": lambda: Table(uses_scratch, scratch=np.ones(5, np.float32), parts=[]),
+    "big scratch": lambda: Table(uses_a_big_scratch, scratch=torch.rand(64)),
     "lazy load": lambda: Table(loads_lazily, rows=None),
     "cached property": lambda: Memoised(lambda self, index: self.rows[index]),
     "slots": lambda: Table(fills_slots, slots=[None] * 12),
@@ -237,7 +243,7 @@ MUTATING = {
 
 @pytest.mark.parametrize(
     "options",
-    [{"workers": 0}, {}, {"persistent_workers": True}],
+    [{"workers": 0}, {}, pytest.param({"persistent_workers": True}, marks=pytest.mark.extended)],
     ids=["main", "workers", "persistent"],
 )
 @pytest.mark.parametrize("name", MUTATING)
@@ -282,6 +288,14 @@ class Scale:
         return x * self.factor
 
 
+class Curriculum:
+    def __init__(self):
+        self.level = 0
+
+    def advance(self):
+        self.level += 1
+
+
 def settable():
     return Table(
         lambda self, index: self.steps[0](self.rows[index]),
@@ -289,6 +303,8 @@ def settable():
         steps=[Scale(1)],
         config={"mode": "easy"},
         files=list(range(100)),
+        plan=Curriculum(),
+        pick=lambda x: x,
     )
 
 
@@ -296,6 +312,8 @@ CHANGES = {
     "dataset.steps[0].factor": lambda dataset: setattr(dataset.steps[0], "factor", 2),
     "dataset.steps": lambda dataset: dataset.steps.append(Scale(3)),
     "dataset.config['mode']": lambda dataset: dataset.config.update(mode="hard"),
+    "dataset.plan.level": lambda dataset: dataset.plan.advance(),
+    "dataset.pick": lambda dataset: setattr(dataset, "pick", lambda x: -x),
     "dataset.rows": lambda dataset: dataset.rows.add_(1),
     "dataset.files": lambda dataset: random.Random(0).shuffle(dataset.files),
 }

@@ -82,7 +82,7 @@ def test_worker_killed(action, said):
     assert said in finding.message
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [pytest.param(0, marks=pytest.mark.extended), 2])
 def test_hang_without_a_timeout(workers):
     trace = ll.trace(load(acting(lambda: time.sleep(60), {13}), workers), max_seconds=3)
     assert alarms(trace) == ["hang"]

@@ -117,6 +117,20 @@ def test_fixed_seed_for_each_sample():
     )
 
 
+def made_on_first_use(self, index):
+    if self.rng is None:
+        self.rng = np.random.default_rng(self.seed())
+    return noisy(index, self.rng.random())
+
+
+def test_generator_made_on_first_use():
+    def run(seed):
+        return alarms(ll.diagnose(load(Table(made_on_first_use, 16, rng=None, seed=seed))))
+
+    assert run(lambda: 42) == ["repeated-random"]
+    assert run(torch.initial_seed) == []
+
+
 def seeded_by_index(self, index):
     seed_all(index)
     return from_globals(self, index)
@@ -151,6 +165,11 @@ class SeededInIter(IterableDataset):
         info = get_worker_info()
         self.rng = np.random.default_rng(info.seed)
         return (noisy(i, self.rng.random()) for i in range(info.id, 24, info.num_workers))
+
+
+def test_agreed_shuffle_gets_a_fix_that_keeps_the_split():
+    assert alarms(ll.trace(load(AgreedShuffle()))) == []
+    assert "info.seed - info.id" in only(ll.diagnose(load(AgreedShuffle())), "repeated-random").code
 
 
 SOUND = {

@@ -79,6 +79,12 @@ def test_same_order_is_a_note_when_loaderlens_drives():
     assert "sampler.set_epoch(epoch)" in finding.code
 
 
+def test_same_order_does_not_matter_in_an_evaluation():
+    with torch.no_grad():
+        trace = watch_epochs(load(table(), 0, sampler=DistributedSampler(table(), 2, 1)))
+    assert only(trace, "same-order").severity == "note"
+
+
 def test_same_order_from_seeding_each_epoch():
     with torch.random.fork_rng():
         trace = watch_epochs(load(table(), 0, shuffle=True), before=lambda _: torch.manual_seed(0))

@@ -192,6 +192,7 @@ def digests(attributes):
     return [entry.digest for entry in found.values() if entry.attribute.startswith("dataset")]
 
 
+@pytest.mark.extended
 def test_digests_agree_in_a_new_interpreter():
     script = (
         "import pickle, sys; from tests.findings.test_snapshot import digests;"

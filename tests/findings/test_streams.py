@@ -136,7 +136,7 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize("run", [ll.trace, ll.diagnose])
+@pytest.mark.parametrize("run", [ll.trace, pytest.param(ll.diagnose, marks=pytest.mark.extended)])
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_stream_is_quiet(name, run):
     if (name, run) == ("a random number of samples", ll.diagnose):

@@ -23,6 +23,7 @@ from loaderlens.record.state_code import (
     SHUFFLING,
     CodeFacts,
     fetching_methods,
+    has_library_base,
     is_library,
     per_class,
     read_code,
@@ -83,11 +84,11 @@ class _Walk:
         self.opened: dict[int, Any] = {}  # holds each value, so that no id is used twice
         self.code = CodeFacts()
         self.work = 0
+        self.visits_left = _MAX_VISITS
 
     def run(self) -> list[StateEntry]:
-        for _ in range(_MAX_VISITS):
-            if not self.waiting:
-                break
+        while self.waiting and self.visits_left:
+            self.visits_left -= 1
             # One odd object, or one that another thread is changing, must not cost all the rest.
             with suppress(Exception):
                 self._visit(self.waiting.popleft())
@@ -126,6 +127,8 @@ class _Walk:
             self._open_object(place)
 
     def _add(self, parent: _Place, step: str, value: Any, **changes: Any) -> None:
+        if len(self.waiting) >= self.visits_left:
+            return
         child = parent._replace(path=parent.path + step, value=value, depth=parent.depth + 1)
         child = child._replace(**changes)
         kind = kind_of(type(value))
@@ -164,11 +167,11 @@ class _Walk:
                 for key, module in list(item.items())[:_MAX_CHILDREN]:
                     self._add(place, f"[{key}]" if key.isdecimal() else f".{key}", module, name=key)
                 continue
-            internal = name.startswith("_") and _has_library_base(cls)
+            internal = name.startswith("_") and has_library_base(cls)
             internal |= place.internal and library
             owned = library or internal
             self._add(place, f".{name}", item, name=name, library=owned, internal=internal)
-        for method in fetching_methods(cls):
+        for method in fetching_methods(cls, self.code.used):
             self._open_function(place, method, is_method=True)
 
     def _open_function(self, place: _Place, function: Any, *, is_method: bool = False) -> None:
@@ -200,7 +203,7 @@ class _Walk:
             "reset": name in code.reset,
         }
         if entry.kind == "file":
-            traits["seeks"] = "seek" in code.used
+            traits["seeks"] = "seek" in code.methods_of(name)
         if entry.kind == "generator":
             draws = code.methods_of(name) - SHUFFLING - {"seed", "manual_seed"}
             if name == "torch":
@@ -233,13 +236,6 @@ def _may_open(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
     closed = package in _CLOSED_PACKAGES and cls is not np.lib.npyio.NpzFile
     return not (closed or cls is types.ModuleType or is_shared_ctype(cls))
-
-
-@per_class
-def _has_library_base(cls: type) -> bool:
-    """Whether a private attribute may be a library's. torch's two dataset bases keep none."""
-    empty = ("builtins", "typing", "abc", "collections.abc", "torch.utils.data.dataset")
-    return any(base.__module__ not in empty and is_library(base.__module__) for base in cls.__mro__)
 
 
 def _class_attributes(cls: type) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
-_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF"}
+_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "LOAD_GLOBAL", "LOAD_DEREF"}
 _ITEM_STORES = {"STORE_SUBSCR", "STORE_SLICE"}
-_EMPTYING = {"pop", "popleft", "popitem", "clear"}
-_GROWING = {"append", "extend", "insert", "update", "remove", "sort", "reverse", "fill", "copyto"}
+_EMPTYING = {"pop", "popleft", "popitem", "clear", "fill", "fill_", "zero_", "copy_"}
+_GROWING = {"append", "extend", "insert", "update", "remove", "sort", "reverse", "copyto"}
 _SEEDING = {"set_state", "setstate", "set_rng_state", "set_random_state"}
 SHUFFLING = frozenset({"shuffle", "permutation", "permuted", "randperm"})
 
@@ -69,23 +69,36 @@ def is_library(module_name: str | None) -> bool:
 
 
 @per_class
-def fetching_methods(cls: type) -> tuple[types.FunctionType, ...]:
-    """The user's methods of a class that fetching can reach."""
+def _own_methods(cls: type) -> dict[str, list[types.FunctionType]]:
     methods: dict[str, list[types.FunctionType]] = {}
     for base in cls.__mro__:
         if not is_library(base.__module__):
             for name, member in vars(base).items():
                 if function := _function_behind(member):
                     methods.setdefault(name, []).append(function)
-    # With no entry point of its own, a class is called by others, under names not known here.
-    waiting = sorted(_ENTRY_POINTS & methods.keys())
-    waiting = waiting or [name for name in methods if not name.startswith("__")]
+    return methods
+
+
+@per_class
+def has_library_base(cls: type) -> bool:
+    """Whether a library's code may be at work in a class. torch's dataset bases have none."""
+    empty = ("builtins", "typing", "abc", "collections.abc", "torch.utils.data.dataset")
+    return any(base.__module__ not in empty and is_library(base.__module__) for base in cls.__mro__)
+
+
+def fetching_methods(cls: type, called: set[str]) -> list[types.FunctionType]:
+    """The user's methods of a class that fetching can reach, given the names `called` so far."""
+    methods = dict(_own_methods(cls))
+    waiting = sorted((_ENTRY_POINTS | called) & methods.keys()) if methods else []
+    if has_library_base(cls) and not _ENTRY_POINTS & methods.keys():
+        # The base class calls the user's methods, under names that are not known here.
+        waiting = [name for name in methods if not name.startswith(("__", "set_"))]
     reached: list[types.FunctionType] = []
     while waiting:
         for function in methods.pop(waiting.pop(), ()):
             reached.append(function)
             waiting += sorted(read_code(function.__code__).used & methods.keys())
-    return tuple(reached)
+    return reached
 
 
 def _function_behind(member: Any) -> types.FunctionType | None:
@@ -159,6 +172,8 @@ def _note_statement(facts: CodeFacts, last: dis.Instruction, steps: list[dis.Ins
         facts.writes = True
         if adds:
             facts.added_to.update(_first_name(steps))
+        elif not augmented and (whole := _wholly_assigned(steps)):
+            facts.reset.add(whole)
         elif "+" in operators:
             facts.added_to.update(name for name in loaded if loaded.count(name) > 1)
     elif last.opname == "DELETE_SUBSCR":
@@ -168,6 +183,17 @@ def _note_statement(facts: CodeFacts, last: dis.Instruction, steps: list[dis.Ins
         # Called for its effect: random.seed(n), torch.manual_seed(n), seed_everything(n).
         called = _first_name(steps)
         facts.seeds |= any("seed" in name or name in _SEEDING for name in called)
+
+
+def _wholly_assigned(steps: list[dis.Instruction]) -> str | None:
+    """The name in ``name[:] = ...``."""
+    for place, step in enumerate(reversed(steps)):
+        if step.opname in _LOADS:
+            return str(step.argval) if place else None
+        everything = step.opname == "LOAD_CONST" and step.argval in (None, ..., slice(None))
+        if not everything and step.opname != "BUILD_SLICE":
+            break
+    return None
 
 
 def _leading_names(steps: list[dis.Instruction]) -> list[str]:

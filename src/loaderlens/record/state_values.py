@@ -113,6 +113,8 @@ def plain_text(value: Any) -> str:
         return f"{cls.__name__}.{attributes(value).get('_name_')}"
     if cls is types.MethodType:
         return plain_text(value.__func__)
+    if cls is types.FunctionType and value.__name__ == "<lambda>":
+        return f"lambda on line {value.__code__.co_firstlineno}"
     if issubclass(cls, FUNCTIONS):
         return str(value.__qualname__)
     if issubclass(cls, pathlib.PurePath):

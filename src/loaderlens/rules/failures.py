@@ -166,8 +166,8 @@ def unexplained_error(recording: Recording) -> Finding | None:
         f"The loader raised {epoch.error.type_name}",
         f"The loader raised {quote_error(epoch.error)} after "
         f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
-        f"{last_line(unwrapped(epoch.error).frames)} The trace saw no failure in `__getitem__` or in "
-        "collation that would explain it.",
+        f"{last_line(unwrapped(epoch.error).frames)} The trace saw no failure in "
+        "`__getitem__` or in collation that would explain it.",
         "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`.",
     )
 

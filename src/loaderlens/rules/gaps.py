@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from loaderlens.model.evidence import Gap
+from loaderlens.model.evidence import Gap, Stall
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import count, duration
+from loaderlens.rules.failures import in_flight
+from loaderlens.rules.phrases import capital, count, duration, worker_name
 
 
 def not_traced(recording: Recording) -> Iterator[Finding]:
@@ -20,12 +21,18 @@ def not_traced(recording: Recording) -> Iterator[Finding]:
 
     # Unlike `max_batches`, this limit holds without being asked for.
     if cut := next((epoch for epoch in recording.epochs if epoch.ending == "max_seconds"), None):
+        busy = [stall for stall in recording.events_of(Stall) if stall.fetch >= 0]
+        doing = ""
+        if busy and not cut.delivered_batches:
+            who = capital(worker_name(busy[0].worker))
+            doing = f" {who} was {in_flight(recording, busy[0].fetch)}."
         yield Finding(
             "not-traced",
             "note",
             "The run was cut short",
             f"The trace reached its time limit in epoch {cut.epoch}, after "
-            f"{count(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}. Later "
+            f"{count(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
+            f"{doing} Later "
             "samples were not seen, and checks that need a whole epoch did not run on it.",
             "To see it all, raise the limit or pass `max_seconds=None`.",
         )

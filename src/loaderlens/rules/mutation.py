@@ -157,21 +157,21 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     piles_up = lasts and again and drifts
     random = any(draw[0].worker != MAIN or not settings.num_workers for draw in snapshots.draws())
 
-    # A buffer of one sample's shape is scratch; a store has room for all samples.
-    scratch = old.kind == "array" and old.shape in evidence.sample_shapes
-    holds_all = (old.length or 0) >= evidence.dataset_size or _is_part_of_a_store(old)
+    # A buffer that is overwritten, or has one sample's shape, is scratch.
+    if "reset" in old.traits or (old.kind == "array" and old.shape in evidence.sample_shapes):
+        return None
     first = next(v.before[old.attribute] for v in snapshots.views if old.attribute in v.before)
-    tally = "counter" in old.traits and old.shape is not None and len(old.shape) < 2
-    if tally or not holds_all or scratch or "blank" in first.traits or first.kind != old.kind:
-        if not piles_up or random or ("reset" in old.traits and not holds_all):
-            return None
-        if not holds_all and ("blank" in first.traits or old.kind != "array"):
+    holds_all = (old.length or 0) >= evidence.dataset_size or _is_part_of_a_store(old)
+    began_empty = "blank" in first.traits or first.kind != old.kind
+    flat = len(old.shape or ()) < 2
+    if not holds_all or began_empty or (old.kind == "array" and flat and "counter" in old.traits):
+        # It looks like a cache, a tally or a setting, so only the samples can convict it.
+        proven = piles_up and not random and recording.epochs[0].whole and old.kind == "array"
+        if not proven or (began_empty and (flat or not holds_all or "counter" not in old.traits)):
             return None
     elif not piles_up:
-        may_be_a_shuffle = not old.unordered and (
-            settings.stream or "shuffles" in snapshots.dataset_traits
-        )
-        if may_be_a_shuffle or evidence.fills_a_cache or "reset" in old.traits:
+        shuffles = settings.stream or "shuffles" in snapshots.dataset_traits
+        if (shuffles and not old.unordered) or evidence.fills_a_cache:
             return None
         if old.form != new.form and recording.error is None:
             return "note"  # Items gained keys, or paths became tensors: perhaps decoded lazily.

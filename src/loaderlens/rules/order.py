@@ -102,7 +102,7 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
     epochs = numbered("epoch", [epoch.epoch for epoch in passes])
     return Finding(
         "same-order",
-        "note" if driven else "warning",
+        "note" if driven or not any(epoch.caller.grad_enabled for epoch in passes) else "warning",
         "Every epoch has the same order",
         f"In {epochs}, the loop{where} got {fact}. {why}",
         advice,

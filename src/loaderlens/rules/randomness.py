@@ -32,7 +32,8 @@ class _Repeat:
 def repeated_random(recording: Recording) -> Iterator[Finding]:
     """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
     by_generator: dict[str, list[Change]] = {}
-    for change in snapshots_of(recording).draws():
+    snapshots = snapshots_of(recording)
+    for change in (*snapshots.draws(), *snapshots.made()):
         by_generator.setdefault(change[1].attribute, []).append(change)
     repeats = [_study(recording, draws) for draws in by_generator.values()]
     if constant := [repeat for repeat in repeats if repeat.constant]:
@@ -54,7 +55,7 @@ def _study(recording: Recording, draws: list[Change]) -> _Repeat:
     groups: dict[tuple[int, ...], list[View]] = {}
     for view, old, new in draws:
         # In the main process the user's loop also draws and seeds, so a start proves nothing.
-        if view.worker != MAIN:
+        if view.worker != MAIN and old is not new:
             # Code that seeds as it fetches makes the start irrelevant, unless the ends agree too.
             end = new.digest if reseeded or "library" in entry.traits else 0
             groups.setdefault((view.global_rank, old.digest, end), []).append(view)
@@ -70,7 +71,7 @@ def _study(recording: Recording, draws: list[Change]) -> _Repeat:
         if len(by_epoch) > 1 and not reseeded and not (private and settings.stream):
             repeat.epochs = repeat.epochs or [group[0] for group in by_epoch.values()]
             repeat.involved |= {view.worker for view in views}
-    if reseeded and not must_agree:
+    if (reseeded or entry is draws[0][2]) and not must_agree:
         repeat.constant = _same_end(recording, draws)
         repeat.involved |= {view.worker for view in repeat.constant}
     return repeat
@@ -165,6 +166,13 @@ def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> t
         f"seed {'yours' if generators == 1 else 'each of yours'} from `info.seed`, which differs "
         "for every worker and epoch."
     )
+    if settings.stream and "orders" in entry.traits:
+        return (
+            "Workers must agree on a shuffle that comes before their split. Seed it in `__iter__` "
+            "with a number that they share, and that is new in each epoch.",
+            "info = torch.utils.data.get_worker_info()\n"
+            "rng = random.Random(info.seed - info.id if info else None)",
+        )
     if not entry.attribute.startswith(("dataset", "global ")):
         return advice, ""
     target = as_code(entry.attribute, "info.dataset")
@@ -195,7 +203,8 @@ def _is_replayed(repeats: list[_Repeat]) -> bool:
 def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, str]:
     if any(repeat.workers for repeat in repeats):
         return "warning", ""
-    if _is_replayed(repeats) and not recording.settings.shuffle:
+    evaluates = not any(epoch.caller.grad_enabled for epoch in recording.epochs)
+    if evaluates or (_is_replayed(repeats) and not recording.settings.shuffle):
         return "note", " For a validation set, that may be just what you want."
     return "warning", ""
 

@@ -62,7 +62,12 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
         f"{numbered('index', distinct(drawn))}, though the dataset has {count(length, 'sample')}."
     )
     over_a_source = is_a(sampler, "RandomSampler", "SequentialSampler")
-    if over_a_source and len(distinct(drawn)) == reach and reach >= 4:
+    if (
+        over_a_source
+        and sampler.attributes.get("_num_samples") is None
+        and len(distinct(drawn)) == reach
+        and reach >= 4
+    ):
         # A short range as the source is a way to ask for the first few on purpose.
         listed = "data_source" in sampler.lengths
         yield _coverage(

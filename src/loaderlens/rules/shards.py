@@ -14,6 +14,7 @@ from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
 from loaderlens.rules.passes import (
     Indices,
+    identities,
     returned_rows,
     seen_in,
     stream_library,
@@ -81,7 +82,8 @@ def _judge_samples(
     certain = repeats.chance < 1e-4
     if epoch.whole and repeats.inner_share == 0:
         if reference and reference.total >= repeats.distinct:
-            certain |= reference.total == len(reference.distinct)
+            known = np.isin(identities(recording, rows), reference.distinct).all()
+            certain |= bool(known) and reference.total == len(reference.distinct)
         else:
             # Shuffling deals each item once, unlike drawing at random.
             shuffles = "shuffles" in snapshots_of(recording).dataset_traits

@@ -38,6 +38,17 @@ class Snapshots:
             if view.worker != MAIN or old.attribute != "torch.random"
         ]
 
+    def made(self) -> list[Change]:
+        """Each generator that a worker made as it fetched. It stands for its own start."""
+        return [
+            (view, new, new)
+            for view in self.views
+            if view.worker != MAIN and view.before
+            for name, new in view.after.items()
+            if new.kind == "generator" and new.digest and "library" not in new.traits
+            if name not in view.before or view.before[name].kind != "generator"
+        ]
+
     def first(self, kind: str) -> StateEntry | None:
         """The first attribute of a kind that the dataset held at the start."""
         held = self.views[0].before.values() if self.views else ()

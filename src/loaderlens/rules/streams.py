@@ -81,18 +81,11 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
     found = []
     for epoch in recording.epochs:
         length = epoch.dataset_length
-        if not epoch.settings.stream or length is None or epoch.resumed:
-            continue
-        if epoch.whole:
+        if epoch.settings.stream and length is not None and epoch.whole:
             yielded = len(returned_rows(recording, epoch))
             # A rank yields only its share of a length that counts all of them.
-            is_share = max(epoch.world_size, epoch.traits.parts) > 1 and 0 < yielded < length
+            is_share = max(epoch.world_size, epoch.traits.parts) > 1 and yielded < length
             if yielded and yielded != length and not is_share:
-                found.append((epoch, length, yielded))
-        else:
-            # A loop that stops at len(loader) may get a last batch that is rounded up.
-            yielded = len(delivered_rows(recording, epoch))
-            if yielded >= length + (epoch.settings.batch_size or 1):
                 found.append((epoch, length, yielded))
     if not found:
         return
@@ -117,7 +110,7 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
         "length-mismatch",
         "warning",
         f"The stream is {'longer' if yielded > length else 'shorter'} than its length says",
-        f"`len(dataset)` is {length:,}, but the stream yielded {'' if epoch.whole else 'at least '}"
+        f"`len(dataset)` is {length:,}, but the stream yielded "
         f"{count(yielded, 'sample')}. So `len(loader)` says {promised:,}, and the loop got "
         f"{count(epoch.delivered_batches, 'batch')}. torch reads a stream until it ends, whatever "
         "its length says; progress bars and learning-rate schedules go by the length."

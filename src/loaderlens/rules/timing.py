@@ -22,7 +22,7 @@ from loaderlens.rules.phrases import (
 )
 
 _FAR_LONGER = 20
-_STUCK_WITH_NO_COMPARISON = 10.0
+_STUCK_WITH_NO_COMPARISON = 5.0
 
 
 def hang(recording: Recording) -> Iterator[Finding]:
@@ -82,7 +82,7 @@ def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
     """A time limit also finds a healthy loader busy. Stuck is far longer than any batch took."""
     fetches = recording.fetches
     if stall.fetch < 0:
-        return _timed_out(epoch) or stall.waited >= 3 * _STUCK_WITH_NO_COMPARISON
+        return _timed_out(epoch) or stall.waited >= 6 * _STUCK_WITH_NO_COMPARISON
     rows = rows_in_flight(recording, [stall.fetch])
     since = recording.samples.start[rows[0]] if len(rows) else fetches.collate_start[stall.fetch]
     since = fetches.start[stall.fetch] if np.isnan(since) else since
@@ -95,7 +95,8 @@ def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
     done = done[np.isfinite(done)]
     if not len(done):
         return busy >= _STUCK_WITH_NO_COMPARISON
-    return busy >= max(0.5, _FAR_LONGER * float(np.median(done)), 2 * float(done.max()))
+    patience = np.clip((epoch.end - epoch.start) / 4, 0.5, _STUCK_WITH_NO_COMPARISON)
+    return busy >= max(float(patience), _FAR_LONGER * float(np.median(done)), 2 * float(done.max()))
 
 
 def input_bound(recording: Recording) -> Iterator[Finding]:
