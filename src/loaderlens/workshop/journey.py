@@ -1,0 +1,109 @@
+"""The way of each batch through a small loader, as a picture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from loaderlens.model.text import clip
+from loaderlens.workshop.run import Run, run_loader
+from loaderlens.workshop.showing import show
+
+MAX_BATCHES = 12
+MAX_SAMPLES = 12
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One batch: who made it, from what, and what the loop got, all as text."""
+
+    epoch: int
+    batch: int
+    worker: int
+    indices: list[Any]
+    samples: list[str]
+    repeated: list[bool]
+    result: str
+
+
+class Journey:
+    """What `follow` saw. Show it in a cell.
+
+    Attributes
+    ----------
+    legs
+        One for each batch.
+    trace
+        The whole trace.
+    """
+
+    def __init__(self, run: Run, across_epochs: bool) -> None:
+        self.trace = run.trace
+        self.legs = _legs(run, across_epochs)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"epoch {leg.epoch}, batch {leg.batch}: {', '.join(leg.samples)} -> {leg.result}"
+            for leg in self.legs
+        ]
+        return "\n".join([*lines, self._ending()]).strip()
+
+    def _repr_html_(self) -> str:
+        recording = self.trace.recording
+        return show(
+            "journey.html",
+            legs=self.legs,
+            settings=recording.settings,
+            epochs=len(recording.epochs),
+            repeats=sum(sum(leg.repeated) for leg in self.legs),
+            total=sum(len(leg.samples) for leg in self.legs),
+            most=MAX_SAMPLES,
+            ending=self._ending(),
+        )
+
+    def _ending(self) -> str:
+        if error := self.trace.error:
+            last_line = (str(error).strip().splitlines() or [""])[-1]
+            return f"Then {type(error).__name__}: {last_line} `ll.trace(loader)` says why."
+        if not all(epoch.finished for epoch in self.trace.recording.epochs):
+            return f"Stopped early: at most {MAX_BATCHES} batches of an epoch are followed."
+        return "" if self.legs else "The loader gave no batch."
+
+
+def follow(loader: DataLoader[Any], *, epochs: int = 1, across_epochs: bool = False) -> Journey:
+    """Run a small loader, and draw each batch's way from the sampler to the loop.
+
+    Parameters
+    ----------
+    loader
+        A DataLoader whose samples are short when printed. For others, use `loaderlens.trace`.
+    epochs
+        How many times to iterate it.
+    across_epochs
+        Mark a sample as a repeat also if an earlier epoch had it.
+    """
+    return Journey(
+        run_loader(loader, epochs, max_batches=MAX_BATCHES, sample_id=repr), across_epochs
+    )
+
+
+def _legs(run: Run, across_epochs: bool) -> list[Leg]:
+    samples = run.trace.samples
+    samples = samples[samples.delivered]
+    repeated = samples.duplicated(["sample_id"] if across_epochs else ["epoch", "sample_id"])
+    legs = []
+    for epoch, batches in enumerate(run.epochs):
+        for number, batch in enumerate(batches):
+            rows = samples[(samples.epoch == epoch) & (samples.batch == number)]
+            legs.append(
+                Leg(
+                    epoch,
+                    number,
+                    int(rows.worker.iloc[0]) if len(rows) else -1,
+                    rows.dataset_index.dropna().tolist(),
+                    [clip(str(name), 40) for name in rows.sample_id],
+                    repeated[rows.index].tolist(),
+                    clip(" ".join(repr(batch).split()), 160),
+                )
+            )
+    return legs

@@ -1,0 +1,106 @@
+"""`check`: trace a learner's loader, and say which of an exercise's goals it meets."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from markupsafe import Markup
+from torch.utils.data import DataLoader
+
+from loaderlens.api.trace import Trace
+from loaderlens.workshop.exercises import EXERCISES
+from loaderlens.workshop.goals import Exercise
+from loaderlens.workshop.run import run_loader
+from loaderlens.workshop.showing import look_up, show
+
+Status = Literal["met", "unmet", "waiting"]
+_MARKS: dict[Status, str] = {"met": "✓", "unmet": "✗", "waiting": "○"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One goal. It is ``"waiting"`` if it cannot be tried until an earlier one is met."""
+
+    goal: str
+    status: Status
+    fault: str = ""
+
+    @property
+    def mark(self) -> str:
+        return _MARKS[self.status]
+
+
+class Report:
+    """The result of `check`. Show it in a cell.
+
+    Attributes
+    ----------
+    outcomes
+        One for each goal: `goal`, `status` and `fault`.
+    trace
+        The trace of the loader.
+    """
+
+    def __init__(self, name: str, outcomes: list[Outcome], trace: Trace) -> None:
+        self.name, self.outcomes, self.trace = name, outcomes, trace
+
+    @property
+    def passed(self) -> bool:
+        """Whether every goal is met."""
+        return all(outcome.status == "met" for outcome in self.outcomes)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        lines = [f"{self._verdict()}: {self._exercise.title}"]
+        for outcome in self.outcomes:
+            lines.append(f"  {outcome.mark} {outcome.goal}")
+            lines += [f"      {outcome.fault}"] if outcome.fault else []
+        if not self.passed:
+            lines.append(f"For a hint: loaderlens.workshop.hint({self.name!r})")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        exercise = self._exercise
+        keep_secret = exercise.mystery and not self.passed
+        return show(
+            "report.html",
+            report=self,
+            exercise=exercise,
+            verdict=self._verdict(),
+            trace=None if keep_secret else Markup(self.trace._repr_html_()),
+        )
+
+    @property
+    def _exercise(self) -> Exercise:
+        return EXERCISES[self.name]
+
+    def _verdict(self) -> str:
+        return "Solved" if self.passed else "Not yet"
+
+
+def check(name: str, loader: DataLoader[Any]) -> Report:
+    """Run your loader for an exercise, and say what is still wrong.
+
+    A fault of the loader is not raised: it is part of the report.
+    """
+    exercise = look_up(name, EXERCISES, "exercise")
+    run = run_loader(loader, exercise.epochs, exercise.before_epoch)
+    outcomes: list[Outcome] = []
+    blocked = False
+    for goal in exercise.all_goals():
+        if blocked or (goal.costly and any(outcome.fault for outcome in outcomes)):
+            outcomes.append(Outcome(goal.text, "waiting"))
+            continue
+        fault = goal.fault(run)
+        outcomes.append(Outcome(goal.text, "unmet" if fault else "met", fault))
+        blocked = goal.gate and bool(fault)
+    return Report(name, outcomes, run.trace)
+
+
+def hint(name: str, number: int = 1) -> None:
+    """Print one of an exercise's hints. The first is the gentlest."""
+    hints = look_up(name, EXERCISES, "exercise").hints
+    if number not in range(1, len(hints) + 1):
+        raise ValueError(f"{name!r} has hints 1 to {len(hints)}, and then solutions.ipynb.")
+    print(f"Hint {number} of {len(hints)}: {hints[number - 1]}")

@@ -1,0 +1,177 @@
+import itertools
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+from loaderlens.workshop import Question, ask, check, data, follow, hint
+from loaderlens.workshop.exercises import EXERCISES
+from loaderlens.workshop.question import question_bank
+from tests.notebooks.harness import REPOSITORY, read_notebook
+from tests.workshop.answers import (
+    FOLDER,
+    LESSONS,
+    SOLUTIONS,
+    SOLUTIONS_NOTEBOOK,
+    STUBS,
+    WRONG,
+    cells_calling,
+)
+from tests.workshop.prose import ANSWERS
+
+
+def used(function):
+    return [name for path in LESSONS for name in cells_calling(function, path)]
+
+
+def days(**settings):
+    return DataLoader(TensorDataset(*data.weather()), **settings)
+
+
+def test_each_exercise_has_a_stub_a_solution_and_a_wrong_answer():
+    assert used("check") == list(EXERCISES) == list(SOLUTIONS) == list(STUBS) == list(WRONG)
+    assert all(WRONG.values())
+
+
+def test_each_question_is_asked_once():
+    assert used("ask") == list(question_bank()) == list(ANSWERS)
+
+
+@pytest.mark.parametrize("path", [*LESSONS, SOLUTIONS_NOTEBOOK], ids=lambda path: path.stem)
+def test_notebooks_have_no_output_and_no_dead_link(path):
+    cells = read_notebook(path).cells
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert [link for link in re.findall(r"\]\((\S+)\)", text) if not (FOLDER / link).exists()] == []
+
+
+def test_the_guide_lies_beside_the_lessons_and_covers_them():
+    guide = (REPOSITORY / "docs" / "teaching.md").read_text(encoding="utf-8")
+    assert (FOLDER / "teaching.md").read_text(encoding="utf-8") == guide
+    names = [*EXERCISES, *(Path(path).stem for path in LESSONS)]
+    assert [name for name in names if f"`{name}`" not in guide] == []
+
+
+def test_an_answer_is_what_the_code_gives():
+    question = Question("How many?", "x = 2\nlen(DataLoader(range(5), batch_size=x))", ["2", "3"])
+    assert question.answer == "3"
+    assert [question.is_right(choice) for choice in question.choices] == [False, True]
+
+
+def test_an_error_is_an_answer_and_is_quoted():
+    question = ask("ragged")
+    assert question.answer == "an error"
+    assert question.result.startswith("RuntimeError: stack expects")
+
+
+def test_the_text_of_a_question_keeps_the_answer_back():
+    question = Question("Which?", "6 * 7", ["41", "43"], why="Because.")
+    assert "42" not in repr(question)
+    assert "Because" not in repr(question)
+
+
+def test_a_question_without_a_right_choice_says_so_and_drops_its_explanation():
+    page = Question("Which?", "6 * 7", ["41", "43"], why="Because.")._repr_html_()
+    assert "none of the choices" in page
+    assert "Because" not in page
+
+
+def test_a_question_leaves_the_random_state_alone():
+    before = torch.get_rng_state()
+    ask("shuffle")
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_text_stays_text():
+    tag = "<img src=x>"
+
+    def fail(samples):
+        raise ValueError(tag)
+
+    pages = [
+        Question(tag, repr(tag), [tag, repr(tag)], tag),
+        follow(DataLoader([tag, tag])),
+        check("weather", days(collate_fn=fail)),
+    ]
+    for page in pages:
+        assert "<img" not in page._repr_html_()
+        assert "&lt;img" in page._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: ask("lenght"), ValueError, "Did you mean 'length'"),
+        (lambda: check("?", days()), ValueError, "Choose from: weather, "),
+        (lambda: check(days(), "weather"), TypeError, "name comes first"),
+        (lambda: check("weather", days().dataset), TypeError, "wrap it first"),
+        (lambda: follow([1, 2]), TypeError, "needs a DataLoader"),
+        (lambda: hint("weather", 3), ValueError, "hints 1 to 2"),
+        (lambda: Question("?", "x = 1", ["1"]), ValueError, "end in an expression"),
+        (lambda: Question("?", "1", [1, 2]), TypeError, "list of texts"),
+    ],
+)
+def test_misuse_names_the_way_out(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_hints_come_only_on_request(capsys):
+    first, second = EXERCISES["weather"].hints
+    assert first not in repr(check("weather", days()))
+    hint("weather", 2)
+    assert capsys.readouterr().out == f"Hint 2 of 2: {second}\n"
+
+
+def test_goals_behind_a_wrong_form_wait():
+    report = check("weather", days(batch_size=4, collate_fn=list))
+    assert [outcome.status for outcome in report.outcomes] == ["met", "unmet", *["waiting"] * 3]
+    assert not report
+    assert len(report.trace.samples) == 22
+
+
+def test_an_endless_stream_is_stopped_by_count():
+    class Endless(IterableDataset):
+        def __iter__(self):
+            return itertools.count()
+
+    assert "still going after 200 batches" in repr(check("files", DataLoader(Endless())))
+    assert len(follow(DataLoader(Endless())).legs) == 12
+
+
+def test_a_mystery_keeps_its_cause_hidden():
+    report = check("mystery-5", DataLoader(data.heartbeats() / 0, batch_size=4))
+    [finding] = [each for each in report.trace.findings if each.kind == "non-finite"]
+    assert finding.title not in repr(report)
+    assert finding.kind not in report._repr_html_()
+
+
+ODD_BATCHES = [None, "text", [], {}, {1: 2}, (None, None), [[], []], torch.tensor(1), torch.ones(0)]
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_any_batch_gets_a_report(name):
+    class Odd(list):
+        def set_volume(self, volume):
+            pass
+
+    loader = DataLoader(Odd(range(len(ODD_BATCHES))), None, collate_fn=ODD_BATCHES.__getitem__)
+    assert check(name, loader).outcomes[1].status == "unmet"
+
+
+def test_follow_shows_indices_samples_and_repeats():
+    journey = follow(DataLoader([7, 8, 7], batch_size=2), epochs=2)
+    assert [(leg.epoch, leg.indices, leg.samples, leg.repeated) for leg in journey.legs] == [
+        (epoch, *batch)
+        for epoch in (0, 1)
+        for batch in [([0, 1], ["7", "8"], [False, False]), ([2], ["7"], [True])]
+    ]
+    assert journey.legs[0].result == "tensor([7, 8])"
+
+
+def test_follow_keeps_the_batches_before_an_error():
+    journey = follow(DataLoader([1, 2, None, None], batch_size=2))
+    assert len(journey.legs) == 1
+    assert "Then TypeError" in repr(journey)
