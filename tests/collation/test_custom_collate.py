@@ -155,6 +155,12 @@ def test_a_field_that_only_some_samples_have_is_no_sign_of_dropping():
     assert findings_of(samples, batch_size=4, collate_fn=collate) == []
 
 
+def test_a_wrapper_around_default_collate_still_transposes():
+    samples = [{"ids": [1, 2, i], "views": [torch.tensor(1), torch.tensor(2)]} for i in range(3)]
+    found = ll.explain(samples, lambda b: default_collate(b)).findings
+    assert loud(found) == [("list-transposed", "['ids']")]
+
+
 def test_taking_only_the_first_sample_drops_the_others():
     samples = [(torch.rand(2), i) for i in range(4)]
     assert findings_of(samples, batch_size=1, collate_fn=lambda b: b[0]) == []

@@ -112,6 +112,12 @@ def test_many_keys_still_give_a_short_function():
     assert (batch["name"], batch[59].dtype, len(batch)) == (["a"] * 4, torch.float32, 61)
 
 
+def test_shapes_without_a_usual_one_are_given_as_a_range():
+    (finding,) = ll.explain([torch.ones(n, 3) for n in (7, 2, 9, 4, 5, 6)]).findings
+    assert "anything from [2, 3] (index 1) to [9, 3] (index 2)" in finding.message
+    assert finding.indices == list(range(6))
+
+
 def test_padding_keeps_every_value():
     samples = [torch.rand(2, n) for n in (3, 1, 2)]
     padded, lengths = pasted(ll.explain(samples).findings[0].code)(samples)

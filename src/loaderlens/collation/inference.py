@@ -127,8 +127,9 @@ class Inference:
         if not 1 < len(held) <= 4096 or kind_of(held[0]) != "tensor":
             return None
         for source in self._candidates(path):
+            # Only two positions are compared, so the names must agree too.
             shapes = {piece.shape for piece in source.pieces.values()}
-            if source.is_leaf and shapes == {(len(held),)}:
+            if _last_name(source.path) == _last_name(path) and shapes == {(len(held),)}:
                 ends = [view(held[0]), view(held[-(-len(held) // 64)])]
                 wanted = [[p.values[k] for p in source.pieces.values()] for k in (0, 1)]
                 if all(np.array_equal(a, b) for a, b in zip(ends, wanted, strict=True)):  # type: ignore[arg-type]

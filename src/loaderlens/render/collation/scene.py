@@ -153,8 +153,9 @@ def _notes(story: Story, side: SampleSide, more_rows: int, more_steps: int) -> l
         how = (
             "pads them, and adds their lengths," if "pad_sequence" in remedy.code else "mends this"
         )
+        tried = counted(remedy.tried_on, "sample")
         listed = ", ".join(gives[:4]) + ", …" * (len(gives) > 4)
-        notes.append(f"A `collate_fn` that {how} gave {listed} on {remedy.tried_on:,} samples.")
+        notes.append(f"Tried on {tried}, a `collate_fn` that {how} gives {listed}.")
     if side.folded and not more_rows:
         notes.append("`…` stands for fields or items that the picture leaves out.")
     if more_rows:

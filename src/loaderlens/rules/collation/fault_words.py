@@ -49,6 +49,13 @@ def _sizes(
     ]
     common = census.usual_shape(fault.path, shapes)
     odd = fault.by_group(lambda node: show(size_of(node)))
+    by_size = {size_of(node): row for row, node in reversed(fault.odd.items()) if node}
+    if common is None and len(by_size) > 4:
+        least, most = (
+            f"{show(size)} ({sample_names(fault.scope.recording, [by_size[size]])})"
+            for size in (min(by_size), max(by_size))
+        )
+        return f"anything from {least} to {most}, with no usual size", shapes
     if common is None:
         return odd, shapes
     counts = census.shape_counts(fault.path) or Counter(shapes)

@@ -11,7 +11,7 @@ from loaderlens.model.recording import Recording
 from loaderlens.rules.collation.scope import Rows, Scope, at
 from loaderlens.rules.phrases import capital, count, field_name, join, percent
 
-SMALLEST_SHARE = 0.05
+SMALLEST_SHARE = 0.2
 _GROUPING = (
     "Put samples of similar length in one batch, with a `batch_sampler` that sorts by length "
     "(`group_by_length` in a Hugging Face `Trainer`)."
