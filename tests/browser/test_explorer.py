@@ -147,7 +147,6 @@ def test_the_summary_is_legible_in_a_notebook_that_is_not_trusted(lab):
         summary = lab.notebook.locator(".ll")
         expect(summary).to_contain_text("4 delivered · 4 distinct")
         expect(summary).to_contain_text(MARKUP)
-        expect(summary.get_by_text("a bar is a batch")).to_be_hidden()
         expect(lab.notebook.locator(".jp-OutputArea style, mjx-container")).to_have_count(0)
         expect(lab.notebook).not_to_contain_text("color-mix")
     finally:

@@ -78,6 +78,14 @@ def test_markup_stays_text_and_nothing_is_loaded(full_of_markup):
     assert "mathjax_ignore" in page.select_one("div")["class"]
 
 
+def test_without_styles_no_legend_is_left_to_explain_missing_bars(ragged):
+    page = parsed(html_of(ragged))
+    for element in page.select("style, [hidden]"):
+        element.extract()
+    assert not page.select(".ll-key")
+    assert "float32 [4, 3, 8, 8]" in words(page)
+
+
 def test_backticks_mark_code_and_nothing_else_is_markup():
     finding = Finding("kind", "warning", "`<b>` *a*", "one ` tick", "use `x<y`", "z = 1", "It ran.")
     html = findings_html([finding])

@@ -54,5 +54,5 @@ def place_of(recording: Recording, finding: Finding) -> Place | None:
         return None
     if not recording.epochs:
         return None
-    epoch = recording.epochs[-1].epoch if finding.kind in _BETWEEN_EPOCHS else None
-    return Place(view, row, fetch, worker, epoch)
+    later = recording.epochs[-1].epoch if finding.kind in _BETWEEN_EPOCHS else None
+    return Place(view, row, fetch, worker, later)

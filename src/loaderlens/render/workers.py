@@ -91,7 +91,7 @@ class WorkerBars:
         fetched = delivered + parts["undelivered"]
         if not fetched:
             return "0, idle" if self.view.epoch.whole else "0"
-        note = f"{delivered:,}" + (f" of {fetched:,} fetched" if fetched > delivered else "")
+        note = f"{delivered:,}" + f" delivered of {fetched:,}" * (fetched > delivered)
         if parts["repeat"]:
             note += f", {counted(parts['repeat'], 'repeat') if parts['new'] else 'all repeats'}"
         return note
