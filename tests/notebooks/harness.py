@@ -63,7 +63,7 @@ class Run:
 
     def value(self, expression):
         """Evaluate in the kernel to a Python literal."""
-        printed = self.execute(f"print('\\n' + repr({expression}))")
+        printed = self.execute(f"print(); print(repr(({expression})))")
         return ast.literal_eval(printed.splitlines()[-1])
 
     def cell(self, snippet):

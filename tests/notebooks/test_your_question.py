@@ -1,0 +1,34 @@
+import pytest
+
+NOTEBOOK = "questions/your_question.ipynb"
+pytestmark = pytest.mark.notebook
+
+PASTED = """\
+%%loaderlens --out before
+>>> class Ticks(torch.utils.data.IterableDataset):
+...     def __iter__(self):
+...         return iter(torch.arange(12.0).reshape(6, 2))
+>>> train_loader = DataLoader(Ticks(), batch_size=2, num_workers=2)
+>>> sum(len(batch) for batch in train_loader)
+12
+"""
+
+
+def test_the_stand_in_fails_and_its_sample_is_found(run):
+    assert "stack expects each tensor to be equal size" in run.output("--out before")
+    assert run.value("[(f.kind, list(f.indices)) for f in before[0].findings]") == [
+        ("ragged-tensors", [9])
+    ]
+    assert run.value("faults(play.trace)") == ["ragged-tensors"]
+    assert "ragged-tensors" in run.output("to_markdown")
+
+
+def test_the_mended_stand_in_delivers_everything(run):
+    assert run.value("[*change.samples, change.lost]") == [8, 16, []]
+    assert run.value("change.fixed, faults(after[0])") == (["ragged-tensors"], [])
+
+
+def test_other_code_can_take_the_stand_ins_place(run):
+    run.execute(PASTED)
+    run.execute(run.cell("ll.playground").source)
+    assert run.value("faults(before[0]), faults(play.trace)") == (["duplicated-stream"],) * 2
