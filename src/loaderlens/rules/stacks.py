@@ -109,7 +109,7 @@ def graph_offsets(recording: Recording) -> Iterator[Finding]:
             "graph-offsets",
             "note",
             "PyG renumbers attributes by their names",
-            f"{' '.join(said)} PyG takes an attribute for node numbers if its name contains `index`.",
+            f"{' '.join(said)} PyG takes an attribute for node numbers if its name has `index`.",
             "Put `index` in the names of attributes that hold node numbers and in no others, or "
             "override `Data.__inc__`.",
         )

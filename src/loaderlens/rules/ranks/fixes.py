@@ -91,7 +91,7 @@ def _one_seed(epoch: Epoch) -> Fix:
     if uses(epoch, "datasets") and epoch.settings.stream:
         code = "dataset = split_dataset_by_node(dataset.shuffle(seed=0), rank, world_size)"
     elif uses(epoch, "webdataset"):
-        code = "wds.WebDataset(urls, seed=0, detshuffle=True, nodesplitter=wds.split_by_node)"
+        code = "wds.DataPipeline(wds.SimpleShardList(urls), wds.split_by_node, wds.shuffle(), ...)"
     return Fix(
         "The ranks' shares are not cut from one order, as happens when each shuffles with a seed "
         "of its own before the split.",
@@ -167,7 +167,8 @@ def for_imbalance(epoch: Epoch) -> Fix:
             cause,
             "Give every rank one epoch length by resampling the shards. `with_epoch` counts in "
             "each worker.",
-            "dataset = wds.WebDataset(urls, resampled=True).with_epoch(samples_per_worker)",
+            "dataset = wds.WebDataset(urls, resampled=True, nodesplitter=wds.split_by_node)\n"
+            "dataset = dataset.with_epoch(samples_per_worker)",
         )
     if uses(epoch, "datasets") and epoch.settings.stream:
         return Fix(

@@ -52,16 +52,38 @@ def _missed(job: Round) -> _Missed | None:
     if shared is not None and shared.doubt:
         shared = None
     if job.first.settings.stream:
-        return _missed_by_repeats(job, shared)
+        return _missed_by_repeats(job, shared) or _missed_in_stream(job)
     if job.datasets_differ and job.divider is not None:
         return _missed_by_repeats(job, shared) or _missed_in_own_datasets(job, "warning")
     if job.indices is None:
         return None
     missed = _missed_indices(job, shared)
-    stores = [name for name, kind in job.unlike_attributes.items() if kind != "value"]
-    if missed is None and stores and job.divider is not None:
-        return _missed_in_own_datasets(job, "note", f" (`{stores[0]}` differs)")
-    return missed
+    if missed is not None or job.divider is None or not job.unlike_stores:
+        return missed
+    # Tensors that differ may be random test data. A list of names or numbers hardly is.
+    lists = [
+        entry
+        for entry in job.unlike_stores
+        if entry.kind == "sequence" and "data" not in entry.traits
+        if entry.length == job.first.dataset_length
+    ]
+    sign = f" (`{(lists or job.unlike_stores)[0].attribute}` differs)"
+    severity: Severity = "warning" if lists else "note"
+    return _missed_by_repeats(job, shared) or _missed_in_own_datasets(job, severity, sign)
+
+
+def _missed_in_stream(job: Round) -> _Missed | None:
+    """Each rank got a share of a share of what the stream's length promises."""
+    length, ranks = job.first.dataset_length, len(job.passes)
+    if not length or any(each.dataset_length != length for each in job.passes):
+        return None
+    if abs(len(job.rows) * ranks - length) >= ranks * ranks or length - len(job.rows) < ranks:
+        return None
+    what = (
+        f"`len(dataset)` is {length:,}, and the {ranks} ranks together got "
+        f"{count(len(job.rows), 'sample')}"
+    )
+    return _Missed(what, for_dividing_twice(job.first))
 
 
 def _remainder(job: Round) -> int:

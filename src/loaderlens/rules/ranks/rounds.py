@@ -12,6 +12,7 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Snapshot
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
+from loaderlens.model.state import StateEntry
 from loaderlens.rules.phrases import distinct, numbered
 
 Rows = NDArray[np.intp]
@@ -89,8 +90,8 @@ class Round:
         return unlike or not _alike(each.dataset_length for each in self.passes)
 
     @cached_property
-    def unlike_attributes(self) -> dict[str, str]:
-        """The kind of each attribute of the dataset that is not the same on all ranks."""
+    def unlike_attributes(self) -> list[StateEntry]:
+        """The attributes of the dataset that are not the same on all ranks."""
         wanted = {(each.epoch, each.global_rank) for each in self.passes}
         snapshots = [
             {entry.attribute: entry for entry in event.entries}
@@ -99,13 +100,18 @@ class Round:
             and event.worker < 0
             and (event.epoch, event.global_rank) in wanted
         ]
-        return {
-            name: entry.kind
+        return [
+            entry
             for name, entry in (snapshots[0] if snapshots else {}).items()
             if name.startswith("dataset")
             and entry.kind in ("value", "sequence", "mapping", "set", "array")
             and any(name in other and entry.differs_from(other[name]) for other in snapshots[1:])
-        }
+        ]
+
+    @property
+    def unlike_stores(self) -> list[StateEntry]:
+        """Those of them that may hold the samples, or the names of their files."""
+        return [entry for entry in self.unlike_attributes if entry.kind != "value"]
 
     @cached_property
     def draws_with_replacement(self) -> bool:

@@ -50,11 +50,11 @@ def find_shared(job: Round) -> Shared | None:
     if indices is not None:
         rows = _on_several_ranks(job, indices, job.rows)
         if not len(rows) or _is_padding(job, indices, job.rows):
+            if job.beneath_subsets or not job.unlike_stores:
+                return None
+        elif job.draws_with_replacement and not _in_step(job, indices):
             return None
-        if job.draws_with_replacement and not _in_step(job, indices):
-            return None
-        found = _confirmed(job, indices, rows)
-        if found is not None:
+        elif found := _confirmed(job, indices, rows):
             return found
     keys = job.recording.identity
     found = _by_content(job, keys, job.rows[keys[job.rows] != 0])
