@@ -66,12 +66,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add("doctor", "doctor", "check this machine: versions, widgets, workers and shared memory")
 
     own, passed_on = _split_off_target(list(argv), run)
-    arguments, unknown = parser.parse_known_args(own)
-    if unknown and arguments.command != "lab":
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if own[:1] == ["lab"]:
+        own, passed_on = _split_off_jupyter_options(own)
+    arguments = parser.parse_args(own)
     if arguments.command == "run" and passed_on in ([], ["-m"]):
         run.error("name a script, or a module with -m")
-    arguments.passed_on = passed_on + unknown
+    arguments.passed_on = passed_on
     return arguments
 
 
@@ -120,6 +120,14 @@ def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[li
         if word.startswith("-m") or not word.startswith("-"):
             break
         place += 2 if word in with_value else 1
+    return argv[:place], argv[place:]
+
+
+def _split_off_jupyter_options(argv: list[str]) -> tuple[list[str], list[str]]:
+    """From the first unknown option on, so that its value is not taken for the folder."""
+    known = ("--copy-only", "-h", "--help")
+    unknown = (n for n, word in enumerate(argv) if word.startswith("-") and word not in known)
+    place = next(unknown, len(argv))
     return argv[:place], argv[place:]
 
 

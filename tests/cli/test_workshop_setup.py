@@ -1,0 +1,73 @@
+"""`loaderlens lab` and `loaderlens doctor`."""
+
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+
+from loaderlens.cli import doctor, main
+from loaderlens.cli.lab import notebooks_folder
+from tests.ranks.jobs import environment, free_port
+
+
+def test_lab_copies_every_notebook_and_never_over_an_edit(tmp_path, capsys):
+    assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+    source = notebooks_folder()
+    names = [path.relative_to(tmp_path) for path in sorted(tmp_path.rglob("*.ipynb"))]
+    assert len(names) == len(list(source.rglob("*.ipynb"))) - len(list(source.rglob(".*/*.ipynb")))
+    edited, deleted = names[:2]
+    (tmp_path / edited).write_text("mine")
+    (tmp_path / deleted).unlink()
+    assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert (tmp_path / edited).read_text() == "mine"
+    assert (tmp_path / deleted).read_bytes() == (source / deleted).read_bytes()
+    assert "Copied 1 file to" in capsys.readouterr().out
+
+
+def test_lab_refuses_a_file(tmp_path, capsys):
+    (tmp_path / "taken").touch()
+    assert main(["lab", str(tmp_path / "taken")]) == 2
+    assert "is a file" in capsys.readouterr().err
+
+
+@pytest.mark.extended
+def test_lab_serves_the_copies(tmp_path):
+    port = free_port()
+    options = ["--ip", "127.0.0.1", "--port", str(port), "--IdentityProvider.token=test"]
+    command = [sys.executable, "-m", "loaderlens", "lab", *options, "--no-browser", "--allow-root"]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with subprocess.Popen(command, cwd=tmp_path, env=environment()) as server:
+        try:
+            for _ in range(300):
+                assert server.poll() is None
+                try:
+                    with opener.open(f"http://127.0.0.1:{port}/api/contents?token=test") as reply:
+                        listing = json.load(reply)["content"]
+                    break
+                except OSError:
+                    time.sleep(0.2)
+        finally:
+            server.terminate()
+    assert "training_job.ipynb" in [each["name"] for each in listing]
+    assert (tmp_path / "loaderlens-notebooks/training_job.ipynb").is_file()
+
+
+@pytest.mark.extended
+def test_doctor_passes_this_machine(capsys):
+    assert main(["doctor"]) == 0
+    assert "2 workers traced" in capsys.readouterr().out
+
+
+def test_doctor_names_what_fails_and_how_to_mend_it(monkeypatch, capsys):
+    for trial in ("_WORKERS_TRIAL", "_SHARING_TRIAL", "_KERNEL_TRIAL"):
+        monkeypatch.setattr(doctor, trial, "raise OSError('no room')")
+    monkeypatch.setattr(doctor, "_requirements", lambda: [("torch", "99.0"), ("numpy", "1.26")])
+    assert main(["doctor"]) == 1
+    text = capsys.readouterr().out
+    assert 'pip install "torch>=99.0"\n' in text
+    assert "OSError: no room" in text
+    assert "--shm-size" in text
+    assert "To mend: versions, kernel, workers, shared memory." in text
