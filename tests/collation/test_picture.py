@@ -66,6 +66,11 @@ def test_the_selected_sample_and_field_are_brought_into_view():
     )
 
 
+def test_a_sample_without_boxes_is_drawn():
+    samples = [(torch.ones(2), torch.ones(boxes, 4)) for boxes in (0, 1)]
+    assert "[2] [0, 4]" in ll.explain(samples, list)._repr_html_()
+
+
 def test_users_text_stays_text():
     html = ll.explain([{"<b>k</b>": "<script>$x$"}, {"<i>": 1}])._repr_html_()
     assert not re.search("<script|<b>k|<i>", html)

@@ -52,7 +52,7 @@ def sample_cell(
     values = preview.cells.get(path, ())
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
-        items = [preview.cells.get(f"{path}[{place}]", ("",))[0] for place in range(3)]
+        items = [_item_text(node, preview, path, f"[{place}]") for place in range(3)]
         text, detail = counted(length_of(node), "item"), _several(items, length_of(node))
     elif node.shape:
         fits = len(values) == size(node) and 0 < len(" ".join(values)) <= MAX_CHARACTERS
@@ -89,6 +89,13 @@ def shorten(text: str, limit: int) -> str:
 
 def size(node: Node) -> int:
     return max(math.prod(node.shape or ()), 0)
+
+
+def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> str:
+    item = sequence.child(step)
+    if item is not None and item.shape:
+        return shape_text(item.shape)
+    return "".join(preview.cells.get(path + step, ())[:1])
 
 
 def _several(values: list[str], total: int) -> str:
