@@ -82,6 +82,14 @@ def test_generator_on_the_class_and_draws_that_vary_by_sample():
     assert alarms(ll.trace(load(dataset))) == ["repeated-random"]
 
 
+def test_field_that_holds_the_draw_is_counted():
+    dataset = Table(
+        lambda self, index: (index, np.float32(self.rng.random())), 16, rng=random.Random()
+    )
+    message = only(ll.trace(load(dataset)), "repeated-random").message
+    assert "field `[1]` has only 8 distinct values in 16 samples" in message
+
+
 def test_one_worker_repeats_only_across_epochs():
     loader = load(held(rng=random.Random(0)), 1)
     assert alarms(ll.trace(loader)) == []

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from loaderlens.model.columns import MAIN, NO_INDEX
+from loaderlens.model.columns import MAIN, NO_INDEX, Fact
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.state_changes import View
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.phrases import capital, count, distinct, join, numbered, plural, worker_names
+from loaderlens.rules.repeats import count_repeats
 from loaderlens.rules.snapshots import Change, as_code, bare, quoted_all, snapshots_of
 
 _SEED_CALLS = dict(
@@ -103,8 +104,27 @@ def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
         return f"{capital(replay)} the random numbers of epoch {numbers[0]}"
     text = f"{capital(worker_names(view.worker for view in workers))} draw the same random numbers"
     if batches := _first_batches(recording, workers):
-        text += f" (for {numbered('batch', batches)}, and so on)"
-    return f"{text}, and {replay} those of epoch {numbers[0]}" if epochs else text
+        text += f" (for {numbered('batch', batches)}, and again for each later round)"
+    text += _repeating_field(recording, workers[0])
+    return f"{text}. {capital(replay)} those of epoch {numbers[0]}" if epochs else text
+
+
+def _repeating_field(recording: Recording, view: View) -> str:
+    """A field that differs within each worker and is the same in all: the draw itself."""
+    facts, samples = recording.facts, recording.samples
+    facts = facts.take(facts.fact == Fact.FINGERPRINT)
+    rows = facts.sample
+    inside = (samples.epoch[rows] == view.epoch) & (samples.global_rank[rows] == view.global_rank)
+    facts = facts.take(inside & (samples.worker[rows] >= 0))
+    for label in distinct(facts.field).tolist():
+        mine = facts.take(facts.field == label)
+        found = count_repeats(mine.value, samples.worker[mine.sample])
+        if found and not found.inner_share and found.own.max() == found.distinct > 2:
+            return (
+                f": field `{recording.label(label)}` has only {found.distinct:,} distinct values "
+                f"in {found.total:,} samples"
+            )
+    return ""
 
 
 def _first_batches(recording: Recording, views: list[View]) -> list[int]:
