@@ -70,7 +70,7 @@ def test_accelerates_padding_is_a_note(out):
         ("stream_split_then_dispatch", "rank-gap", "50%", "split_dataset_by_node"),
         ("stream_split_then_shard", "rank-gap", "50%", "split_dataset_by_node"),
         ("unequal_tars", "rank-imbalance", "after 2 batches, while rank 0 had 10", "resampled"),
-        ("two_shards_for_four_workers", "idle-workers", "2 shards", "num_shards"),
+        ("two_shards_for_four_workers", "idle-workers", "1 shard for 2", "num_shards"),
     ],
 )
 def test_a_mistake_gets_its_finding(out, case, kind, said, fix):
