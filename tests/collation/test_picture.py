@@ -68,7 +68,7 @@ def test_the_selected_sample_and_field_are_brought_into_view():
 
 def test_a_sample_without_boxes_is_drawn():
     samples = [(torch.ones(2), torch.ones(boxes, 4)) for boxes in (0, 1)]
-    assert "[2] [0, 4]" in ll.explain(samples, list)._repr_html_()
+    assert "index 0 ( 1.0 1.0 [0, 4] )" in repr(ll.explain(samples, list))
 
 
 def test_users_text_stays_text():

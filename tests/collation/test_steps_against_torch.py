@@ -27,7 +27,7 @@ Triple = namedtuple("Triple", "left right extra")
 SEEDED = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-SHAPES = st.sampled_from([(), (1,), (2,), (3,), (2, 2), (3, 2)])
+SHAPES = st.sampled_from([(), (1,), (2,), (3,), (2, 2), (3, 2), (0, 2)])
 DTYPES = st.sampled_from(["bool", "uint8", "int64", "float16", "float32", "float64"])
 ARRAYS = st.builds(np.ones, SHAPES, DTYPES)
 LEAVES = st.one_of(
@@ -124,6 +124,7 @@ def test_any_batch_is_shown_and_its_fix_earns_no_warning(samples, in_worker):
     assert bool(errors) == (explanation.error is not None)
     assert "ll-collation" in explanation._repr_html_()
     assert explanation.steps[0].text.split(";")[0][:20] in " ".join(repr(explanation).split())
+    assert "ll-collation" in ll.explain(samples, list)._repr_html_()
     for code in {finding.code for finding in explanation.findings} - {""}:
         fixed = ll.explain(samples, pasted(code), in_worker=in_worker)
         assert loud(fixed.findings) == []
