@@ -15,6 +15,16 @@ def build_with(run, compiler):
     return run.execute(f"os.environ['CXX'] = {compiler!r}\n{run.cell(BUILD).source}")
 
 
+def log_lengths(run, trace, epoch):
+    """Each process's, at the end of the epoch."""
+    rows = run.value(f"{trace}.state[['epoch', 'attribute', 'worker', 'after']].values.tolist()")
+    return {
+        worker: int(re.match(r"list of (\d+)", after)[1])
+        for *place, worker, after in rows
+        if place == [epoch, "dataset.log"]
+    }
+
+
 def test_in_plain_torch_the_log_fills_only_without_workers(run):
     assert run.output("for workers in (0, 2)").splitlines() == [
         "num_workers=0: [10, 20, 30, 40]",
@@ -25,17 +35,14 @@ def test_in_plain_torch_the_log_fills_only_without_workers(run):
 def test_the_state_view_shows_each_workers_log(run):
     assert run.says("Each copy logged 20 entries")
     assert run.value("faults(broken), explorer.view") == (["worker-state-lost"], "state")
-    logs = run.value("broken.state.query('attribute == \"dataset.log\"').after.tolist()")
-    assert [log.split()[:3] for log in logs] == [["list", "of", "20"]] * 2
+    assert log_lengths(run, "broken", epoch=0) == {-1: 0, 0: 20, 1: 20}
 
 
 def test_the_playground_loses_the_log_only_with_workers(run):
     run.execute("play.set(num_workers=0)")
     assert "worker-state-lost" not in run.value("faults(play.trace)")
     run.execute("play.set(num_workers=2, epochs=2, persistent_workers=True)")
-    logs = "play.trace.state.query('attribute == \"dataset.log\" and epoch == 1')"
-    assert run.value(f"{logs}.worker.tolist()") == [0, 1]
-    assert [log.split()[2] for log in run.value(f"{logs}.after.tolist()")] == ["40", "40"]
+    assert log_lengths(run, "play.trace", epoch=1) == {-1: 0, 0: 40, 1: 40}
 
 
 def test_current_names_the_files_in_hand(run):
@@ -81,8 +88,8 @@ def test_the_cpp_program_gives_the_table(run):
     if run.start_method != "spawn":
         pytest.skip("one build is enough, and spawn is on every platform")
     printed = build_with(run, "c++")
-    rows = [[int(number) for number in re.findall(r"\d+", line)] for line in printed.splitlines()]
-    assert len(rows := [row for row in rows if row]) == 8, printed
+    rows = [list(map(int, re.findall(r"\d+", line))) for line in printed.strip().splitlines()]
+    assert len(rows) == 8, printed
     workers, member, logged, first, last = zip(*rows, strict=True)
     assert workers == (0, 0, 0, 0, 2, 2, 2, 2)
     assert set(member) == {0}

@@ -10,6 +10,8 @@ import pytest
 from tests.notebooks.harness import NOTEBOOKS, REPOSITORY, all_notebooks, read_notebook
 
 NAMES = [path.relative_to(NOTEBOOKS).as_posix() for path in all_notebooks()]
+# By tests/workshop and tests/ranks.
+RUN_ELSEWHERE = ("workshop/", "training_job.ipynb")
 each_notebook = pytest.mark.parametrize("name", NAMES)
 
 
@@ -42,10 +44,9 @@ def test_its_links_lead_to_files_that_are_installed_with_it(name):
 
 
 def test_each_notebook_has_a_module_that_runs_it():
-    """The workshop has a folder of tests to itself."""
     modules = [f"tests.notebooks.{path.stem}" for path in Path(__file__).parent.glob("test_*.py")]
     run = {getattr(importlib.import_module(module), "NOTEBOOK", None) for module in modules}
-    assert {name for name in NAMES if not name.startswith("workshop/")} == run - {None}
+    assert {name for name in NAMES if not name.startswith(RUN_ELSEWHERE)} == run - {None}
 
 
 def test_the_manual_lists_each_notebook():
