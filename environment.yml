@@ -18,6 +18,7 @@ dependencies:
   - python-xxhash>=3.4
   - cloudpickle>=3
   - tqdm>=4.66
+  - pygments>=2.11
   - pip
   - pip:
       # loaderlens itself, and with it msgspec

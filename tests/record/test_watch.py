@@ -111,3 +111,9 @@ def test_a_block_with_no_loader_says_so():
 def test_a_loader_is_not_taken_for_a_folder():
     with pytest.raises(TypeError, match="Iterate the loader inside the block"):
         ll.watch(DataLoader(range(2)))
+
+
+def test_many_passes_can_be_open_together():
+    with ll.watch() as watched:
+        list(zip(*[DataLoader(range(50), 5) for _ in range(40)], strict=True))
+    assert sizes(watched) == [[50]] * 40

@@ -1,15 +1,14 @@
 """How a list of samples collates, step by step."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
-from torch.utils.data._utils import worker as torch_worker
 
 from loaderlens.api.untouched import copy_samples
 from loaderlens.collation.step import Step
@@ -18,6 +17,7 @@ from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.record.by_hand import record_one_batch
+from loaderlens.record.seam import posing_as_worker
 from loaderlens.render.collation import collation_html, collation_text
 from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed
@@ -117,7 +117,7 @@ def explain(
     stock = function in (default_collate, default_convert)
     copies = copy_samples(_as_list(samples), with_data=not stock)
     batched = function is not default_convert or len(copies) != 1
-    with _as_worker(copies) if in_worker else nullcontext():
+    with posing_as_worker(copies) if in_worker else nullcontext():
         recording, batch, error = record_one_batch(
             copies, function, batched=batched, in_worker=in_worker
         )
@@ -147,16 +147,3 @@ def _as_list(samples: Any) -> list[Any]:
     if not len(samples):
         raise ValueError("explain needs at least one sample, and the list is empty.")
     return list(samples)
-
-
-@contextmanager
-def _as_worker(samples: Any) -> Iterator[None]:
-    """torch's collation asks `get_worker_info` where it runs, and differs in nothing else."""
-    before = torch_worker._worker_info
-    torch_worker._worker_info = torch_worker.WorkerInfo(
-        id=0, num_workers=1, seed=0, dataset=samples
-    )
-    try:
-        yield
-    finally:
-        torch_worker._worker_info = before

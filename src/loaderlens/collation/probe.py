@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 from torch.utils.data import default_collate, default_convert
-from torch.utils.data._utils.collate import default_collate_fn_map
 
 from loaderlens.collation import glimpse
 from loaderlens.collation.inference import Inference
@@ -20,6 +19,11 @@ from loaderlens.collation.token_padding import find_padding
 from loaderlens.collation.trial import try_remedy
 from loaderlens.model.collation import BatchStudy, ChangedValue, Remedy
 from loaderlens.model.structure import EVERY, Node
+
+# torch documents this map but does not export it. Reached so, its module is free to move.
+default_collate_fn_map: dict[Any, Any] = default_collate.__globals__.get(
+    "default_collate_fn_map", {}
+)
 
 MAX_FIELDS = 96
 MAX_VALUES = 4096

@@ -163,7 +163,7 @@ def dataset_length(dataset: Any) -> int | None:
     holds_iterator = any(isinstance(held, Iterator) for held in attributes(dataset).values())
     if holds_iterator and _counts_by_iterating(cls):
         return None
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
     try:
         return len(_shallow_twin(dataset))
     except Exception:

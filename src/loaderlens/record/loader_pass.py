@@ -36,6 +36,7 @@ from loaderlens.record.unpicklable import find_unpicklable
 
 _PATIENCE_AT_END = 2.0
 _PATIENCE_AT_BREAK = 0.2
+_MOST_UPDATES = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Pass:
         self._watched = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
         self._crew: Crew | None = None
         self._fetcher: FetchRecorder | None = None
-        self._fetches_begun = self._batches = self._numbered = 0
+        self._fetches_begun = self._batches = self._numbered = self._updates = 0
         self._blind = self._stuck = False
         self._exits_told: set[int] = set()
 
@@ -378,7 +379,10 @@ class Pass:
     def _update(self, **changes: Any) -> None:
         now = {"end": self._seconds(perf_counter_ns()), "delivered_batches": self._batches}
         self.epoch = replace(self.epoch, **(now | changes))
-        self.log.write(at.Progress(self.epoch))
+        # A loop that catches errors for days must not fill the disk with news of them.
+        self._updates += 1
+        if self._updates <= _MOST_UPDATES or not self.open:
+            self.log.write(at.Progress(self.epoch))
 
     def _seconds(self, clock: int) -> float:
         return (clock - self.plan.origin) / 1e9

@@ -13,7 +13,13 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, dataloader, default_collate
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    dataloader,
+    default_collate,
+    get_worker_info,
+)
 
 from loaderlens.model.caching import cached
 from loaderlens.record.frames import drop_unseen_frames, unseen
@@ -290,3 +296,15 @@ def swapped_context(loader: Any, context: Any) -> Iterator[None]:
         yield
     finally:
         loader.multiprocessing_context = own
+
+
+@contextmanager
+def posing_as_worker(dataset: Any) -> Iterator[None]:
+    """torch's collation asks `get_worker_info` where it runs, and differs in nothing else."""
+    names = get_worker_info.__globals__
+    before = names["_worker_info"]
+    names["_worker_info"] = names["WorkerInfo"](id=0, num_workers=1, seed=0, dataset=dataset)
+    try:
+        yield
+    finally:
+        names["_worker_info"] = before

@@ -60,6 +60,7 @@ class Session:
         self.histories: list[History] = []
         self._by_loader: dict[int, tuple[weakref.ref[Any], History]] = {}
         self._bytes_left = int(min(options.max_bytes or _NO_CAP, _NO_CAP))
+        self._passes_open = 0
         self._capped = False
         self._thread: threading.Thread | None = None
         self._older_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
@@ -167,8 +168,8 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     """One pass that serves all of these sessions, with the most private of their options."""
     options = _common_options([session.options for session in sessions])
     histories = [session.history_for(loader) for session in sessions]
-    # Half of what is left, so that passes which are open together stay under the cap.
-    allowance = min(session._bytes_left for session in sessions) // 2
+    # A share of what is left, so that passes which are open together stay under the cap.
+    allowance = min(each._bytes_left // (2 + each._passes_open) for each in sessions)
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
     folder, problem = None, None
     try:
@@ -202,12 +203,14 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
                 with suppress(OSError):
                     shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
             history.settle(ended, files)
+            session._passes_open -= 1
             session._bytes_left += allowance - (files.size + _LEAST_CHARGE) * ended.asked
 
     new_pass = Pass(loader, plan, on_finish)
     if problem is not None:
         new_pass.go_blind(problem)
     for session, history in zip(sessions, histories, strict=True):
+        session._passes_open += 1
         session._bytes_left -= allowance
         history.add(new_pass)
     return new_pass
