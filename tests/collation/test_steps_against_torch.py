@@ -15,11 +15,11 @@ from torch.utils.data import DataLoader, default_collate, default_convert
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 import loaderlens as ll
-from loaderlens.api.explanation import _as_worker
 from loaderlens.collation.default_steps import collate_steps, convert_steps
 from loaderlens.collation.leaf_steps import Rules
 from loaderlens.collation.remedy import write_remedy
 from loaderlens.collation.scan import describe
+from loaderlens.record.seam import posing_as_worker
 from tests.collation.support import loud, pasted
 
 Pair = namedtuple("Pair", "left right")
@@ -68,7 +68,7 @@ def batches(draw):
 
 
 def really(function, samples, in_worker=False):
-    with _as_worker(samples) if in_worker else nullcontext():
+    with posing_as_worker(samples) if in_worker else nullcontext():
         try:
             return describe(function(samples))
         except Exception:
@@ -112,7 +112,7 @@ def test_convert_steps_foretell_torch(sample):
 def test_every_generated_fix_runs(samples, in_worker):
     remedy = write_remedy(list(map(describe, samples)), Rules(in_worker))
     if remedy:
-        with _as_worker(samples) if in_worker else nullcontext():
+        with posing_as_worker(samples) if in_worker else nullcontext():
             assert pasted(remedy.code)(samples) is not None
 
 
