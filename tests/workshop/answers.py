@@ -26,23 +26,23 @@ def changed(name, old, new):
 
 # What the report on each untouched stub must say.
 STUBS = {
-    "weather": "Expected 22 days, and got 4",
+    "weather": "Got 4 samples for 22 days",
     "full-batches": "The batches hold 5, 5, 5, 5, 2 samples",
     "houses": "`features` is a list of 3 items",
     "pets": "A batch has no `weight`",
     "pad": "`lengths` is `None`",
     "boxes": "A batch is a list of 4 items",
     "buckets": "`lengths` is `None`",
-    "split": "Expected 24 lines, and got 48",
+    "split": "Got 48 samples for 24 lines",
     "files": "6 never came (no. 24, 25, 26, 27, 28, 29)",
     "noise": "8 of 16 tones got the noise of an earlier one",
     "volume": "The tones still had volume 1.0",
     "load-once": "loaded 24 times for 24 samples",
     "keep-workers": "loaded 4 times for 48 samples",
     "mystery-1": "After 3 batches it raised `RuntimeError",
-    "mystery-2": "In epoch 1: Expected 16 tiles, and got 16. 16 had wrong values",
+    "mystery-2": "16 had wrong values. That was in epoch 1",
     "mystery-3": "4 came more than once (no. 3, 7, 11, 15)",
-    "mystery-4": "In epoch 1: Expected 24 lines, and got 0",
+    "mystery-4": "Got 0 samples for 24 lines",
     "mystery-5": "1 had wrong values",
     "mystery-6": "3 epochs drew 2 different payments",
     "mystery-7": "`degrees` is a tensor, float64 [4]",
@@ -92,7 +92,7 @@ WRONG = {
         ("range(0, len(order), 4)", "range(4, len(order), 4)", "4 never came"),
     ],
     "split": [
-        (_SHARE, "self.lines[worker.id :: 2]", "With `num_workers=3`: Expected 24 lines"),
+        (_SHARE, "self.lines[worker.id :: 2]", "With `num_workers=3`: Got 35 samples"),
         (" if worker else self.lines", "", "With `num_workers=0`: After 0 batches it raised"),
         (_SHARE, "([] if worker.id else self.lines)", "No batch came from worker 1"),
         _NO_WORKERS,
@@ -123,9 +123,17 @@ WRONG = {
         ("data.photos()", "[each for each in data.photos() if len(each) == 3]", "2 never came"),
         (".expand(3, -1, -1)", "[:1]", "float32 [4, 1, 8, 8]"),
     ],
-    "mystery-2": [(" / 255", "", "16 had wrong values")],
+    "mystery-2": [
+        (" / 255", "", "16 had wrong values"),
+        # New workers hide the fault, since each epoch changes a fresh copy.
+        (
+            " / 255\n\n\ndef new_loader():\n    return DataLoader(Tiles(),",
+            ".div_(255)\n\n\ndef new_loader():\n    return DataLoader(Tiles(), num_workers=1,",
+            "It has 1 warning",
+        ),
+    ],
     "mystery-3": [("batch_size=4", "batch_size=1", "The batches hold 1, 1, 1")],
-    "mystery-4": [("data.log_lines()", "iter(data.log_lines())", "In epoch 1")],
+    "mystery-4": [("data.log_lines()", "iter(data.log_lines())", "That was in epoch 1")],
     "mystery-5": [
         (" / (signal.std() + 1e-8)", "", "19 had wrong values"),
         ("data.heartbeats()", "[row for row in data.heartbeats() if row.std()]", "1 never came"),
@@ -135,7 +143,7 @@ WRONG = {
         ("weights[labels]", "torch.ones(2)", "drew 2 different payments"),
     ],
     "mystery-7": [
-        (_SHARE, "self.lines", "Expected 24 lines, and got 48"),
+        (_SHARE, "self.lines", "Got 48 samples for 24 lines"),
         (" + random.gauss(0, 0.1)", "", "The largest change to a temperature is 0"),
     ],
 }

@@ -64,7 +64,9 @@ def ragged_data(run):
     assert run.says("32 sentences")
     assert run.value("len(sentences)") == 32
     assert run.says("fails on purpose")
-    assert "ERROR ragged-tensors" in run.output("ll.trace(")
+    assert run.value(_KINDS.format("t")) == ["ragged-tensors"]
+    assert run.says("5, 12, 3 and 10 tokens")
+    assert run.value("[len(tokens) for tokens, _ in sentences[:4]]") == [5, 12, 3, 10]
     assert run.says("keeps only 9 of these 20 tokens")
     assert run.value("cut_batch(sentences[:3])[0].numel()") == 9
     assert run.value("sum(len(tokens) for tokens, _ in sentences[:3])") == 20
@@ -91,10 +93,11 @@ def randomness_and_state(run):
     draws = _flat(_followed(run.output("class Lottery")))
     assert (len(draws), len(set(draws))) == (8, 2)
     assert len(set(_flat(_followed(run.output("class FairLottery"))))) == 8
+    assert _flat(_followed(run.output("class Logged"))) == list("12123434")
     assert run.says("list grew to 4 items, and yours stayed empty")
     assert run.value("dataset.served") == []
     assert run.value(_KINDS.format("t")) == ["worker-state-lost"]
-    assert run.output("class Logged").count("list of 4") == 2
+    assert run.output("t.state").count("list of 4") == 2
     assert run.output("level.fill_").split() == [
         *("after", "fill_,", "shared:", "True"),
         *("after", "=,", "shared:", "False"),

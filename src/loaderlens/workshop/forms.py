@@ -128,12 +128,14 @@ def _tensor_words(dtype: torch.dtype, shape: Iterable[int | str], noun: str) -> 
     return " ".join(filter(None, words))
 
 
-def _describe(value: Any) -> str:
+def _describe(value: Any, *, with_first: bool = True) -> str:
     if isinstance(value, torch.Tensor):
         return f"a tensor, {_tensor_words(value.dtype, value.shape, '')}"
     if isinstance(value, Mapping):
         return f"a dict with the keys `{', '.join(map(str, value))}`"
     if isinstance(value, list | tuple):
-        first = f" (the first is {_describe(value[0])})" if value else ""
-        return f"a {type(value).__name__} of {counted(len(value), 'item')}{first}"
-    return "`None`" if value is None else f"a `{type(value).__name__}`"
+        whole = f"a {type(value).__name__} of {counted(len(value), 'item')}"
+        if value and with_first:
+            return f"{whole} (the first is {_describe(value[0], with_first=False)})"
+        return whole
+    return "`None`" if value is None else f"of type `{type(value).__name__}`"

@@ -102,7 +102,11 @@ def each_once(
     def fault(run: Run) -> str:
         for number, epoch in enumerate(run.epochs):
             if found := miscount(samples_in(epoch), expected(), noun):
-                return f"In epoch {number}: {found}" if len(run.epochs) > 1 else found
+                return (
+                    f"{found} That was in epoch {number}, counting from 0."
+                    if len(run.epochs) > 1
+                    else found
+                )
         return ""
 
     return Goal(f"Each {noun} arrives once an epoch, with the right values", fault)
@@ -116,7 +120,7 @@ def miscount(samples: Sequence[Sample], expected: Sequence[Sample], noun: str) -
     repeated = sorted(place for place, count in counts.items() if count > 1)
     if not (wrong or missing or repeated):
         return ""
-    parts = [f"Expected {counted(len(expected), noun)}, and got {len(samples)}."]
+    parts = [f"Got {counted(len(samples), 'sample')} for {counted(len(expected), noun)}."]
     if wrong:
         parts.append(f"{wrong} had wrong values.")
     if repeated:

@@ -144,7 +144,7 @@ EXERCISES = {
         [
             "Each worker gets a copy of `self.rng` in the same state, and again in each epoch. "
             "Which generators does torch seed anew?",
-            "`torch.randn(8) * 0.1` draws from torch's own generator. A seed made from the index "
+            "`torch.randn(8)` draws from torch's own generator. A seed made from the index "
             "or the worker's id would repeat in the next epoch.",
         ],
         epochs=2,
