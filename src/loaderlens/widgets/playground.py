@@ -21,6 +21,7 @@ from loaderlens.widgets.playground_base import Bench, classed, fragment, problem
 from loaderlens.widgets.playground_settings import DEFAULT, SUGGESTED, Settings, Subject
 
 _BATCH_SIZES = [*range(1, 11), 12, 16, 20, 32, 64, 128, 256]
+_LOADING_SECONDS = 3
 _COLUMNS = {
     "Batches": ("batch_size", "shuffle", "drop_last", "collate_fn"),
     "Workers": ("num_workers", "persistent_workers", "prefetch_factor", "start_method"),
@@ -229,7 +230,8 @@ class Playground(Bench):
         self._report.value = report
         self._result.children = [self._report, *([explorer] if explorer else [])]
         if earlier is not None:
-            earlier.close()
+            # anywidget logs an error if a widget is closed while the page is still loading it.
+            self._turns.later(_LOADING_SECONDS, earlier.close)
         if not self._turns.outdated:
             self._say(status, busy=False)
 

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 SETTLE_SECONDS = 0.1
 
@@ -36,11 +37,13 @@ class Turns:
     def soon(self) -> None:
         """Ask for a run, from any thread."""
         self._asked += 1
+        self.later(SETTLE_SECONDS, partial(self._take_turn, self._asked))
+
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
         if self._loop is None or self._loop.is_closed():
-            self.catch_up()
+            action()
         else:
-            later = self._loop.call_later
-            self._loop.call_soon_threadsafe(later, SETTLE_SECONDS, self._take_turn, self._asked)
+            self._loop.call_soon_threadsafe(self._loop.call_later, seconds, action)
 
     def now(self) -> None:
         """Ask for a run, and return when it is done."""
