@@ -96,6 +96,7 @@ def test_spawned_workers_a_crash_and_the_options(tmp_path):
     assert not any(b"secret secret" in path.read_bytes() for path in files)
 
 
+@pytest.mark.extended
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_script_that_imports_loaderlens_first_can_be_opened(tmp_path):
     script = """

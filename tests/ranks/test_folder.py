@@ -1,6 +1,7 @@
 """A recording folder: ranks joined, loaders matched, runs kept apart, damage reported."""
 
 import json
+import multiprocessing
 import shutil
 
 import pytest
@@ -215,3 +216,22 @@ def test_a_newer_folder_is_refused(out):
 def test_a_folder_with_no_recording_is_refused(tmp_path):
     with pytest.raises(ll.TraceFileError, match="holds no recording"):
         ll.load(tmp_path)
+
+
+def fail_in_the_loop():
+    iterator = iter(sharded(0, 1))
+    next(iterator)
+    raise ValueError("in the loop")
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_process_that_fails_still_closes_its_record(tmp_path):
+    with ll.watch(tmp_path):
+        process = multiprocessing.get_context("fork").Process(target=fail_in_the_loop)
+        process.start()
+        process.join()
+    trace = ll.load(tmp_path)
+    assert [(each.ending, each.delivered_batches) for each in trace.recording.epochs] == [
+        ("break", 1)
+    ]
+    assert notes(trace) == ""

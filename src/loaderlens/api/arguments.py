@@ -66,5 +66,5 @@ def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:
 
 def _require_positive(name: str, value: Any, kind: type, wanted: str) -> None:
     right_type = isinstance(value, kind) and not isinstance(value, bool)
-    if not (right_type and value > 0):  # type: ignore[operator]
+    if not (right_type and value > 0):
         raise (ValueError if right_type else TypeError)(f"{name} must be {wanted}, not {value!r}.")

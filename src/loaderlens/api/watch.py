@@ -35,6 +35,8 @@ class Watch:
             raise RuntimeError("This watch is already open. Call `watch()` again for another.")
         self._session.open()
         self._open = True
+        if self._session.folder is not None:
+            self._session.folder.close_block = lambda error: self.__exit__(None, error, None)
         return self
 
     def __exit__(
@@ -51,6 +53,7 @@ class Watch:
         finally:
             self._session.finish("interrupt" if isinstance(error, KeyboardInterrupt) else "break")
             if self._session.folder is not None:
+                self._session.folder.close_block = None
                 self._session.folder.end(failed=isinstance(error, Exception | KeyboardInterrupt))
 
     def __repr__(self) -> str:

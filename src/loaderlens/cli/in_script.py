@@ -75,12 +75,12 @@ def _watch(orders: Orders, folder: RunFolder) -> None:
             carry_classes=False,
             max_bytes=orders.max_bytes or DEFAULT_MAX_BYTES,
         )
-        watch = Watch(Session(options, folder=folder)).__enter__()
+        Watch(Session(options, folder=folder)).__enter__()
     except Exception as error:
         print(f"loaderlens: cannot record ({error!r}). The script goes on.", file=sys.stderr)
         return
     # Registered after multiprocessing's, so that it runs before workers are terminated.
-    atexit.register(lambda: watch.__exit__(None, _uncaught_error(), None))
+    atexit.register(lambda: folder.leave(_uncaught_error()))
 
 
 def _uncaught_error() -> BaseException | None:

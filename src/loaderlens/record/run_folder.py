@@ -21,8 +21,10 @@ import os
 import platform
 import re
 import secrets
+import sys
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +43,7 @@ _RANK_VARIABLES = (
     ("SLURM_PROCID", "SLURM_NTASKS"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
 )
+_BEFORE_QUEUES = 20  # multiprocessing closes its queues at priority 10
 _blocks_begun: Counter[Path] = Counter()
 """A process may record in one folder twice. Its nth time goes with the other ranks' nth."""
 
@@ -96,6 +99,7 @@ class RunFolder:
     """
 
     def __init__(self, root: Path, family: str | None = None) -> None:
+        self.close_block: Callable[[BaseException | None], None] | None = None
         self._root = root
         self._family = f"family-{family or secrets.token_hex(8)}"
         self._run: Path | None = None
@@ -127,6 +131,11 @@ class RunFolder:
                 passes = sorted(f"{p.parent.name}/{p.name}" for p in folder.glob("loader-*/pass-*"))
                 file.write(json.dumps({"failed": failed, "passes": passes}).encode())
 
+    def leave(self, error: BaseException | None = None) -> None:
+        """The process is ending, so close the block that records here if it is still open."""
+        if self.close_block is not None:
+            self.close_block(error or sys.exception())
+
     def find_run(self) -> Path | None:
         """The run that this process, or one of its family, has recorded in."""
         if self._run is None:
@@ -142,15 +151,11 @@ class RunFolder:
         with self._lock:
             if (rank, world_size) not in self._own:
                 if not self._own and multiprocessing.parent_process() is not None:
-                    # A forked process leaves without closing the block that it inherited.
-                    multiprocessing.util.Finalize(None, self._end_unless_ended, exitpriority=0)
+                    # Such a process leaves without closing the block that it inherited.
+                    multiprocessing.util.Finalize(None, self.leave, exitpriority=_BEFORE_QUEUES)
                 run = self.find_run() or self._claim(rank, world_size)
                 self._own[rank, world_size] = _new_folder(run, f"rank-{rank}-of-{world_size}")
             return self._own[rank, world_size]
-
-    def _end_unless_ended(self) -> None:
-        if not any((folder / ENDED_FILE).exists() for folder in self._own.values()):
-            self.end()
 
     def _claim(self, rank: int, world_size: int) -> Path:
         """Join the latest run of this job, unless it has this rank or an earlier launch."""

@@ -88,14 +88,15 @@ def graph_offsets(recording: Recording) -> Iterator[Finding]:
     if not any(name.startswith("torch_geometric.") for name in recording.settings.loader_classes):
         return
     studied = next((each for each in recording.events_of(Studied) if each.study.routes), None)
-    batch = studied and recording.layouts.node(int(recording.fetches.layout[studied.fetch]))
-    if studied is None or batch is None:
+    if studied is None:
         return
-    leaves = dict(batch.leaves())
+    batch = recording.layouts.node(int(recording.fetches.layout[studied.fetch]))
+    leaves = dict(batch.leaves()) if batch is not None else {}
     own = [
-        (route.action, route.target)
+        (route.action, field)
         for route in studied.study.routes
-        if route.target in leaves and not route.target.rstrip("']").endswith(_NODE_NUMBERS)
+        if (field := route.target or "") in leaves
+        and not field.rstrip("']").endswith(_NODE_NUMBERS)
     ]
     offset = [f"`{field}`" for action, field in own if action == "offset"]
     kept = [f"`{f}`" for action, f in own if action == "concatenated" and _pairs(leaves[f])]

@@ -30,7 +30,12 @@ def rank_overlap(recording: Recording) -> list[Finding]:
     fix = for_overlap(job, everything or (cut_short and unsplit))
 
     message = capital(
-        f"{when(rounds)}{numbered('rank', ranks)} got the same {count(on_several, 'sample')}"
+        when(rounds)
+        + (
+            f"{numbered('rank', ranks)} got the same {count(on_several, 'sample')}"
+            if len(shared.rows) >= on_several * len(ranks)
+            else f"{count(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
+        )
         + (f", going by field `{shared.field}`" if shared.field else "")
         + _examples(job, shared)
         + f". Of the {len(shared.compared):,} that the ranks got together, {different:,} are "
