@@ -87,7 +87,7 @@ class LoaderRunner:
             try:
                 history = drive(loader, limits, self._options, give_up_if_outdated)
             finally:
-                seam.shut_down_workers(vars(loader).get("_iterator"))
+                seam.shut_down_persistent_workers(loader)
         took = time.perf_counter() - began
         trace = Trace(history.recording(), history.first_error())
         recording, findings = (trace.recording, []) if outdated() else trace._verdict()

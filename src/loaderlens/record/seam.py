@@ -281,6 +281,10 @@ def shut_down_workers(iterator: Any) -> None:
         shut_down()
 
 
+def shut_down_persistent_workers(loader: Any) -> None:
+    shut_down_workers(vars(loader).get("_iterator"))
+
+
 def forget_iterator(loader: Any, iterator: Any) -> None:
     """Make a loader whose persistent workers had to be stopped start new ones next time."""
     if getattr(loader, "_iterator", None) is iterator:
