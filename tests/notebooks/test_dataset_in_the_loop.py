@@ -84,9 +84,9 @@ def test_without_a_working_compiler_the_cell_says_so(run):
 
 @pytest.mark.extended
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("run", [None], indirect=True, ids=["default"])
 def test_the_cpp_program_gives_the_table(run):
-    if run.start_method != "spawn":
-        pytest.skip("one build is enough, and spawn is on every platform")
     printed = build_with(run, "c++")
     rows = [list(map(int, re.findall(r"\d+", line))) for line in printed.strip().splitlines()]
     assert len(rows) == 8, printed

@@ -78,5 +78,5 @@ def test_every_example_can_be_shown(gallery, kind):
     gallery.select(kind)
     broken, fixed = page(gallery).split('data-test="broken"')[1].split('data-test="fixed"')
     assert kind in broken
-    assert kind not in fixed.partition('data-test="changes"')[0]
+    assert kind not in fixed.partition("Samples per worker")[0]
     assert gallery.explorer is not None
