@@ -95,9 +95,13 @@ def batches_of(size: int, form: Form, *, all_full: bool = False) -> Goal:
 
 
 def each_once(
-    noun: str, expected: Callable[[], Sequence[Sample]], samples_in: Callable[..., list[Sample]]
+    noun: str,
+    expected: Callable[[], Sequence[Sample]],
+    samples_in: Callable[..., list[Sample]],
+    *,
+    by_id: bool = False,
 ) -> Goal:
-    """Every epoch has exactly the expected samples, in any order."""
+    """Every epoch has exactly the expected samples, in any order; with `by_id`, just their ids."""
 
     def fault(run: Run) -> str:
         for number, epoch in enumerate(run.epochs):
@@ -109,13 +113,14 @@ def each_once(
                 )
         return ""
 
-    return Goal(f"Each {noun} arrives once an epoch, with the right values", fault)
+    text = f"Each {noun} arrives once an epoch"
+    return Goal(text if by_id else f"{text}, with the right values", fault)
 
 
 def miscount(samples: Sequence[Sample], expected: Sequence[Sample], noun: str) -> str:
     """How the samples differ from each expected one once, or nothing."""
-    counts = Counter(identify(samples, expected))
-    wrong = counts.pop(None, 0)
+    counts = Counter(place for place in identify(samples, expected) if place is not None)
+    wrong = len(samples) - counts.total()
     missing = [place for place in range(len(expected)) if place not in counts]
     repeated = sorted(place for place, count in counts.items() if count > 1)
     if not (wrong or missing or repeated):

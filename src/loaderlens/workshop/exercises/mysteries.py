@@ -59,7 +59,7 @@ def _numbers(batches: Iterable[Any]) -> list[Sample]:
 
 
 def _wrong_jitter(run: Run) -> str:
-    true = dict(lines())
+    true: dict[float, float] = dict(lines())
     off = [abs(float(got) - true.get(int(n), 0)) for n, got in JITTERED.samples(run.batches)]
     largest = max(off, default=0)
     return "" if 0.01 < largest < 1 else f"The largest change to a temperature is {largest:.2g}."
@@ -124,7 +124,7 @@ EXERCISES = {
         "two faults at once",
         [
             shaped(JITTERED),
-            each_once("line", lambda: [(n,) for n, _ in lines()], _numbers),
+            each_once("line", lambda: [(n,) for n, _ in lines()], _numbers, by_id=True),
             Goal("The temperatures are jittered a little", _wrong_jitter),
             two_workers(),
         ],

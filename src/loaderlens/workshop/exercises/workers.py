@@ -135,7 +135,7 @@ EXERCISES = {
         "fresh noise everywhere",
         [
             shaped(TONES),
-            each_once("index", lambda: [(n,) for n in range(16)], _indices),
+            each_once("tone", lambda: [(n,) for n in range(16)], _indices, by_id=True),
             two_workers(),
             Goal("Every tone has noise of size 0.1", _wrong_amount_of_noise),
             Goal("No two tones of an epoch get the same noise", _noise_repeats_in_an_epoch),
