@@ -2,11 +2,9 @@
 
 import dataclasses
 import os
-import signal
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, Literal
 
@@ -14,9 +12,8 @@ from msgspec.structs import replace
 
 from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 from loaderlens.model.epoch import Ending, Epoch
-from loaderlens.model.evidence import Carried, Failure, Gap, Unpicklable, WorkerExit
-from loaderlens.model.settings import About
-from loaderlens.record import gaps, seam, stacks
+from loaderlens.model.evidence import Carried, Failure, Gap
+from loaderlens.record import gaps, post_mortem, seam
 from loaderlens.record import spool_format as at
 from loaderlens.record.blind import BlindIterator
 from loaderlens.record.crew import Crew, portable
@@ -31,24 +28,11 @@ from loaderlens.record.loader_facts import (
     read_settings,
 )
 from loaderlens.record.loop_log import LoopLog
-from loaderlens.record.options import Options, Orders
-from loaderlens.record.unpicklable import find_unpicklable
+from loaderlens.record.options import Orders, Plan
 
 _PATIENCE_AT_END = 2.0
 _PATIENCE_AT_BREAK = 0.2
 _MOST_UPDATES = 64
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """Where and how a pass records. `folder` is None if none could be made."""
-
-    folder: Path | None
-    allowance: int
-    about: About
-    options: Options
-    origin: int
-    passes_before: int
 
 
 class Pass:
@@ -80,7 +64,7 @@ class Pass:
             caller=read_caller(),
             traits=read_traits(self._watched[0]),
         )
-        self.log = LoopLog(plan.folder, plan.allowance // 4)
+        self.log = LoopLog(plan.folder, plan.loop_allowance)
         self.log.write(at.Opened(at.SPOOL_VERSION, plan.about, plan.origin))
         self._measure(loader)
         self._snapshot("before")
@@ -246,34 +230,23 @@ class Pass:
             assert self.epoch.error is not None
             if self._fetcher is None:
                 self.log.write(Failure("start", self.epoch.error))
-            self._note_unpicklable(loader)
+            if self._crew and (
+                part := post_mortem.unsent_part(self._crew, loader, self.epoch.error)
+            ):
+                self.log.write(part)
         if self._crew is not None and self.plan.about.driver == "trace":
             with self._crew.impatient():
                 pass
         self.finish("error")
 
-    def _note_unpicklable(self, loader: Any) -> None:
-        crew = self._crew
-        if crew is None or not crew.processes or crew.processes[-1].pid is not None:
-            return
-        if self.epoch.settings.start_method == "fork" or self.epoch.error is None:
-            return
-        for name in ("dataset", "collate_fn", "worker_init_fn"):
-            found = find_unpicklable(getattr(loader, name), name, carrying=crew.carrying)
-            if found is not None:
-                self.log.write(Unpicklable("spawn", *found, self.epoch.error))
-                return
-
     def _note_stall(self, start: int, error: BaseException) -> None:
-        now, folder = perf_counter_ns(), self.plan.folder
         self._stuck = True
-        found = {}
-        if self._crew is not None and folder is not None:
-            found = stacks.request_stacks(folder, self._crew.live_pids())
+        if self._crew is not None and self.plan.folder is not None:
+            for stall in post_mortem.worker_stalls(self._crew, self.plan.folder, start):
+                self.log.write(stall)
         elif not self.epoch.settings.num_workers:
-            found = {MAIN: user_frames(error)}
-        for worker, stack in found.items():
-            self.log.write(at.Stalled(worker, now, (now - start) / 1e9, stack))
+            now = perf_counter_ns()
+            self.log.write(at.Stalled(MAIN, now, (now - start) / 1e9, user_frames(error)))
 
     def note_exits(self) -> bool:
         """Record workers that have ended, and say whether one ended badly."""
@@ -282,11 +255,7 @@ class Pass:
         codes = self._crew.exit_codes()
         for worker in codes.keys() - self._exits_told:
             self._exits_told.add(worker)
-            code, name = codes[worker], None
-            with suppress(ValueError):
-                name = signal.Signals(-code).name
-            stack = stacks.read_stack(self.plan.folder, worker)
-            self.log.write(WorkerExit(code, name, stack, worker=worker))
+            self.log.write(post_mortem.worker_exit(worker, codes[worker], self.plan.folder))
         return any(codes.values())
 
     @unseen
@@ -358,14 +327,9 @@ class Pass:
         self._update(dataset_length=length, expected_batches=batches)
 
     def _orders(self, pickled: bool) -> Orders | None:
-        plan, options = self.plan, self.plan.options
-        if plan.folder is None:
+        orders = self.plan.orders(self.epoch.settings.num_workers)
+        if orders is None:
             return None
-        share = plan.allowance * 3 // 4 // max(self.epoch.settings.num_workers, 1)
-        full = options.detail == "full"
-        orders = Orders(
-            plan.folder, share, plan.passes_before, full, options.values, options.sample_id
-        )
         try:
             return portable(orders) if pickled else orders
         except Exception as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loaderlens.model.settings import Detail
+from loaderlens.model.settings import About, Detail
 
 DEFAULT_MAX_BYTES = 2 << 30
 MIN_BYTES = 1 << 18
@@ -52,3 +52,29 @@ class Orders:
     full: bool
     values: bool
     sample_id: SampleId | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where and how a pass records. `folder` is None if none could be made."""
+
+    folder: Path | None
+    allowance: int
+    about: About
+    options: Options
+    origin: int
+    passes_before: int
+
+    @property
+    def loop_allowance(self) -> int:
+        return self.allowance // 4
+
+    def orders(self, workers: int) -> Orders | None:
+        """The fetching processes share what the loop's own files leave."""
+        if self.folder is None:
+            return None
+        share = (self.allowance - self.loop_allowance) // max(workers, 1)
+        options, full = self.options, self.options.detail == "full"
+        return Orders(
+            self.folder, share, self.passes_before, full, options.values, options.sample_id
+        )

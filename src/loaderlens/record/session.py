@@ -20,8 +20,8 @@ from loaderlens.record.dispatch import hooks, router
 from loaderlens.record.history import History
 from loaderlens.record.loader_facts import pretend_rank as pretend_rank
 from loaderlens.record.loader_facts import rank_and_world_size, versions
-from loaderlens.record.loader_pass import Pass, Plan
-from loaderlens.record.options import MIN_BYTES, Options
+from loaderlens.record.loader_pass import Pass
+from loaderlens.record.options import MIN_BYTES, Options, Plan
 from loaderlens.record.run_folder import RunFolder
 
 _NO_CAP = 1 << 60
