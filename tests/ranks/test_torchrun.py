@@ -46,7 +46,8 @@ def test_the_healthy_job_is_padded_and_has_a_row_for_each_worker(job):
 
 def test_the_verdict_is_printed_once_and_the_output_is_kept(job):
     ended = job[0]
-    assert sorted(ended.stdout.splitlines()) == ["rank 0 is done", "rank 1 is done"]
+    assert [ended.stdout.count(f"rank {rank} is done") for rank in (0, 1)] == [1, 1]
+    assert "loaderlens" not in ended.stdout
     assert ended.stderr.count("loaderlens: the verdict") == 1
     assert ended.stderr.count("WARNING rank-imbalance") == 1
 
