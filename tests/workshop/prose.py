@@ -85,7 +85,7 @@ def workers_and_streams(run):
     assert run.value("[len(file) for file in data.order_files()]") == [6] * 5
     assert run.says("Only 24.")
     assert len(set(_flat(_followed(run.output("class Orders"))))) == 24
-    assert run.output("ll.diagnose(").startswith("warning")
+    assert "warning: " in run.output("ll.diagnose(")
 
 
 def randomness_and_state(run):

@@ -76,7 +76,7 @@ def diagnose_finds_what_the_solution_names(run, name, stub):
 
 def assert_fails(report, fault):
     assert report.startswith("Not yet"), report
-    assert fault in report
+    assert fault in report, report
 
 
 def assert_passes(report):
