@@ -12,6 +12,7 @@ from loaderlens.widgets.explorer import Explorer
 from loaderlens.widgets.playground_base import Bench, classed, close_all, problem_html, themed
 
 SIDES = ("broken", "fixed")
+_LOADING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,10 @@ class Gallery(Bench):
 
     def _show(self, comparison: Any, report: str, status: str) -> None:
         self._comparison, self._report.value = comparison, report
-        self._side.value = SIDES[0]
-        self._explore()
+        if self._side.value == SIDES[0]:
+            self._explore()
+        else:
+            self._side.value = SIDES[0]  # its observer opens the explorer
         self._say(status, busy=self._turns.outdated)
 
     def _explore(self) -> None:
@@ -142,7 +145,8 @@ class Gallery(Bench):
         below = [self._side, self._explorer] if self._explorer else []
         self._result.children = [self._report, *below]
         if earlier is not None:
-            earlier.close()
+            # anywidget logs an error if a widget is closed while the page is still loading it.
+            self._turns.later(_LOADING_SECONDS, earlier.close)
 
 
 def _recordings(comparison: Any) -> list[Any]:
