@@ -24,7 +24,7 @@ def explorer():
 
 def test_a_sample_implies_its_batch_and_a_batch_its_worker(explorer):
     explorer.batch = 3
-    assert explorer.selection == Selection(epoch=0, rank=0, batch=3, worker=1)
+    assert explorer.selection == Selection(epoch=0, global_rank=0, batch=3, worker=1)
     explorer.select(sample=32 * 3 + 9, field="['f0']")
     assert explorer.selection == Selection(1, 1, batch=2, worker=0, sample=105, field="['f0']")
     explorer.worker = 1
@@ -33,9 +33,9 @@ def test_a_sample_implies_its_batch_and_a_batch_its_worker(explorer):
 
 def test_the_batch_is_kept_across_epochs_and_ranks(explorer):
     explorer.select(batch=5)
-    explorer.select(rank=1)
+    explorer.select(global_rank=1)
     explorer.select(epoch=1)
-    assert explorer.selection == Selection(epoch=1, rank=1, batch=5, worker=1)
+    assert explorer.selection == Selection(epoch=1, global_rank=1, batch=5, worker=1)
 
 
 def test_the_selection_can_be_assigned_and_observed(explorer):
@@ -43,7 +43,7 @@ def test_the_selection_can_be_assigned_and_observed(explorer):
     explorer.observe(lambda change: seen.append(change.new.batch), "selection")
     explorer.selection = dataclasses.replace(explorer.selection, batch=3)
     explorer.selection = Selection(epoch=1, batch=6)
-    assert explorer.selection == Selection(epoch=1, rank=0, batch=6, worker=0)
+    assert explorer.selection == Selection(epoch=1, global_rank=0, batch=6, worker=0)
     assert seen == [3, 6]
 
 
@@ -54,7 +54,7 @@ def test_the_selection_can_be_assigned_and_observed(explorer):
         ({"batch": -1}, "no batch -1"),
         ({"batch": "1"}, "whole number"),
         ({"epoch": 2}, "no epoch 2; it has 0, 1"),
-        ({"rank": 2}, "no rank 2"),
+        ({"global_rank": 2}, "no rank 2"),
         ({"worker": 2}, "no worker 2"),
         ({"sample": 128}, "row of t.samples"),
         ({"field": 0}, "named by its path"),
@@ -66,7 +66,12 @@ def test_a_bad_choice_is_refused_and_changes_nothing(explorer, choice, message):
     explorer.batch = 4
     with pytest.raises(ValueError, match=message):
         explorer.select(**choice)
-    assert explorer.selection == Selection(epoch=0, rank=0, batch=4, worker=0)
+    assert explorer.selection == Selection(epoch=0, global_rank=0, batch=4, worker=0)
+
+
+def test_show_takes_a_finding_and_not_its_number(explorer):
+    with pytest.raises(TypeError, match=r"such as t\.findings\[0\]; got 0"):
+        explorer.show(0)
 
 
 def test_show_me_selects_the_batch_field_and_sample(ragged):

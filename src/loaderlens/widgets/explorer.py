@@ -44,8 +44,8 @@ class Explorer(anywidget.AnyWidget):
     Attributes
     ----------
     selection : Selection
-        The selected epoch, rank, batch, worker, sample and field. Each is an attribute of the
-        explorer too.
+        The selected epoch, global_rank, batch, worker, sample and field. Each is an attribute
+        of the explorer too.
 
     Examples
     --------
@@ -67,7 +67,7 @@ class Explorer(anywidget.AnyWidget):
     _status = traitlets.Dict().tag(sync=True)
 
     selection = traitlets.Instance(Selection, ())
-    epoch, rank, batch, worker, sample, field = map(_part_of_selection, NAMES)
+    epoch, global_rank, batch, worker, sample, field = map(_part_of_selection, NAMES)
 
     def __init__(
         self, recording: Recording, findings: Sequence[Finding], *, verdict: bool = True
@@ -87,9 +87,9 @@ class Explorer(anywidget.AnyWidget):
         self.on_msg(self._on_action)
 
     def select(self, **choice: Any) -> None:
-        """Select by `epoch`, `rank`, `batch`, `worker`, `sample` or `field`; the rest follow.
+        """Select by `epoch`, `global_rank`, `batch`, `worker`, `sample` or `field`.
 
-        `sample` is a row of ``Trace.samples``. None clears `sample` or `field`.
+        The rest follow. `sample` is a row of ``Trace.samples``. None clears `sample` or `field`.
         """
         with self._changing() as scene:
             scene.move(scene.selector.changed(scene.selection, **choice))
@@ -101,6 +101,8 @@ class Explorer(anywidget.AnyWidget):
 
     def show(self, finding: Finding) -> None:
         """Select a finding's batch, field and samples, as its "Show me" does."""
+        if not isinstance(finding, Finding):
+            raise TypeError(f"show() takes a finding, such as t.findings[0]; got {finding!r}.")
         with self._changing() as scene:
             scene.show(finding)
 

@@ -57,12 +57,12 @@ class Scene:
 
     @property
     def pictures(self) -> Pictures:
-        return self._pictures_at((self.selection.epoch, self.selection.rank))
+        return self._pictures_at((self.selection.epoch, self.selection.global_rank))
 
     def move(self, selection: Selection) -> None:
         """Select, and bring the selection into view everywhere."""
         before, self.selection = self.selection, selection
-        if (before.epoch, before.rank) != (selection.epoch, selection.rank):
+        if (before.epoch, before.global_rank) != (selection.epoch, selection.global_rank):
             self.window, self.listed, self.offset = None, None, 0
         if selection.fetch is None or selection == dataclasses.replace(
             before, field=selection.field
@@ -126,7 +126,7 @@ class Scene:
     def changed_parts(self) -> dict[str, Any]:
         """The pictures and menus that differ from when this was last called."""
         selection, pictures = self.selection, self.pictures
-        epoch = selection.epoch, selection.rank
+        epoch = selection.epoch, selection.global_rank
         drawn_fields = [field.path for field in pictures.shapes.drawn(selection.field)]
         detail_depends_on = {
             "collation": (selection.fetch, selection.sample, selection.field, self.step),
@@ -225,10 +225,10 @@ class Scene:
         )
 
     def _menus(self) -> dict[str, list[tuple[Any, str]]]:
-        epochs = [epoch for epoch, rank in self._epochs if rank == self.selection.rank]
+        epochs = [epoch for epoch, rank in self._epochs if rank == self.selection.global_rank]
         fields = [(field.path, field.name) for field in self.pictures.shapes.fields]
         return {
-            "rank": [(rank, str(rank)) for rank in ranks_of(self.recording)],
+            "global_rank": [(rank, str(rank)) for rank in ranks_of(self.recording)],
             "epoch": [(epoch, str(epoch)) for epoch in epochs],
             "worker": [(worker, worker_name(worker)) for worker in self.pictures.view.workers],
             "field": [(None, "all fields"), *fields],

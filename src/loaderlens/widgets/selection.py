@@ -13,7 +13,7 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.structure import EVERY
 from loaderlens.render.epoch_view import EpochView, fetch_of_batch, find_epoch
 
-NAMES = ("epoch", "rank", "batch", "worker", "sample", "field")
+NAMES = ("epoch", "global_rank", "batch", "worker", "sample", "field")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Selection:
 
     Attributes
     ----------
-    epoch, rank, batch, worker
+    epoch, global_rank, batch, worker
         As in the trace's tables; the main process is worker -1. `batch` is None for an idle
         worker, and for a sample that never reached the loop.
     sample
@@ -32,7 +32,7 @@ class Selection:
     """
 
     epoch: int | None = None
-    rank: int | None = None
+    global_rank: int | None = None
     batch: int | None = None
     worker: int | None = None
     sample: int | None = None
@@ -74,7 +74,7 @@ class Selector:
         fetches = self._recording.fetches
         return Selection(
             epoch=int(fetches.epoch[fetch]),
-            rank=int(fetches.global_rank[fetch]),
+            global_rank=int(fetches.global_rank[fetch]),
             batch=int(fetches.batch[fetch]) if fetches.batch[fetch] >= 0 else None,
             worker=int(fetches.worker[fetch]),
             sample=sample,
@@ -110,7 +110,7 @@ class Selector:
         view = self._view_of(self._epoch(current, wanted))
         if "batch" in wanted:
             return self.at_fetch(fetch_of_batch(view, wanted["batch"]))
-        if (view.epoch.epoch, view.epoch.global_rank) != (current.epoch, current.rank):
+        if (view.epoch.epoch, view.epoch.global_rank) != (current.epoch, current.global_rank):
             kept = current.batch is not None and current.batch < view.n_batches
             fetch = view.first_fetch + (current.batch or 0)
             current = self.at_fetch(fetch) if kept else self.opening(view)
@@ -121,12 +121,13 @@ class Selector:
             raise ValueError(f"This epoch has no worker {worker}; it has {view.workers}.")
         if len(fetches := view.fetches_by_worker[worker]):
             return self.at_fetch(view.first_fetch + int(fetches[0]))
-        return Selection(current.epoch, current.rank, worker=worker)
+        return Selection(current.epoch, current.global_rank, worker=worker)
 
     def _epoch(self, current: Selection, wanted: dict[str, int]) -> Epoch:
         """Keep the epoch when the rank changes, and the rank when the epoch does, if they exist."""
-        number, rank = wanted.get("epoch", current.epoch), wanted.get("rank", current.rank)
+        number = wanted.get("epoch", current.epoch)
+        rank = wanted.get("global_rank", current.global_rank)
         for epoch in self._recording.epochs:
             if (epoch.epoch, epoch.global_rank) == (number, rank):
                 return epoch
-        return find_epoch(self._recording, wanted.get("epoch"), wanted.get("rank"))
+        return find_epoch(self._recording, wanted.get("epoch"), wanted.get("global_rank"))
