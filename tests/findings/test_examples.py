@@ -44,7 +44,7 @@ def test_fixed(kind, tmp_path, monkeypatch):
     trace = examples.get(kind).run(fixed=True)
     assert alarms(trace) == []
     assert trace.complete
-    assert kind not in kinds(trace) or kind == "padding-waste"
+    assert kind not in kinds(trace)
     assert [path for path in tmp_path.iterdir() if not path.name.startswith("pymp")] == []
 
 

@@ -219,6 +219,12 @@ def test_speed_is_the_loops_waiting_and_noise_is_not_a_change(before, after, spe
     assert ("before the first batch." in said(change)) == (words == "30× slower")
 
 
+def test_the_little_padding_that_sorting_leaves_counts_as_fixed():
+    example = ll.examples.get("padding-waste")
+    change = ll.compare(example.run(), example.run(fixed=True))
+    assert (change.fixed, change.remaining) == (["padding-waste"], [])
+
+
 def test_ranks_are_pooled():
     example = ll.examples.get("rank-overlap")
     change = ll.compare(example.run(), example.run(fixed=True))
