@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 import loaderlens as ll
 from tests.findings.support import Stream, Table, alarms, kinds, load, needs_fork, only, row
@@ -62,6 +62,37 @@ def test_error_in_a_stream_counts_what_came_before():
 def test_error_in_worker_init_fn():
     trace = ll.trace(load(acting(fail, ()), worker_init_fn=fail))
     assert only(trace, "getitem-error").message.startswith("`worker_init_fn` raised")
+
+
+class NoLength(Dataset):
+    def __getitem__(self, index):
+        return len(index)
+
+
+class NoGetItem(Dataset):
+    def __len__(self):
+        return 4
+
+
+class ReturnsList(IterableDataset):
+    def __iter__(self):
+        return [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "workers", "fix"),
+    [
+        (NoLength(), 0, "Give `NoLength` a `__len__(self)`"),
+        (NoGetItem(), 1, "Give your dataset a `__getitem__(self, index)`"),
+        (ReturnsList(), 0, "`ReturnsList.__iter__` must give an iterator"),
+        (NoGetItem, 0, "Pass an instance of your dataset"),
+        ((n for n in range(4)), 0, "A generator is not a dataset"),
+        (DataLoader(range(4)), 0, "This loader was given another loader"),
+        (Subset(NoLength(), [0]), 0, "Mend that sample"),  # a `len` in the user's own code
+    ],
+)
+def test_a_dataset_of_the_wrong_form_is_told_what_it_lacks(dataset, workers, fix):
+    assert only(ll.trace(load(dataset, workers)), "getitem-error").fix.startswith(fix)
 
 
 def test_error_in_the_sampler_is_not_lost():

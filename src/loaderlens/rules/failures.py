@@ -10,6 +10,7 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.labels import decode_label
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip
+from loaderlens.rules.dataset_methods import method_advice
 from loaderlens.rules.passes import Indices, rows_of_fetches
 from loaderlens.rules.phrases import (
     batch_name,
@@ -148,6 +149,8 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         message = f"{source} raised {error} in {who}, before any sample was fetched."
         advice = "Mend that line."
     message += last_line(unwrapped(first.error).frames)
+    if method := method_advice(unwrapped(first.error), recording.settings):
+        advice, code = method, ""
     if not reached:
         message += " The loop stopped before that batch, but would have failed on it."
     return Finding(
@@ -160,15 +163,19 @@ def unexplained_error(recording: Recording) -> Finding | None:
     epoch = next((epoch for epoch in recording.epochs if epoch.error), None)
     if epoch is None or epoch.error is None:
         return None
+    method = method_advice(unwrapped(epoch.error), recording.settings)
+    unseen = " The trace saw no failure in `__getitem__` or in collation that would explain it."
+    look = (
+        "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`."
+    )
     return Finding(
         "getitem-error",
         "error",
         f"The loader raised {epoch.error.type_name}",
         f"The loader raised {quote_error(epoch.error)} after "
         f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
-        f"{last_line(unwrapped(epoch.error).frames)} The trace saw no failure in "
-        "`__getitem__` or in collation that would explain it.",
-        "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`.",
+        f"{last_line(unwrapped(epoch.error).frames)}{'' if method else unseen}",
+        method or look,
     )
 
 
