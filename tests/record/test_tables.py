@@ -204,6 +204,17 @@ def test_check_lists_every_warning_unless_ignored():
     with pytest.raises(AssertionError, match=r"(?s)list-transposed at \[0\].*float64 at \[1\]"):
         trace.check()
     trace.check(ignore=["list-transposed", "float64"])
+    with pytest.raises(TypeError, match="ignore must list kinds of finding"):
+        trace.check(True)
+
+
+def test_collation_says_why_there_is_no_such_batch():
+    loader = ll.TracedDataLoader(range(4))
+    with pytest.raises(IndexError, match="has not been iterated yet"):
+        loader.trace.collation()
+    list(loader)
+    with pytest.raises(TypeError, match="global_rank must be a whole number, not '0'"):
+        loader.trace.collation(global_rank="0")
 
 
 def test_a_long_run_shows_a_progress_bar(monkeypatch, capsys):

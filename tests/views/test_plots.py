@@ -4,6 +4,7 @@ from torch.utils.data import DataLoader
 
 import loaderlens as ll
 from tests.views import loaders
+from tests.views.synthetic import synthetic
 
 PLOTS = ["workers", "shapes", "timeline", "collation"]
 
@@ -43,3 +44,23 @@ def test_what_does_not_exist_is_refused_with_what_does(healthy):
     assert plt.get_fignums() == []
     with pytest.raises(TypeError, match="one matplotlib Axes"):
         healthy.plot.timeline(ax=plt.subplots(2)[1])
+    with pytest.raises(TypeError, match="one matplotlib Axes"):
+        ll.explain([1, 2]).plot(ax=plt.subplots(2)[1])
+    with pytest.raises(TypeError, match="Pass an Axes as `ax=`"):
+        healthy.plot.workers(plt.gca())
+    with pytest.raises(TypeError, match=r"Choose a picture: t\.plot\.workers"):
+        healthy.plot()
+
+
+@pytest.mark.parametrize("name", PLOTS[:3])
+def test_a_title_names_the_epoch_and_rank_if_there_are_several(name, healthy):
+    several = getattr(ll.Trace(synthetic(epochs=2, ranks=2)).plot, name)(1, global_rank=1)
+    assert " · epoch 1, rank 1" in several.get_title("left")
+    assert "epoch" not in getattr(healthy.plot, name)().get_title("left")
+
+
+def test_a_negative_epoch_counts_from_the_end_as_in_collation():
+    trace = ll.Trace(synthetic(epochs=3))
+    assert "epoch 2" in trace.plot.workers(epoch=-1).get_title("left")
+    with pytest.raises(ValueError, match="no epoch -4"):
+        trace.plot.workers(epoch=-4)

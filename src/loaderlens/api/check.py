@@ -21,6 +21,8 @@ def list_problems(
     recording: Recording, findings: list[Finding], ignore: Iterable[str], allow_incomplete: bool
 ) -> str:
     """The text of the failure, or nothing if the loader passes."""
+    if not isinstance(ignore, Iterable):
+        raise TypeError(f'ignore must list kinds of finding, such as ["float64"], not {ignore!r}.')
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     problems = [
         _describe(finding)

@@ -68,13 +68,10 @@ class Explanation:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the picture with matplotlib, and return the Axes."""
-        from matplotlib import pyplot
-
+        from loaderlens.api.plots import axes_to_draw_on
         from loaderlens.render.collation.plot import plot_collation
 
-        return plot_collation(
-            self._recording, self._fetch, ax or pyplot.subplots(figsize=(11, 5))[1]
-        )
+        return plot_collation(self._recording, self._fetch, axes_to_draw_on(ax, 5, width=11))
 
     def __repr__(self) -> str:
         parts = [

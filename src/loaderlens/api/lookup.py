@@ -12,10 +12,13 @@ def require_batch(
     for name, number in (("batch", batch), ("epoch", epoch)):
         if not isinstance(number, Integral):
             raise TypeError(f"{name} must be a whole number, not {number!r}.")
+    if global_rank is not None and not isinstance(global_rank, Integral):
+        raise TypeError(f"global_rank must be a whole number, not {global_rank!r}.")
+    if not recording.epochs:
+        raise IndexError("This trace is empty: the loader has not been iterated yet.")
     passes = [each for each in recording.epochs if global_rank in (None, each.global_rank)]
     if not passes:
-        where = "" if global_rank is None else f" on rank {global_rank}"
-        raise IndexError(f"This trace has no epoch{where}.")
+        raise IndexError(f"This trace has no epoch on rank {global_rank}.")
     epochs = max(each.epoch for each in passes) + 1
     if not -epochs <= epoch < epochs:
         raise IndexError(f"There is no epoch {epoch}: this trace has epochs 0 to {epochs - 1}.")

@@ -1,6 +1,8 @@
 """``Trace.plot``: the pictures as matplotlib figures."""
 
 from collections.abc import Callable
+from numbers import Integral
+from typing import NoReturn
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -12,6 +14,8 @@ from loaderlens.render.epoch_view import find_epoch
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.plots import plot_shapes, plot_timeline, plot_workers
 
+_CHOICES = "t.plot.workers(), .shapes(), .timeline() or .collation()"
+
 
 class Plots:
     """Each method draws one epoch on one rank, and returns the Axes.
@@ -21,7 +25,7 @@ class Plots:
     Parameters
     ----------
     epoch, global_rank : int, optional
-        By default, those that failed, or else the first.
+        By default, those that failed, or else the first. Epoch -1 is the last.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
     """
@@ -34,7 +38,7 @@ class Plots:
     ) -> Axes:
         """Samples per worker, with repeats hatched and idle workers named."""
         bars = self._pictures(epoch, global_rank).workers
-        ax = _axes(ax, 1.4 + 0.3 * len(bars.lines))
+        ax = axes_to_draw_on(ax, 1.4 + 0.3 * len(bars.lines))
         plot_workers(bars, ax)
         return ax
 
@@ -43,7 +47,7 @@ class Plots:
     ) -> Axes:
         """Each field's size in each batch, with short, odd and failed batches marked."""
         shapes = self._pictures(epoch, global_rank).shapes
-        ax = _axes(ax, 1.6 + 0.55 * len(shapes.drawn()))
+        ax = axes_to_draw_on(ax, 1.6 + 0.55 * len(shapes.drawn()))
         plot_shapes(shapes, ax)
         return ax
 
@@ -52,7 +56,7 @@ class Plots:
     ) -> Axes:
         """When each worker fetched and collated, and when the loop waited."""
         timeline = self._pictures(epoch, global_rank).timeline
-        ax = _axes(ax, 1.5 + 0.3 * len(timeline.view.workers))
+        ax = axes_to_draw_on(ax, 1.5 + 0.3 * len(timeline.view.workers))
         plot_timeline(timeline, ax)
         return ax
 
@@ -71,19 +75,30 @@ class Plots:
             fetch = require_batch(view.recording, batch, view.epoch.epoch, view.epoch.global_rank)
         if fetch is None:
             raise ValueError(f"Epoch {view.epoch.epoch} has no batch to draw.")
-        ax = _axes(ax, 5, width=11)
+        ax = axes_to_draw_on(ax, 5, width=11)
         plot_collation(view.recording, fetch, ax)
         return ax
 
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"Choose a picture: {_CHOICES}.")
+
     def __repr__(self) -> str:
-        return "<Plots: call .workers(), .shapes(), .timeline() or .collation()>"
+        return f"<Plots: call {_CHOICES}>"
 
     def _pictures(self, epoch: int | None, rank: int | None) -> Pictures:
         recording = self._get_recording()
+        for name, number in (("epoch", epoch), ("global_rank", rank)):
+            if number is not None and not isinstance(number, Integral):
+                hint = " Pass an Axes as `ax=`." if isinstance(number, Axes) else ""
+                raise TypeError(f"{name} must be a whole number, not {number!r}.{hint}")
+        numbers = [each.epoch for each in recording.epochs if rank in (None, each.global_rank)]
+        epochs = max(numbers, default=-1) + 1
+        if epoch is not None and -epochs <= epoch < 0:
+            epoch += epochs
         return Pictures(recording, find_epoch(recording, epoch, rank))
 
 
-def _axes(ax: Axes | None, height: float, width: float = 8) -> Axes:
+def axes_to_draw_on(ax: Axes | None, height: float, width: float = 8) -> Axes:
     if ax is None:
         return plt.figure(figsize=(width, height), layout="constrained").add_subplot()
     if not isinstance(ax, Axes):

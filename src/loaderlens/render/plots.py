@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from loaderlens.render import shapes as shapes_view
 from loaderlens.render import theme
 from loaderlens.render import timeline as timeline_view
+from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Track, legend
 from loaderlens.render.shapes import Shapes
 from loaderlens.render.timeline import Timeline
@@ -49,9 +50,8 @@ def plot_workers(bars: WorkerBars, ax: Axes) -> None:
     _name_lanes(ax, [worker_name(line.worker) for line in bars.lines])
     ax.set_xlim(0, max([1, *lefts]) * 1.35)
     ax.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
-    _finish(
-        ax, f"Samples per worker\n{bars.totals}", "samples", meanings if len(meanings) > 1 else {}
-    )
+    title = f"{_of_epoch('Samples per worker', bars.view)}\n{bars.totals}"
+    _finish(ax, title, "samples", meanings if len(meanings) > 1 else {})
 
 
 def plot_shapes(shapes: Shapes, ax: Axes) -> None:
@@ -60,7 +60,7 @@ def plot_shapes(shapes: Shapes, ax: Axes) -> None:
     _draw(ax, tracks, -0.5, width, gap=0.1)
     _name_lanes(ax, [f"{track.name}\n{track.note}" for track in tracks])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    title = "Shape of each batch" if tracks else "No batch reached the loop"
+    title = _of_epoch("Shape of each batch" if tracks else "No batch reached the loop", shapes.view)
     if len(drawn := shapes.drawn()) < len(shapes.fields):
         title += f" ({len(drawn)} of {len(shapes.fields)} fields)"
     binned = f" (a bar is the largest of {shapes.per_bar:,})" * (shapes.per_bar > 1)
@@ -72,7 +72,11 @@ def plot_timeline(timeline: Timeline, ax: Axes) -> None:
     _draw(ax, tracks, 0, timeline.whole.length, gap=0)
     _name_lanes(ax, [track.name for track in tracks])
     label = "seconds" + " (binned: a bar is as high as its share of the time)" * binned
-    _finish(ax, "Timeline", label, legend(tracks, timeline_view.MEANINGS))
+    _finish(ax, _of_epoch("Timeline", timeline.view), label, legend(tracks, timeline_view.MEANINGS))
+
+
+def _of_epoch(title: str, view: EpochView) -> str:
+    return f"{title} · {view.name}" if view.name else title
 
 
 def _draw(ax: Axes, tracks: Sequence[Track], start: float, length: float, gap: float) -> None:
