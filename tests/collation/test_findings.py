@@ -179,6 +179,11 @@ def test_strings_and_tuples_get_notes():
     assert "batch_size=None" in found[0].fix
 
 
+def test_a_sample_that_is_one_numpy_string_is_called_a_string():
+    (finding,) = ll.explain(list(np.array(["a", "b"]))).findings
+    assert "Each sample is one string, and they become a list of 2 strings" in finding.message
+
+
 MASK = torch.tensor([0, -torch.inf])
 HEALTHY = {
     "list as a record": (eight(lambda: [torch.ones(2), 1]), 4),

@@ -172,6 +172,6 @@ def _items_text(node: Node) -> str:
     kinds = {child.type_name for child in node.children}
     if len(kinds) != 1 or node.children[0].kind not in (*PLAIN_VALUES, "tensor"):
         return count
-    noun = {"str": "string", "Tensor": "tensor", "bytes": "byte string"}
+    noun = {"str": "string", "str_": "string", "Tensor": "tensor", "bytes": "byte string"}
     name = kinds.pop()
     return f"{count} {noun.get(name, name)}{'s' * (length != 1)}"

@@ -242,8 +242,9 @@ def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
             if result is not None and result.kind == "sequence":
                 found.append((path, rows, result))
     for place, (path, rows, result) in enumerate(found[:MAX_NOTES]):
+        one = f"Field `{path}` is one string in a sample" if path else "Each sample is one string"
         message = (
-            f"{capital(field_name(path))} is one string in a sample, and {article(label(result))} "
+            f"{one}, and {'' if path else 'they become '}{article(label(result))} "
             f"in a batch{_example(scope, path, rows, result)}. A tensor cannot hold text, so "
             "collation gathers the strings as they are, even those that look like numbers."
         )
