@@ -58,7 +58,8 @@ def test_copied_stream_states_its_numbers_and_rows():
 def test_endless_copied_stream(read):
     trace = ll.diagnose(load(Stream(read)), max_batches=30)
     assert alarms(trace) == ["duplicated-stream"]
-    assert "before the run stopped" in only(trace, "duplicated-stream").message
+    message = only(trace, "duplicated-stream").message
+    assert message.startswith("Both workers yield the same") and "before the run stopped" in message
 
 
 def test_control_finds_copies_under_randomness_that_no_snapshot_sees():

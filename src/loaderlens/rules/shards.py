@@ -171,15 +171,16 @@ def _copied_message(sharing: _Sharing) -> str:
         " Each worker runs all of `__iter__` on its own copy of the dataset. A stream has no "
         "indices, so torch cannot divide it for you."
     )
+    everyone = "Both workers" if workers == 2 else f"All {workers} workers"
     if sharing.field:
         return (
-            f"All {workers} workers yield the same {count(repeats.shared, 'value')} of field "
+            f"{everyone} yield the same {count(repeats.shared, 'value')} of field "
             f"`{sharing.field}`: {count(repeats.total, 'sample')} hold only {repeats.distinct:,}. "
             f"The samples differ elsewhere, as they do after random augmentation.{why}"
         )
     if not sharing.epoch.whole:
         return (
-            f"All {workers} workers yield the same samples: of the {repeats.total:,} fetched "
+            f"{everyone} yield the same samples: of the {repeats.total:,} fetched "
             f"before the run stopped, only {repeats.distinct:,} are distinct.{why}"
         )
     even = repeats.yielded.min() == repeats.yielded.max() and repeats.shared == repeats.distinct
