@@ -1,6 +1,8 @@
 import pytest
 
-from loaderlens.rules.phrases import count, duration, listing, percent, worker_names
+import loaderlens as ll
+from loaderlens.rules.phrases import count, duration, listing, percent, sample_names, worker_names
+from tests.findings.support import Stream, load
 
 
 @pytest.mark.parametrize(
@@ -22,3 +24,11 @@ from loaderlens.rules.phrases import count, duration, listing, percent, worker_n
 )
 def test_wording(said, expected):
     assert said == expected
+
+
+def test_samples_of_a_stream_name_their_batch_once():
+    recording = ll.trace(load(Stream(lambda worker, workers: range(8)), 0)).recording
+    assert sample_names(recording, [5]) == "sample 1 of batch 1"
+    assert sample_names(recording, [0, 2, 5, 6, 7]) == (
+        "samples 0 and 2 of batch 0, sample 1 of batch 1 and 2 more"
+    )

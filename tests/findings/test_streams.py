@@ -199,7 +199,9 @@ def test_drop_last_warns_only_if_workers_make_it_worse():
 
 def test_short_batches_need_several_workers():
     stream = Stream(SOUND["strided"])
-    assert only(ll.trace(load(stream, batch_size=5)), "short-batches").batches == [(0, 4), (0, 5)]
+    short = only(ll.trace(load(stream, batch_size=5)), "short-batches")
+    assert short.batches == [(0, 4), (0, 5)]
+    assert short.message.endswith("No sample is lost by that.")
     assert "short-batches" not in kinds(ll.trace(load(stream, 1, batch_size=5)))
 
 

@@ -146,9 +146,12 @@ def sample_names(recording: Recording, rows: Rows, limit: int = 8) -> str:
         parts = [safe_repr(recording.label(name)) for name in names[:shown].tolist()]
         rest = [f"{len(names) - shown:,} more"] if len(names) > shown else []
         return f"{plural(len(names), 'sample')} {join(parts + rest)}"
+    positions: dict[int, list[int]] = {}
+    for row in where[:shown]:
+        positions.setdefault(int(samples.fetch[row]), []).append(int(samples.position[row]))
     parts = [
-        f"sample {samples.position[row]} of {batch_name(recording, int(samples.fetch[row]))}"
-        for row in where[:shown]
+        f"{numbered('sample', places)} of {batch_name(recording, fetch)}"
+        for fetch, places in positions.items()
     ]
     return join(parts + ([f"{len(where) - shown:,} more"] if len(where) > shown else []))
 

@@ -177,7 +177,7 @@ def short_batches(recording: Recording) -> Iterator[Finding]:
         f"{capital(worker_names(fetches.worker[ends]))} end on batches of "
         f"{join(fetches.n_samples[ends].tolist())} samples, with `batch_size={size}`. Each worker "
         f"makes batches from its own samples, and their remainders are never joined.{steps}"
-        f" All {total:,} samples arrive.{seen_in(recording, [epoch for epoch, _ in found])}",
+        f" No sample is lost by that.{seen_in(recording, [epoch for epoch, _ in found])}",
         f"If that matters, {_BLOCKS_ADVICE}",
         _blocks_code(size),
         **locate(recording, rows_of_fetches(recording, np.concatenate([f for _, f in found]))),
