@@ -65,7 +65,7 @@ def test_every_kind_that_a_rule_can_give_has_an_example():
     assert [kind for kind in examples.kinds() if f'"{kind}"' not in source] == []
     named = set(re.findall(r'[fF]inding\(\s*"([a-z0-9-]+)",', source))
     assert len(named) > 30
-    assert named <= set(examples.kinds())
+    assert named - set(examples.kinds()) == {"graph-offsets"}  # it needs PyG: see tests/stacks
 
 
 def test_unknown_kind_gets_a_suggestion():
