@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from loaderlens.api.diagnose import diagnose as diagnose
     from loaderlens.api.explanation import Explanation as Explanation
     from loaderlens.api.explanation import explain as explain
-    from loaderlens.api.gallery import gallery as gallery
     from loaderlens.api.load import load as load
     from loaderlens.api.load import load_all as load_all
     from loaderlens.api.playground import playground as playground
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from loaderlens.api.trace import Trace as Trace
     from loaderlens.api.traced_loader import TracedDataLoader as TracedDataLoader
     from loaderlens.api.watch import watch as watch
+    from loaderlens.examples.gallery import gallery as gallery
     from loaderlens.model.errors import RecordedError as RecordedError
     from loaderlens.model.errors import TraceFileError as TraceFileError
     from loaderlens.model.finding import Finding as Finding
@@ -38,7 +38,7 @@ _HOMES = {
     "compare": "api.comparison",
     "diagnose": "api.diagnose",
     "explain": "api.explanation",
-    "gallery": "api.gallery",
+    "gallery": "examples.gallery",
     "load": "api.load",
     "load_all": "api.load",
     "playground": "api.playground",

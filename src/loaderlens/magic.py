@@ -132,6 +132,7 @@ class LoaderLensMagics(Magics):
                 warnings.filterwarnings("ignore", "To exit: use", UserWarning, "IPython")
             elif _is_expected(error, raises):
                 # As text, since tools take a notebook with an error output for a failed one.
+                sys.stdout.flush()
                 print(shell.InteractiveTB.stb2text(lines), file=sys.stderr, flush=True)
             else:
                 show_traceback(kind, error, lines)
