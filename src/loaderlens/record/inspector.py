@@ -109,7 +109,7 @@ class Inspector:
         self, fetch: int, samples: list[Any], layouts: list[int], collate_fn: Any, batched: bool
     ) -> None:
         """Start a probe for the first batches, and for each new mix of structures."""
-        structure = frozenset(map(self._spool.skeleton_of.__getitem__, set(layouts)))
+        structure = frozenset(map(self._spool.skeleton_of.__getitem__, layouts))
         novel = structure not in self._structures and self._may_study("structure")
         if novel:
             self._structures.add(structure)

@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from loaderlens.record.spool_format import CELL_BYTES, AnyMessage, Interned, enc
 
 MAX_SKELETONS = 4096
 _FIRST_WINDOW = 1 << 14
-_LARGEST_WINDOW = 1 << 22
+_LARGEST_WINDOW = 1 << 19
+_MADV_POPULATE_WRITE = 23
+"""Has the kernel map a whole window at once, which is cheaper than a fault for each page."""
 _REMEMBERED = 1 << 16
 """Interning forgets beyond this many entries. The reader merges what is then stored twice."""
 
@@ -67,6 +70,9 @@ class RowFile:
         with self._path.open("r+b" if self._size else "x+b") as file:
             _allocate(file, self._size, size)
             window = mmap.mmap(file.fileno(), size - offset, offset=offset)
+        if sys.platform == "linux":
+            with suppress(OSError):  # before Linux 5.14
+                window.madvise(_MADV_POPULATE_WRITE)
         self.cells = memoryview(window).cast("q")
         self._first_cell, self._size = offset // CELL_BYTES, size
 

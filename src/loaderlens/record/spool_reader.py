@@ -129,7 +129,9 @@ def intact_fetches(rows: Rows, samples: Rows) -> tuple[Rows, bool]:
 
 
 def seconds(clock: Rows, origin: int) -> NDArray[np.float64]:
-    return np.where(clock > 0, (clock - origin) / 1e9, np.nan)
+    times = (clock - origin) / 1e9
+    times[clock <= 0] = np.nan
+    return times
 
 
 def known_ids(stored: Rows, count: int) -> Rows:
@@ -155,12 +157,26 @@ def build_tables(
     if len(begun) < len(fetch):
         fetch, cells, position, bulk = fetch[begun], cells[begun], position[begun], bulk[begun]
 
-    def flagged(flag: int) -> NDArray[np.bool_]:
-        return (flags & flag != 0)[fetch]  # type: ignore[no-any-return]
+    def flagged(flag: int) -> Any:
+        """For each sample, or one bool where all agree, which spares a pass over the column."""
+        has = flags & flag != 0
+        return bool(has.any()) if has.all() or not has.any() else has[fetch]
+
+    def ids(column: int, count: int, where: Any = True) -> Any:
+        stored = cells[:, column]
+        return known_ids(stored * where, count) if where is not False and stored.any() else -1
 
     start, end, source = cells[:, at.S_START], cells[:, at.S_END], cells[:, at.S_SOURCE]
-    collated = rows[:, at.F_STATUS] != Status.FETCHING
-    collated &= rows[:, at.F_STATUS] != Status.FETCH_FAILED
+    returned = end != 0
+    duration = (end - start).astype(np.float32)
+    duration *= np.float32(1e-9)
+    duration[~returned] = np.nan
+    if bulk.any():
+        status = rows[:, at.F_STATUS]
+        collated = (status != Status.FETCHING) & (status != Status.FETCH_FAILED)
+        returned = np.where(bulk, collated[fetch], returned)
+        start = np.where(bulk, rows[:, at.F_START][fetch], start)
+    has_source = flagged(at.HAS_SOURCE) is not False
     labels, layouts = len(journal.labels), len(journal.skeleton_ids)
     unmatched = {"batch": -1, "delivered": False, **common}
     samples = Samples.build(
@@ -168,14 +184,14 @@ def build_tables(
         fetch=fetch,
         position=position,
         index=np.where(flagged(at.NUMBERED), cells[:, at.S_INDEX], NO_INDEX),
-        index_label=known_ids(cells[:, at.S_INDEX] * flagged(at.LABELLED), labels),
-        source_index=np.where(source == 0, NO_INDEX, source - (source > 0)),
-        returned=np.where(bulk, collated[fetch], end != 0),
-        fingerprint=cells[:, at.S_FINGERPRINT].view(np.uint64),
-        name=known_ids(cells[:, at.S_NAME], labels),
-        layout=known_ids(cells[:, at.S_LAYOUT], layouts),
-        start=seconds(np.where(bulk, rows[:, at.F_START][fetch], start), origin),
-        duration=np.where(end > 0, (end - start) / 1e9, np.nan),
+        index_label=ids(at.S_INDEX, labels, flagged(at.LABELLED)),
+        source_index=np.where(source, source - (source > 0), NO_INDEX) if has_source else NO_INDEX,
+        returned=returned,
+        fingerprint=cells[:, at.S_FINGERPRINT].view(np.uint64).copy(),
+        name=ids(at.S_NAME, labels),
+        layout=ids(at.S_LAYOUT, layouts),
+        start=seconds(start, origin),
+        duration=duration,
         **unmatched,
     )
     fetches = Fetches.build(
