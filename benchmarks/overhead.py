@@ -1,7 +1,9 @@
 """What recording adds to an epoch, beside two other tracers: `python -m benchmarks.overhead`.
 
-Each figure is a traced epoch's time over that of an untraced one run just before or after it.
-The traced time includes starting and stopping the tracer.
+Each figure is a traced epoch's time over an untraced one's, with all of the tracer's starting and
+stopping. A shared machine's speed drifts within seconds, so with no workers the two epochs take
+turns in slices. Workers would prefetch during the other's turn, and the peers would trace it, so
+those epochs run whole, one after the other.
 """
 
 import argparse
@@ -10,7 +12,10 @@ import statistics
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -20,57 +25,69 @@ from viztracer import VizTracer
 import loaderlens as ll
 from benchmarks.workloads import workloads
 
-Run = Callable[[DataLoader], object]
+Run = Callable[[DataLoader], Iterator[None]]
+"""An epoch that pauses after each batch."""
 
-
-def untraced(loader: DataLoader) -> None:
-    for _ in loader:
-        pass
-
-
-def full(loader: DataLoader) -> None:
-    assert ll.trace(loader, max_seconds=None, progress=False).complete
-
-
-def light(loader: DataLoader) -> None:
-    assert ll.trace(loader, max_seconds=None, progress=False, detail="light").complete
-
-
-def viztracer(loader: DataLoader) -> None:
-    # Its report is not written, which favours it.
-    tracer = VizTracer(verbose=0, register_global=False)
-    tracer.start()
-    untraced(loader)
-    tracer.stop()
-
-
-def profiler(loader: DataLoader) -> None:
-    with torch.profiler.profile(record_shapes=True):
-        untraced(loader)
-
-
-OURS: dict[str, Run] = {"full": full, "light": light}
-PEERS: dict[str, Run] = {"VizTracer": viztracer, "torch.profiler": profiler}
+SLICES = 40
 PEER_SHARE = 8
 """The peers run on this fraction of each epoch: torch.profiler keeps gigabytes for a whole one."""
 
 
-def seconds(run: Run, loader: DataLoader) -> float:
+def untraced(loader: DataLoader) -> Iterator[None]:
+    for _ in loader:
+        yield
+
+
+def traced(loader: DataLoader, detail: str) -> Iterator[None]:
+    twin = ll.TracedDataLoader(
+        loader.dataset,
+        loader.batch_size,
+        sampler=loader.sampler,
+        num_workers=loader.num_workers,
+        collate_fn=loader.collate_fn,
+        detail=detail,
+    )
+    yield from untraced(twin)
+    assert twin.trace.complete
+
+
+def viztracer(loader: DataLoader) -> Iterator[None]:
+    # Its report is not written, which favours it.
+    tracer = VizTracer(verbose=0, register_global=False)
+    tracer.start()
+    yield from untraced(loader)
+    tracer.stop()
+
+
+def profiler(loader: DataLoader) -> Iterator[None]:
+    with torch.profiler.profile(record_shapes=True):
+        yield from untraced(loader)
+
+
+OURS: dict[str, Run] = {detail: partial(traced, detail=detail) for detail in ("full", "light")}
+PEERS: dict[str, Run] = {"VizTracer": viztracer, "torch.profiler": profiler}
+
+
+def take_turns(runs: list[Run], loader: DataLoader, slices: int) -> dict[Run, float]:
     gc.collect()
-    began = time.perf_counter()
-    run(loader)
-    return time.perf_counter() - began
+    steps = len(loader) + 1  # the last one ends the epoch
+    turn = -(-steps // slices)
+    epochs = {run: run(loader) for run in runs}
+    spent = dict.fromkeys(runs, 0.0)
+    for _ in range(0, steps, turn):
+        for run, epoch in epochs.items():
+            began = time.perf_counter()
+            deque(islice(epoch, turn), maxlen=0)
+            spent[run] += time.perf_counter() - began
+    return spent
 
 
-def ratios(run: Run, loader: DataLoader, pairs: int) -> tuple[list[float], float]:
+def ratios(run: Run, loader: DataLoader, pairs: int, slices: int) -> tuple[list[float], float]:
     """The ratio of each pair, and the median untraced time. The order within a pair alternates."""
-    found, plain = [], []
-    for pair in range(pairs):
-        order = (untraced, run) if pair % 2 else (run, untraced)
-        times = {each: seconds(each, loader) for each in order}
-        found.append(times[run] / times[untraced])
-        plain.append(times[untraced])
-    return found, statistics.median(plain)
+    orders = ([untraced, run] if pair % 2 else [run, untraced] for pair in range(pairs))
+    times = [take_turns(order, loader, slices) for order in orders]
+    plain = statistics.median(each[untraced] for each in times)
+    return [each[run] / each[untraced] for each in times], plain
 
 
 def shortened(loader: DataLoader, share: int) -> DataLoader:
@@ -90,7 +107,7 @@ def spread(found: list[float]) -> str:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--pairs", type=int, default=7)
+    parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--peer-pairs", type=int, default=3, help="0 leaves the peers out")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 2])
     parser.add_argument("--only", nargs="+", help="names of workloads")
@@ -107,10 +124,10 @@ def main(arguments: list[str] | None = None) -> None:
                 continue
             for workers in options.workers:
                 loader = make(workers)
-                full(shortened(loader, PEER_SHARE))  # imports and caches
-                ours = [ratios(run, loader, options.pairs) for run in OURS.values()]
-                short = shortened(loader, PEER_SHARE)
-                theirs = [ratios(run, short, options.peer_pairs) for run in peers.values()]
+                short, slices = shortened(loader, PEER_SHARE), 1 if workers else SLICES
+                take_turns([OURS["full"]], short, 1)  # imports and caches
+                ours = [ratios(run, loader, options.pairs, slices) for run in OURS.values()]
+                theirs = [ratios(run, short, options.peer_pairs, 1) for run in peers.values()]
                 cells = " | ".join(spread(found) for found, _ in ours + theirs)
                 each = ours[0][1] / len(loader.dataset) * 1e6
                 print(f"| {name} | {workers} | {each:,.1f} µs | {cells} |", flush=True)

@@ -22,10 +22,14 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import loaderlens as ll
-from benchmarks.overhead import untraced
 from benchmarks.workloads import Boxes, tiny_dataset
 
 MB = 1e6
+
+
+def untraced(loader: DataLoader) -> None:
+    for _ in loader:
+        pass
 
 
 def timed(action: Callable[[], Any]) -> tuple[Any, float]:
