@@ -117,3 +117,8 @@ def test_many_passes_can_be_open_together():
     with ll.watch() as watched:
         list(zip(*[DataLoader(range(50), 5) for _ in range(40)], strict=True))
     assert sizes(watched) == [[50]] * 40
+
+
+def test_tracing_a_traced_loader_adds_to_its_own_trace_too():
+    loader = ll.TracedDataLoader(range(4), 2)
+    assert len(ll.trace(loader).samples) == len(loader.trace.samples) == 4

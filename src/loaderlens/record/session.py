@@ -161,7 +161,7 @@ class _Audience:
         ]
         # What `trace` drives, control runs too, is no part of the program that others watch.
         driving = [each for each in near if each.driver == "trace"]
-        return driving[:1] or chosen[:1] + near
+        return driving[:1] + chosen[:1] if driving else chosen[:1] + near
 
 
 def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
