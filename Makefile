@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest -n 2 --dist loadgroup
 .PHONY: lab test test-extended test-stacks lint bench screenshots
 
 lab: .venv/.installed
-	$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=notebooks $(ARGS)
+	$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=notebooks --allow-root $(ARGS)
 
 test: .venv/.installed
 	$(PYTEST) -m "not extended" $(ARGS)
