@@ -69,6 +69,7 @@ def long_run(kind: str, length: int) -> str:
         assert trace.complete
         _, analysis = timed(lambda: (trace.findings, trace.to_html(folder / "page.html")))
         cell = len(trace._repr_html_().encode()) + len(repr(trace).encode())
+        assert len(trace.samples) == length
         grown, most = resident() - before, peak() - before
         trace.save(folder / "trace")
         saved, page = ((folder / each).stat().st_size for each in ("trace", "page.html"))

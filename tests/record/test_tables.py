@@ -266,3 +266,11 @@ def test_a_batch_that_is_not_there_is_refused_with_the_range():
         trace.collation(3)
     with pytest.raises(IndexError, match="has epochs 0 to 0"):
         trace.collation(epoch=1)
+
+
+def test_editing_a_table_leaves_the_recording_alone():
+    trace = ll.trace(DataLoader(range(4), 2))
+    table = trace.samples
+    table.loc[0, ["worker", "batch", "dataset_index"]] = 7
+    samples = trace.recording.samples
+    assert (samples.worker[0], samples.batch[0], samples.index[0]) == (-1, 0, 0)

@@ -15,6 +15,8 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.structure import VARIES, Node
 
 _HEX_DIGITS = 16
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+"""With it a table can share the recording's columns, since no edit of the table reaches them."""
 
 
 def samples_frame(samples: Samples, labels: Sequence[str], named: bool) -> pd.DataFrame:
@@ -32,7 +34,7 @@ def samples_frame(samples: Samples, labels: Sequence[str], named: bool) -> pd.Da
     }
     if (samples.source_index != NO_INDEX).any():
         columns["source_index"] = _nullable(samples.source_index, NO_INDEX)
-    return pd.DataFrame(columns, copy=True)
+    return pd.DataFrame(columns, copy=not _COPY_ON_WRITE)
 
 
 def batches_frame(recording: Recording) -> pd.DataFrame:

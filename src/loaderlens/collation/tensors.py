@@ -96,7 +96,7 @@ def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Scanned | None:
     if not hashing:
         return forms, []
     addresses = list(map(_DATA_PTR, tensors))
-    if 0 in addresses:
+    if 0 in addresses and any(t.nbytes for t, at in zip(tensors, addresses, strict=True) if not at):
         return None
     memory, digest = ADDRESS_SPACE, xxh3_64_intdigest
     if alike:

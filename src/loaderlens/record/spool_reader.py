@@ -1,5 +1,6 @@
 """Reads the files of one process. Whatever their state, it gives the part that is intact."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,8 +67,8 @@ class Journal:
 
     messages: list[at.AnyMessage] = field(default_factory=list)
     skeletons: list[Node] = field(default_factory=list)
-    skeleton_ids: list[int] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
+    skeleton_ids: "array[int]" = field(default_factory=lambda: array("i"))
+    sizes: "array[int]" = field(default_factory=lambda: array("q"))
     labels: list[str] = field(default_factory=list)
     damaged: bool = False
 
@@ -78,7 +79,7 @@ class Journal:
                 self.labels += message.labels
                 for layout in message.layouts:
                     self.skeleton_ids.append(layout[0])
-                    self.sizes += layout[1:]
+                    self.sizes.extend(layout[1:])
             elif message is None or isinstance(message, at.Interned):
                 self.damaged = True
                 break
