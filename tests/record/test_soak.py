@@ -53,6 +53,7 @@ def soak(count):
     return {{
         "children": len(process.children(recursive=True)),
         "descriptors": process.num_fds(),
+        "open": [each.path for each in process.open_files() if "/loaderlens-" in each.path],
         "threads": threading.active_count(),
         "mapped": [path for path in maps if "shm/torch_" in path or "/loaderlens-" in path],
         "files": [name for name in os.listdir(tempfile.tempdir) if name.startswith("loaderlens")],
@@ -75,7 +76,10 @@ def test_nothing_is_left_and_nothing_grows(tmp_path):
     warm, soaked = json.loads(printed)
     print(warm, soaked)
     assert (soaked["children"], soaked["mapped"], soaked["files"]) == (0, [], [])
-    assert soaked["descriptors"] <= warm["descriptors"]
+    assert soaked["open"] == []
+    # An interrupt can land between the moment that multiprocessing gets a raw descriptor and the
+    # `try` that closes it. That is rare; a leak in any one kind of run would add 30.
+    assert soaked["descriptors"] <= warm["descriptors"] + 3
     assert soaked["threads"] <= warm["threads"]
     assert soaked["blocks"] - warm["blocks"] < 20 * count
     assert soaked["resident"] - warm["resident"] < 20e6
