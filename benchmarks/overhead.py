@@ -23,14 +23,17 @@ from torch.utils.data import DataLoader
 from viztracer import VizTracer
 
 import loaderlens as ll
+from benchmarks.isolation import apart
 from benchmarks.workloads import workloads
 
 Run = Callable[[DataLoader], Iterator[None]]
 """An epoch that pauses after each batch."""
 
 SLICES = 40
-PEER_SHARE = 8
+SHORT_SHARE = 8
 """The peers run on this fraction of each epoch: torch.profiler keeps gigabytes for a whole one."""
+MOST_BATCHES_FROM_WORKERS = 1000
+"""A batch takes milliseconds to cross from a worker, so longer epochs are shortened likewise."""
 
 
 def untraced(loader: DataLoader) -> Iterator[None]:
@@ -105,32 +108,36 @@ def spread(found: list[float]) -> str:
     return f"{middle:.2f} ({low:.2f}-{high:.2f})"
 
 
+def measure(name: str, workers: int, pairs: int, peer_pairs: int) -> str:
+    """One row of the table."""
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        loader = dict(workloads(Path(folder)))[name](workers)
+        short = shortened(loader, SHORT_SHARE)
+        take_turns([OURS["full"]], short, 1)  # imports and caches
+        if workers and len(loader) > MOST_BATCHES_FROM_WORKERS:
+            loader = short
+        ours = [ratios(run, loader, pairs, 1 if workers else SLICES) for run in OURS.values()]
+        theirs = [ratios(run, short, peer_pairs, 1) for run in PEERS.values() if peer_pairs]
+    cells = " | ".join(spread(found) for found, _ in ours + theirs)
+    return f"| {name} | {workers} | {ours[0][1] / len(loader.sampler) * 1e6:,.1f} µs | {cells} |"
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--peer-pairs", type=int, default=3, help="0 leaves the peers out")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 2])
-    parser.add_argument("--only", nargs="+", help="names of workloads")
+    parser.add_argument("--only", nargs="+", default=["image", "text", "tiny", "nested"])
     options = parser.parse_args(arguments)
-    warnings.simplefilter("ignore")
 
-    peers = PEERS if options.peer_pairs else {}
+    tracers = OURS | (PEERS if options.peer_pairs else {})
     print("Epoch time over untraced time: median (quartiles) of interleaved pairs\n")
-    print("| workload | workers | untraced, a sample | " + " | ".join(OURS | peers) + " |")
-    print("|---" * (3 + len(OURS | peers)) + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, make in workloads(Path(folder)):
-            if options.only and name not in options.only:
-                continue
-            for workers in options.workers:
-                loader = make(workers)
-                short, slices = shortened(loader, PEER_SHARE), 1 if workers else SLICES
-                take_turns([OURS["full"]], short, 1)  # imports and caches
-                ours = [ratios(run, loader, options.pairs, slices) for run in OURS.values()]
-                theirs = [ratios(run, short, options.peer_pairs, 1) for run in peers.values()]
-                cells = " | ".join(spread(found) for found, _ in ours + theirs)
-                each = ours[0][1] / len(loader.dataset) * 1e6
-                print(f"| {name} | {workers} | {each:,.1f} µs | {cells} |", flush=True)
+    print("| workload | workers | untraced, a sample | " + " | ".join(tracers) + " |")
+    print("|---" * (3 + len(tracers)) + "|", flush=True)
+    for name in options.only:
+        for workers in options.workers:
+            apart(measure, name, workers, options.pairs, options.peer_pairs)
 
 
 if __name__ == "__main__":

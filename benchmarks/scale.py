@@ -1,11 +1,7 @@
-"""Time, memory and file size on long runs and large data: `python -m benchmarks.scale`.
-
-Each measurement has a process of its own, so that one does not inherit another's heap.
-"""
+"""Time, memory and file size on long runs and large data: `python -m benchmarks.scale`."""
 
 import argparse
 import gc
-import multiprocessing
 import resource
 import statistics
 import subprocess
@@ -13,7 +9,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +17,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import loaderlens as ll
+from benchmarks.isolation import apart
 from benchmarks.workloads import Boxes, tiny_dataset
 
 MB = 1e6
@@ -108,11 +104,6 @@ def import_cost(runs: int = 5) -> str:
     return (
         f"import loaderlens adds {package:.1%} to import torch; with the recorder, {recorder:.1%}"
     )
-
-
-def apart(function: Callable[..., str], *arguments: Any) -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        print(pool.submit(function, *arguments).result(), flush=True)
 
 
 def main(arguments: list[str] | None = None) -> None:
