@@ -7,8 +7,11 @@ from typing import Any
 
 
 def apart(measure: Callable[..., str], *arguments: Any) -> None:
-    # A spawned process would otherwise spawn its loader's workers too.
-    usual = multiprocessing.get_all_start_methods()[0], True
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, multiprocessing.set_start_method, usual) as pool:
+    with ProcessPoolExecutor(1, context, _use_default_start_method) as pool:
         print(pool.submit(measure, *arguments).result(), flush=True)
+
+
+def _use_default_start_method() -> None:
+    # A spawned process would otherwise spawn its loader's workers too.
+    multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], force=True)
