@@ -161,17 +161,7 @@ def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
     else:
         why = f"{subject} given the same seed each time a worker starts."
     advice, code = _held_fix(settings, entry, len(repeats))
-    severity, doubt = _severity(recording, repeats)
-    message = f"{_effects(recording, repeats)}. {capital(why)}{doubt}"
-    return Finding(
-        "repeated-random",
-        severity,
-        _title(repeats),
-        message,
-        advice,
-        code,
-        workers=_workers(repeats),
-    )
+    return _finding(recording, repeats, capital(why), advice, code)
 
 
 def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> tuple[str, str]:
@@ -257,17 +247,7 @@ def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
             "def seed_worker(worker_id):  # if you do need one\n"
             f"    seed = torch.utils.data.get_worker_info().seed % 2**32{seeding}"
         )
-    severity, doubt = _severity(recording, repeats)
-    message = f"{_effects(recording, repeats)}. {why}{doubt}"
-    return Finding(
-        "repeated-random",
-        severity,
-        _title(repeats),
-        message,
-        advice,
-        code,
-        workers=_workers(repeats),
-    )
+    return _finding(recording, repeats, why, advice, code)
 
 
 def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
@@ -284,5 +264,21 @@ def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
         "the draws that follow are the same every time.",
         f"Take the seeding out of `{method}`: torch seeds the global generators in each worker. "
         "If each sample should always get the same draws, seed with its index.",
+        workers=_workers(repeats),
+    )
+
+
+def _finding(
+    recording: Recording, repeats: list[_Repeat], why: str, advice: str, code: str
+) -> Finding:
+    severity, doubt = _severity(recording, repeats)
+    message = f"{_effects(recording, repeats)}. {why}{doubt}"
+    return Finding(
+        "repeated-random",
+        severity,
+        _title(repeats),
+        message,
+        advice,
+        code,
         workers=_workers(repeats),
     )
