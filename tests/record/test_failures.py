@@ -1,5 +1,6 @@
 """The evidence outlives the failure, and what cannot be seen is said."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -32,9 +33,10 @@ def gaps(trace):
     return " ".join(f.message for f in trace.findings if f.kind == "not-traced")
 
 
+@pytest.mark.parametrize("detail", ["full", "light"])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_an_exception_in_the_dataset(workers):
-    trace = ll.trace(DataLoader(d.Faulty("error", at=4), 3, num_workers=workers))
+def test_an_exception_in_the_dataset(workers, detail):
+    trace = ll.trace(DataLoader(d.Faulty("error", at=4), 3, num_workers=workers), detail=detail)
     assert isinstance(trace.error, KeyError)
     assert trace.error.__traceback__ is None
     assert not trace.complete
@@ -42,6 +44,7 @@ def test_an_exception_in_the_dataset(workers):
     failed = trace.samples[trace.samples.batch == 1]
     assert failed.dataset_index.tolist() == [3, 4]
     assert not failed.delivered.any()
+    assert failed.duration.notna().tolist() == failed.sample_id.notna().tolist() == [True, False]
     failure = only(trace, evidence.Failure)
     assert (failure.stage, failure.worker) == ("fetch", workers - 1)
     assert 'raise KeyError("secret key")' in failure.error.frames
@@ -56,6 +59,19 @@ def test_an_exception_in_collation_keeps_each_samples_shape(detail):
     layouts = recording.samples.layout[recording.sample_rows(failure.fetch)]
     assert failure.stage == "collate"
     assert [recording.layouts.node(each).shape for each in layouts] == [(2,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("size", [4, 1000])
+def test_light_detail_describes_each_failed_batch_wherever_its_record_lies(size):
+    rows = [torch.zeros(1 + (n % (2 * size) == 1)) for n in range(4000)]
+    loader = ll.TracedDataLoader(rows, size, detail="light")
+    batches = iter(loader)
+    for _ in range(len(loader) + 1):
+        with contextlib.suppress(RuntimeError, StopIteration):
+            next(batches)
+    samples = loader.trace.samples
+    assert samples.dataset_index.tolist() == list(range(4000))
+    assert (samples.sample_id.notna() == (samples.batch % 2 == 0)).all()
 
 
 @pytest.mark.parametrize(
@@ -259,7 +275,7 @@ def test_a_fault_in_the_recorder_never_stops_the_loop(monkeypatch):
     def broken(*_):
         raise MemoryError
 
-    monkeypatch.setattr("loaderlens.record.inspector.scan", broken)
+    monkeypatch.setattr("loaderlens.record.describer.scan", broken)
     loader = ll.TracedDataLoader(range(6), 2)
     assert torch.cat(list(loader)).tolist() == list(range(6))
     assert "MemoryError" in gaps(loader.trace)

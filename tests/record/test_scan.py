@@ -72,6 +72,12 @@ def test_different_values_have_different_fingerprints():
     assert len(set(prints)) == len(values)
 
 
+def test_fingerprints_never_change():
+    """`compare` matches the samples of saved traces by them."""
+    sample = {"x": torch.arange(6.0).reshape(2, 3), "y": (1, 0.5, True, None), "z": ["é"] * 9}
+    assert fingerprint(sample) == 0x4D2F425A848B4BD4
+
+
 def test_many_rows_that_differ_little_do_not_collide():
     rows = [(torch.tensor([a, b]), a ^ b) for a in range(128) for b in range(128)]
     assert len(set(scan(rows)[1])) == len(rows)

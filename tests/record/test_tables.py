@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import loaderlens as ll
+from loaderlens.record.inspector import Inspector
 from tests.record import datasets as d
 
 
@@ -93,6 +94,25 @@ def test_time_is_put_where_it_was_spent(workers):
     assert (batches.collate_time >= 0.05).all()
     assert (batches.wait_time > 0).all()
     assert trace.workers.busy_time[0] >= 0.4
+
+
+class Naps(d.Signed):
+    def __getitem__(self, index):
+        time.sleep(0.02 * (index % 3 == 1))
+        return index
+
+
+@pytest.mark.parametrize("detail", ["full", "light"])
+def test_each_sample_has_its_own_time_and_none_of_the_recorders(detail, monkeypatch):
+    monkeypatch.setattr(Inspector, "_note_return", lambda *_: time.sleep(0.05))
+    trace = ll.trace(DataLoader(Naps(15), 3), detail=detail)
+    samples, fetches = trace.samples, trace.recording.fetches
+    assert (samples.duration[1::3] >= 0.02).all()
+    between = (samples.start.shift(-1) - samples.start - samples.duration)[samples.position < 2]
+    rechecked = np.repeat(fetches.rechecked, 2)
+    assert rechecked.sum() == (6 if detail == "full" else 0)
+    assert (between[rechecked] >= 0.05).all()
+    assert np.allclose(between[~rechecked], 0, atol=1e-6)
 
 
 def test_a_bulk_read_has_no_time_for_each_sample():

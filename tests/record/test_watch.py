@@ -1,10 +1,11 @@
 """Which loaders a `watch` block sees."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 import loaderlens as ll
 from tests.record import datasets as d
@@ -122,3 +123,40 @@ def test_many_passes_can_be_open_together():
 def test_tracing_a_traced_loader_adds_to_its_own_trace_too():
     loader = ll.TracedDataLoader(range(4), 2)
     assert len(ll.trace(loader).samples) == len(loader.trace.samples) == 4
+
+
+class Waits(Dataset):
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        time.sleep(0.001)
+        return index
+
+
+def test_threads_that_share_one_iterator_get_every_batch():
+    loader = ll.TracedDataLoader(Waits(), batch_sampler=[[n, n + 1] for n in range(0, 60, 2)])
+    batches = iter(loader)
+    with ThreadPoolExecutor(3) as pool:
+        got = list(pool.map(lambda _: next(batches).tolist(), range(30)))
+    assert sorted(index for batch in got for index in batch) == list(range(60))
+    assert loader.trace.samples.groupby("batch").dataset_index.agg(list).tolist() == sorted(got)
+
+
+def test_a_block_may_end_while_another_thread_is_in_a_fetch():
+    entered, ended = threading.Event(), threading.Event()
+
+    class Held(Waits):
+        def __getitem__(self, index):
+            if index == 5:
+                entered.set()
+                ended.wait()
+            return index
+
+    with ThreadPoolExecutor(1) as pool:
+        with ll.watch() as watched:
+            total = pool.submit(lambda: sum(map(len, DataLoader(Held(), 4))))
+            entered.wait()
+        ended.set()
+        assert total.result() == 60
+    assert watched.traces[0].samples.dataset_index.tolist() == list(range(6))

@@ -6,10 +6,12 @@ import enum
 import fractions
 import marshal
 import pathlib
+import struct
 import sys
 import uuid
 from collections.abc import Sequence
 from itertools import repeat
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 
 from loaderlens.collation.containers import attributes, classify
 from loaderlens.collation.forms import Form, Head, head
-from loaderlens.collation.memory import (
-    CHUNK_BYTES,
-    hash_array,
-)
+from loaderlens.collation.memory import CHUNK_BYTES, hash_array
 from loaderlens.model.caching import cached
 
 Scanned = tuple[list[Form], list[int]]
@@ -30,6 +29,12 @@ MARSHAL_VERSION = 2
 """Later versions mark shared objects, so equal values could give other bytes."""
 
 _MASK = (1 << 64) - 1
+_ARRAY_MARKS = attrgetter("dtype", "shape", "strides")
+_NUMBER_CODES: dict[type, tuple[Any, int]] = {
+    cls: (struct.Struct(f"<{code}").pack, ord(code))
+    for cls, code in ((bool, "?"), (int, "q"), (float, "d"))
+}
+"""How to get a number's bytes, and a seed that sets apart equal bytes of another class."""
 _NONE_HASH = xxh3_64_intdigest(b"None")
 _SPELLED_OUT = (
     pathlib.PurePath,
@@ -46,6 +51,13 @@ _SPELLED_OUT = (
 
 
 def scan_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Scanned:
+    first = arrays[0]
+    if countOf(map(_ARRAY_MARKS, arrays), _ARRAY_MARKS(first)) == len(arrays):
+        top = _array_head(cls, first.dtype, min(first.strides, default=0) < 0)
+        if hashing and first.dtype.kind in "biuf" and first.flags.c_contiguous:
+            seed = shape_seed(top.dtype, first.shape)
+            hashes = list(map(xxh3_64_intdigest, arrays, repeat(seed)))
+            return [(top, first.shape)] * len(arrays), hashes
     forms = [
         (_array_head(cls, array.dtype, min(array.strides, default=0) < 0), array.shape)
         for array in arrays
@@ -88,16 +100,36 @@ def scan_scalars(cls: type, scalars: Sequence[Any], hashing: bool) -> Scanned:
     if issubclass(cls, np.generic):
         seed = shape_seed(forms[0][0].dtype, ())
         return forms, [xxh3_64_intdigest(scalar.tobytes(), seed) for scalar in scalars]
-    if cls not in (bool, int, float):
-        scalars = list(map(int.__int__ if issubclass(cls, int) else float.__float__, scalars))
-    return forms, list(map(xxh3_64_intdigest, map(marshal.dumps, scalars, repeat(MARSHAL_VERSION))))
+    if cls in _NUMBER_CODES:
+        return forms, hash_numbers(cls, scalars)
+    if issubclass(cls, int):
+        return forms, hash_numbers(int, list(map(int.__int__, scalars)))
+    return forms, hash_numbers(float, list(map(float.__float__, scalars)))
+
+
+def hash_numbers(cls: type, numbers: Sequence[Any]) -> list[int]:
+    """`cls` is bool, int or float, and is the class of each number."""
+    pack, seed = _NUMBER_CODES[cls]
+    try:
+        return list(map(xxh3_64_intdigest, map(pack, numbers), repeat(seed)))
+    except struct.error:  # an int of more than 64 bits
+        if len(numbers) == 1:
+            return [xxh3_64_intdigest(marshal.dumps(numbers[0], MARSHAL_VERSION))]
+        return [hash_numbers(cls, [number])[0] for number in numbers]
 
 
 def scan_texts(cls: type, texts: Sequence[Any], hashing: bool) -> Scanned:
     forms = [plain_form(cls)] * len(texts)
     if not hashing:
         return forms, []
-    return forms, list(map(xxh3_64_intdigest if issubclass(cls, bytes) else hash_text, texts))
+    if issubclass(cls, bytes):
+        return forms, list(map(xxh3_64_intdigest, texts))
+    if cls is str and max(map(len, texts)) <= CHUNK_BYTES:
+        try:
+            return forms, list(map(xxh3_64_intdigest, map(str.encode, texts)))
+        except UnicodeEncodeError:  # a lone surrogate
+            pass
+    return forms, list(map(hash_text, texts))
 
 
 def hash_text(text: str) -> int:

@@ -5,14 +5,17 @@ code could notice, it refuses bfloat16, and it costs more than hashing a small s
 """
 
 import ctypes
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import torch
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 ADDRESS_SPACE = memoryview((ctypes.c_ubyte * (sys.maxsize // 2)).from_address(0)).cast("B")
 """Slice this by a live CPU tensor's `data_ptr()` and `nbytes`, and by nothing else."""
@@ -21,6 +24,9 @@ CHUNK_BYTES = 1 << 20
 REORDER_BYTES = 1 << 14
 """Above this size a permuted tensor is hashed in memory order, since reordering it costs more
 than hashing. Equal values in another memory layout then get another fingerprint."""
+_COPIED_ROW_BYTES = 512
+"""Up to this size, a copy of a row is quicker to make than a view of it."""
+_MOST_COPIED_ROWS = 4096
 
 
 def plain_torch() -> AbstractContextManager[None]:
@@ -80,6 +86,20 @@ def hash_array(array: np.ndarray[Any, Any], seed: int) -> int:
         if chunk.nbytes:
             digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
     return digest.intdigest()
+
+
+def hash_rows(start: int, size: int, count: int, seed: int) -> list[int]:
+    """Hash each of `count` runs of `size` bytes that lie end to end in a live tensor."""
+    if size <= _COPIED_ROW_BYTES and count <= _MOST_COPIED_ROWS:
+        rows = _row_splitter(size, count).unpack_from(ADDRESS_SPACE, start)
+        return list(map(xxh3_64_intdigest, rows, repeat(seed)))
+    starts = range(start, start + size * count, size)
+    return [xxh3_64_intdigest(ADDRESS_SPACE[first : first + size], seed) for first in starts]
+
+
+@lru_cache(maxsize=64)
+def _row_splitter(size: int, count: int) -> struct.Struct:
+    return struct.Struct(f"{size}s" * count)
 
 
 def chunks(values: Any) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Finds NaN and infinity. A sum shows cheaply that there is none; only then are they counted."""
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 
 from loaderlens.collation.containers import classify, entries, items, step_to
-from loaderlens.collation.memory import chunks, has_values, plain_torch
+from loaderlens.collation.memory import ADDRESS_SPACE, chunks, has_values, plain_torch
 from loaderlens.model.structure import MAX_DEPTH
 
 _SUMMED_AS = {
@@ -17,6 +18,10 @@ _SUMMED_AS = {
     torch.float32: None,
     torch.float64: None,
 }
+_WIDE_EXPONENT = frozenset({torch.bfloat16, torch.float32, torch.float64})
+_READ_DIRECTLY = 1 << 15
+"""Up to this many bytes, reading them takes less time than any call into torch."""
+_LITTLE_ENDIAN = sys.byteorder == "little"
 _NEVER_FLOAT = frozenset({int, bool, str, bytes})
 
 
@@ -35,14 +40,17 @@ def find_non_finite(value: Any) -> list[NonFinite]:
     return found
 
 
-def surely_finite(tensors: list[torch.Tensor]) -> bool:
-    """A quick test of plain tensors. False calls for `find_non_finite`."""
-    for tensor in tensors:
-        if tensor.is_floating_point() and tensor.is_cpu:
-            summable = tensor.dtype in _SUMMED_AS and not _SUMMED_AS[tensor.dtype]
-            if not summable or tensor.requires_grad or not math.isfinite(tensor.sum()):
-                return False
-    return True
+def surely_finite(tensor: torch.Tensor) -> bool:
+    """A quick test of a plain, dense CPU tensor of floats. False calls for `find_non_finite`."""
+    dtype, size = tensor.dtype, tensor.nbytes
+    if dtype not in _WIDE_EXPONENT:
+        return False
+    if size <= _READ_DIRECTLY and tensor.is_contiguous() and (start := tensor.data_ptr()):
+        # The top byte of NaN or infinity has all 7 bits of exponent set, as few other values do.
+        width = dtype.itemsize
+        top = ADDRESS_SPACE[start : start + size].tobytes()[(width - 1) * _LITTLE_ENDIAN :: width]
+        return 0x7F not in top and 0xFF not in top
+    return not tensor.requires_grad and math.isfinite(tensor.sum())
 
 
 def _visit(value: Any, trail: tuple[Any, ...], opened: set[int], found: list[NonFinite]) -> None:

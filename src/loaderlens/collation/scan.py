@@ -12,7 +12,6 @@ from collections.abc import Hashable, Sequence
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
-from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.collation import leaves
@@ -27,17 +26,17 @@ from loaderlens.collation.forms import (
     to_skeleton,
 )
 from loaderlens.collation.leaves import MARSHAL_VERSION, Scanned, hash_text, plain_form
-from loaderlens.collation.tensors import scan_stacked, scan_tensors
+from loaderlens.collation.tensors import scan_tensors
 from loaderlens.model.caching import cached
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_KEYS, Node
 
-_RECORD_LENGTH = 8
+RECORD_LENGTH = 8
 """Sequences up to this long are walked position by position; longer ones one at a time."""
 _FIRST_CYCLE_CHECK = 4
 _WORK_ALLOWED = 50_000
 _WORK_PER_VALUE = 200
 
-_LEAF_SCANNERS = {
+LEAF_SCANNERS = {
     "tensor": scan_tensors,
     "array": leaves.scan_arrays,
     "scalar": leaves.scan_scalars,
@@ -77,28 +76,30 @@ def fingerprint(value: Any) -> int:
     return scan([value])[1][0] % (1 << 64)
 
 
-def scan(
-    values: Column, fields: list[FieldHashes] | None = None, stacked: dict[str, Any] | None = None
-) -> Scanned:
-    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`.
-
-    `stacked` has, by path, the tensors that default collation made of these very values.
-    """
-    walk = _Scan(len(values), hashing=True, fields=fields)
-    walk.stacked = stacked
+def scan(values: Column, fields: list[FieldHashes] | None = None) -> Scanned:
+    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`."""
     positions = None if fields is None else range(len(values))
-    forms, hashes = walk.column(values, positions, "", ())
-    return forms, _combine([hashes], len(values))
+    forms, hashes = _Scan(len(values), True, fields).column(values, positions, "", ())
+    return forms, signed(hashes)
+
+
+def scan_field(cls: type, values: Column, hashing: bool) -> Scanned:
+    """As a leaf scanner, for values of any kind. The hashes are those that a parent combines."""
+    return _Scan(len(values), hashing).column(values, None, "", ())
+
+
+def signed(hashes: list[int]) -> list[int]:
+    """The same 64 bits. The hash of a leaf is unsigned, and that of a container signed."""
+    return [each - (1 << 64) if each >= 1 << 63 else each for each in hashes]
 
 
 class _Scan:
     """One walk. `positions` is None wherever field hashes are not wanted."""
 
-    __slots__ = ("fields", "hashing", "stacked", "work_left")
+    __slots__ = ("fields", "hashing", "work_left")
 
     def __init__(self, count: int, hashing: bool, fields: list[FieldHashes] | None = None) -> None:
         self.hashing = hashing
-        self.stacked: dict[str, Any] | None = None
         self.fields = [] if fields is None else fields
         self.work_left = _WORK_ALLOWED + _WORK_PER_VALUE * count
 
@@ -109,11 +110,7 @@ class _Scan:
             return self._in_groups(values, classes, positions, path, above)
         kind = classify(cls)[0]
         try:
-            if self.stacked and cls is Tensor and path in self.stacked:
-                rows = scan_stacked(values, self.stacked[path])
-                if rows is not None:
-                    return self._field(rows, positions, path)
-            scan_leaves = _LEAF_SCANNERS.get(kind)
+            scan_leaves = LEAF_SCANNERS.get(kind)
             if scan_leaves is not None:
                 return self._field(scan_leaves(cls, values, self.hashing), positions, path)
             self.work_left -= 1 + len(values) // 8
@@ -149,7 +146,7 @@ class _Scan:
         keys = list(map(tuple, records))
         if keys.count(keys[0]) != len(keys):
             return self._in_groups(values, keys, positions, path, above)
-        top, order, salt = _record_head(cls, keys[0][: MAX_KEYS + 1])
+        top, order, salt = record_head(cls, keys[0][: MAX_KEYS + 1])
         above = (*above, values)
         columns = zip(*[record.values() for record in records], strict=True)
         scanned = [
@@ -177,10 +174,10 @@ class _Scan:
             return self._field(self._packed(cls, values), positions, path)
         rows = values if cls is list or cls is tuple else list(map(items, values))
         lengths = set(map(len, rows))
-        if min(lengths) > _RECORD_LENGTH:
+        if min(lengths) > RECORD_LENGTH:
             return self._field(self._long(cls, values, rows, above), positions, path)
         if len(lengths) > 1:
-            groups = [min(len(row), _RECORD_LENGTH + 1) for row in rows]
+            groups = [min(len(row), RECORD_LENGTH + 1) for row in rows]
             return self._in_groups(values, groups, positions, path, above)
 
         above = (*above, values)
@@ -240,7 +237,7 @@ class _Scan:
 
     def _field(self, scanned: Scanned, positions: Any, path: str) -> Scanned:
         if positions is not None:
-            self.fields.append(FieldHashes(path, positions, _combine([scanned[1]], len(positions))))
+            self.fields.append(FieldHashes(path, positions, signed(scanned[1])))
         return scanned
 
     def _cut(self, cls: type, reason: str, count: int) -> Scanned:
@@ -287,7 +284,7 @@ def _short_form(cls: type, contents: tuple[Form, ...]) -> Form:
 
 
 @cached
-def _record_head(cls: type, keys: tuple[Hashable, ...]) -> tuple[Head, list[int], int]:
+def record_head(cls: type, keys: tuple[Hashable, ...]) -> tuple[Head, list[int], int]:
     """The head, the order in which to hash the fields, and a hash of their names."""
     kind, traits = classify(cls)
     if len(keys) > MAX_KEYS:

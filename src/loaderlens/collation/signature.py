@@ -1,6 +1,6 @@
 """Recognises a batch that is built like an earlier one, in a fraction of the time of a scan."""
 
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any
 
 import torch
@@ -10,7 +10,6 @@ from loaderlens.model.structure import MAX_ITEMS
 _TENSOR = torch.Tensor
 _TENSOR_MARKS = attrgetter("shape", "dtype", "layout", "requires_grad", "is_cpu")
 _MAX_DEPTH = 4
-_ONLY_STRINGS = {str}
 
 
 class UnusualError(Exception):
@@ -18,24 +17,27 @@ class UnusualError(Exception):
 
 
 def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> object:
-    """Equal only for values of equal structure. Its tensors are added to `tensors`, in order."""
+    """Equal only for values of equal structure. Its tensors are added to `tensors`, in order.
+
+    A nested tensor, which has no shape, gives a RuntimeError.
+    """
     cls = type(value)
-    if cls is _TENSOR:
-        if value.is_nested:
-            raise UnusualError
+    if cls is dict:
+        marks: list[object] = [tuple(value)]
+        parts = value.values()
+    elif cls is list or cls is tuple:
+        if value and type(value[0]) is str and countOf(map(type, value), str) == len(value):
+            return cls, len(value)
+        marks, parts = [cls], value
+    elif cls is _TENSOR:
         tensors.append(value)
         return _TENSOR_MARKS(value)
-    if cls is str or cls is int:
+    elif cls is str or cls is int:
         return cls
-    names: object
-    if cls is dict:
-        names, parts = tuple(value), value.values()
-    elif cls is list or cls is tuple:
-        if value and type(value[0]) is str and set(map(type, value)) == _ONLY_STRINGS:
-            return cls, len(value)
-        names, parts = cls, value
     else:
         raise UnusualError
     if depth == _MAX_DEPTH or len(parts) > MAX_ITEMS:
         raise UnusualError
-    return names, *[signature(part, tensors, depth + 1) for part in parts]
+    for part in parts:
+        marks.append(signature(part, tensors, depth + 1))
+    return tuple(marks)

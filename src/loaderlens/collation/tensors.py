@@ -1,12 +1,14 @@
 """Forms and hashes for a column of tensors.
 
-Asking a tensor for an attribute costs about as much as hashing a small one, so there are three
-quick ways that ask little, before the general one. All four give the same result.
+Asking a tensor for an attribute costs about as much as hashing a small one, so beside the general
+way there are three that ask little: stacked, joined and in place. All four give the same hashes.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise, repeat
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
+from io import BytesIO
+from itertools import repeat
+from math import prod
+from operator import attrgetter, countOf, floordiv
 from typing import Any
 
 import torch
@@ -14,23 +16,27 @@ from xxhash import xxh3_64_intdigest
 
 from loaderlens.collation.forms import Form, Head, head
 from loaderlens.collation.leaves import Scanned, shape_seed
-from loaderlens.collation.memory import ADDRESS_SPACE, REORDER_BYTES, hash_tensor, plain_torch
+from loaderlens.collation.memory import (
+    ADDRESS_SPACE,
+    REORDER_BYTES,
+    hash_rows,
+    hash_tensor,
+    plain_torch,
+)
 from loaderlens.model.caching import cached
 
 _DTYPE = attrgetter("dtype")
 _SHAPE = attrgetter("shape")
+_NBYTES = attrgetter("nbytes")
 _TENSOR_KIND = attrgetter("dtype", "requires_grad", "is_cpu")
 _IS_CONTIGUOUS = torch.Tensor.is_contiguous
 _DATA_PTR = torch.Tensor.data_ptr
-_NUMEL = torch.Tensor.numel
-_LEAST_JOINED = 4
 
 
 def scan_tensors(cls: type, tensors: Sequence[Any], hashing: bool) -> Scanned:
     if cls is torch.Tensor:
         try:
-            join = hashing and len(tensors) >= _LEAST_JOINED and tensors[0].ndim == 1
-            scanned = (join and _scan_joined(tensors)) or _scan_in_place(tensors, hashing)
+            scanned = _scan_in_place(tensors, hashing)
         except RuntimeError:  # nested and some sparse tensors have no sizes or strides
             scanned = None
         if scanned is not None:
@@ -43,44 +49,51 @@ def scan_tensors(cls: type, tensors: Sequence[Any], hashing: bool) -> Scanned:
     return forms, list(map(hash_tensor, tensors, seeds))
 
 
-def scan_stacked(tensors: Sequence[Any], stacked: torch.Tensor) -> Scanned | None:
-    """Read plain tensors from the rows that `torch.stack` made of them, if those will do."""
-    count, dtype, shape = len(tensors), stacked.dtype, stacked.shape
-    if not shape or shape[0] != count or not _is_plain(stacked) or not torch.is_grad_enabled():
-        return None
-    size = stacked.nbytes // count
-    if not 0 < size <= REORDER_BYTES or list(map(_DTYPE, tensors)).count(dtype) != count:
-        return None
-    top, row = _plain_tensor_head(dtype, False), tuple(shape)[1:]
-    memory, digest, seed = ADDRESS_SPACE, xxh3_64_intdigest, shape_seed(top.dtype, row)
-    first = stacked.data_ptr()
-    starts = range(first, first + size * count, size)
-    return [(top, row)] * count, [digest(memory[at : at + size], seed) for at in starts]
+class TensorsLike:
+    """Hashes small tensors through one that torch makes of them, which checks them on the way.
 
+    Each way gives None unless all are plain CPU tensors with the dtype of `example`.
+    """
 
-def _scan_joined(tensors: Sequence[Any]) -> Scanned | None:
-    """Small vectors of any length: one `torch.cat` checks them all, and lays them end to end."""
-    dtype, lengths = tensors[0].dtype, list(map(_NUMEL, tensors))
-    width = dtype.itemsize
-    if max(lengths) * width > REORDER_BYTES or not min(lengths):
-        return None
-    if list(map(_DTYPE, tensors)).count(dtype) != len(tensors) or not tensors[0].is_cpu:
-        return None
-    if tensors[0].requires_grad or not torch.is_grad_enabled():
-        return None
-    joined = torch.cat(tensors)  # type: ignore[arg-type]
-    if not _is_plain(joined) or joined.dtype is not dtype:
-        return None
-    top = _plain_tensor_head(dtype, False)
-    memory, digest, seed = ADDRESS_SPACE, xxh3_64_intdigest, shape_seed(top.dtype, (1,))
-    ends = accumulate([length * width for length in lengths], initial=joined.data_ptr())
-    hashes = [digest(memory[start:stop], seed) for start, stop in pairwise(ends)]
-    return list(zip(repeat(top), zip(lengths))), hashes
+    def __init__(self, example: torch.Tensor) -> None:
+        self._dtype, self._shape = example.dtype, tuple(example.shape)
+        self._kind = example.dtype, False, True
+        self._size = example.nbytes
+        self._row = self._shape[1:]
+        self._row_size = prod(self._row) * example.dtype.itemsize
+        self._seed = shape_seed(_plain_tensor_head(example.dtype, False).dtype, self._shape)
 
+    def hash_stacked(self, tensors: Sequence[Any], stacked: torch.Tensor) -> list[int] | None:
+        """Tensors of the example's shape, from the rows that `torch.stack` made of them."""
+        count = len(tensors)
+        fits = 0 < self._size <= REORDER_BYTES and stacked.shape == (count, *self._shape)
+        if not fits or not self._vouches(stacked, tensors):
+            return None
+        return hash_rows(stacked.data_ptr(), self._size, count, self._seed)
 
-def _is_plain(tensor: torch.Tensor) -> bool:
-    dense = tensor.is_cpu and tensor.is_contiguous() and not tensor.requires_grad
-    return dense and type(tensor) is torch.Tensor and not tensor.is_quantized
+    def hash_joined(self, tensors: Sequence[Any]) -> tuple[Iterable[int], list[int]] | None:
+        """The lengths and hashes of tensors that differ from the example in length at most."""
+        try:
+            sizes = list(map(_NBYTES, tensors))
+            # `cat` passes over an empty vector, whatever the shapes of the others.
+            if max(sizes) > REORDER_BYTES or (self._row and not all(sizes)):
+                return None
+            joined = torch.cat(tensors)  # type: ignore[arg-type]
+            if joined.shape[1:] != self._row or not self._vouches(joined, tensors):
+                return None
+        except (RuntimeError, ValueError):
+            return None
+        start = joined.data_ptr()
+        pieces = map(BytesIO(ADDRESS_SPACE[start : start + joined.nbytes]).read, sizes)
+        hashes = list(map(xxh3_64_intdigest, pieces, repeat(self._seed)))
+        return map(floordiv, sizes, repeat(self._row_size)), hashes
+
+    def _vouches(self, whole: torch.Tensor, parts: Sequence[Any]) -> bool:
+        # torch promotes dtypes. Without grad mode, the whole does not tell if a part requires grad.
+        if _TENSOR_KIND(whole) != self._kind or not torch.is_grad_enabled():
+            return False
+        readable = type(whole) is torch.Tensor and whole.is_contiguous()
+        return readable and countOf(map(_DTYPE, parts), self._dtype) == len(parts)
 
 
 def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Scanned | None:

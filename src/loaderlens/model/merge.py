@@ -33,10 +33,10 @@ def merge(recordings: Sequence[Recording]) -> Recording:
         samples.append(
             dataclasses.replace(
                 part.samples,
-                fetch=part.samples.fetch + np.int32(fetch_offset),
-                layout=new_layout[part.samples.layout],
-                name=new_label[part.samples.name],
-                index_label=new_label[part.samples.index_label],
+                fetch=part.samples.fetch + fetch_offset if fetch_offset else part.samples.fetch,
+                layout=_renumbered(part.samples.layout, new_layout),
+                name=_renumbered(part.samples.name, new_label),
+                index_label=_renumbered(part.samples.index_label, new_label),
             )
         )
         facts.append(
@@ -63,6 +63,11 @@ def merge(recordings: Sequence[Recording]) -> Recording:
         tuple(events),
         tuple(control for part in recordings for control in part.controls),
     )
+
+
+def _renumbered(ids: NDArray[np.int32], new_ids: NDArray[np.int32]) -> NDArray[np.int32]:
+    """A column in which all are missing, as most are, is not copied."""
+    return new_ids[ids] if ids.max(initial=-1) >= 0 else ids
 
 
 def _common_about(recordings: Sequence[Recording]) -> About:

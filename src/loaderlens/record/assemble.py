@@ -24,14 +24,12 @@ from loaderlens.model.merge import merge, reorder_fetches
 from loaderlens.model.recording import Recording
 from loaderlens.record import gaps
 from loaderlens.record import spool_format as at
+from loaderlens.record.fetch_reader import build_tables, intact_records
 from loaderlens.record.spool_reader import (
     Journal,
     ProcessFiles,
     Rows,
-    asked_indices,
     build_facts,
-    build_tables,
-    intact_fetches,
     intact_rows,
     known_ids,
     seconds,
@@ -54,8 +52,8 @@ class PassFiles:
         cls, folder: Path | None, messages: Sequence[at.AnyMessage] | None = None
     ) -> "PassFiles":
         if folder is None:
-            nothing = np.empty((0, at.DELIVERY_WIDTH), dtype=np.int64)
-            return cls(ProcessFiles(at.LOOP, nothing, nothing, nothing, b""), {}, messages)
+            nothing = np.empty(0, dtype=np.int64)
+            return cls(ProcessFiles(at.LOOP, nothing, nothing, b""), {}, messages)
         # Deliveries first: each was fetched before it was delivered.
         loop = ProcessFiles.read(folder, at.LOOP)
         numbers = [path.stem.removeprefix("worker-") for path in folder.glob("worker-*.*")]
@@ -92,7 +90,7 @@ class _Assembly:
         self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
         self._journals = {MAIN: Journal()}
         self._events: list[AnyEvent] = []
-        self._deliveries, damaged = intact_rows(files.loop.rows, at.D_OUTCOME)
+        self._deliveries, damaged = intact_rows(files.loop.cells, at.DELIVERY_WIDTH, at.D_OUTCOME)
         if damaged or loop.damaged:
             self._events.append(gaps.damaged(at.LOOP))
         expected = range(epoch.settings.num_workers) or [MAIN]
@@ -103,26 +101,23 @@ class _Assembly:
 
     def _process(self, worker: int, files: ProcessFiles) -> Recording:
         journal = self._journals[worker] = Journal().add(files.events)
-        rows, bad_fetches = intact_fetches(files.rows, files.samples)
-        fact_rows, bad_facts = intact_rows(files.facts, at.X_FACT)
+        records, bad_fetches = intact_records(files.cells)
+        fact_rows, bad_facts = intact_rows(files.facts, at.FACT_WIDTH, at.X_FACT)
         fetches, samples, spool_rows = build_tables(
-            rows, files.samples, journal, self._origin, worker=worker, **self._where
+            records, journal, self._origin, worker=worker, **self._where
         )
         events = [each for each in journal.messages if isinstance(each, Event)]
         for unsent in (each for each in journal.messages if isinstance(each, at.Unsent)):
             found = np.flatnonzero(fetches.task == unsent.task)
             events.append(replace(unsent.event, fetch=int(found[0]) if len(found) else -1))
         for fetch in np.flatnonzero(np.isin(fetches.status, _ENDED_BADLY))[:_MOST_UNFINISHED]:
-            if indices := asked_indices(rows[fetch], files.samples, journal.labels):
+            if indices := records.asked_indices(int(fetch), journal.labels):
                 events.append(Unfinished(indices, fetch=int(fetch)))
-        ids_lost = bool(
-            (
-                (rows[:, at.F_LAYOUT] > 0) & (fetches.layout < 0) & (rows[:, at.F_CHECKSUM] != 0)
-            ).any()
-        )
+        sealed = records.headers[records.headers[:, at.F_CHECKSUM] != 0]
+        ids_lost = (sealed[:, at.F_LAYOUT] > len(journal.skeleton_ids)).any()
         if journal.damaged or bad_fetches or bad_facts or ids_lost:
             events.append(gaps.damaged(files.name))
-        kept = tuple(replace(each, worker=worker) for each in events if each.fetch < len(rows))
+        kept = tuple(replace(each, worker=worker) for each in events if each.fetch < len(fetches))
         facts = build_facts(fact_rows, spool_rows, len(journal.labels))
         return Recording(
             self._about, (), fetches, samples, facts, journal.layouts(), tuple(journal.labels), kept
@@ -162,11 +157,11 @@ class _Assembly:
             self._events.append(gaps.FETCHES_MISSING)
             blind = True
 
-        rest = np.setdiff1d(np.arange(self._seen), behind)
+        rest = _all_but(behind, self._seen)
         order = np.concatenate(
             [behind[behind >= 0], rest[np.argsort(fetches.task[rest], kind="stable")]]
         )
-        spare = np.setdiff1d(np.arange(len(fetches)), order)
+        spare = _all_but(order, len(fetches))
         events = tuple(replace(each, **self._where) for each in self._events)
         recording = dataclasses.replace(recording, events=events)
         recording = reorder_fetches(recording, np.concatenate([order, spare]))
@@ -264,6 +259,10 @@ class _Assembly:
         fetches.failed[behind] = rows[:, at.D_OUTCOME] != at.GOT_BATCH
         fetches.wait_start[behind] = seconds(rows[:, at.D_WAIT_START], self._origin)
         fetches.wait_end[behind] = seconds(rows[:, at.D_WAIT_END], self._origin)
-        samples.batch[:] = fetches.batch[samples.fetch]
-        samples.delivered[:] = fetches.delivered[samples.fetch]
+        samples.batch[:] = np.repeat(fetches.batch, fetches.n_samples)
+        samples.delivered[:] = np.repeat(fetches.delivered, fetches.n_samples)
         return self._merged
+
+
+def _all_but(taken: Rows, count: int) -> Rows:
+    return np.flatnonzero(~np.isin(np.arange(count), taken))

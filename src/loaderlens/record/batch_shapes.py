@@ -7,40 +7,56 @@ import torch
 from loaderlens.collation.forms import Form
 from loaderlens.collation.scan import form_of
 from loaderlens.collation.signature import UnusualError, signature
-from loaderlens.record.spool import Spool
+from loaderlens.record.interning import Interner
 
 _REMEMBERED = 4096
 
 
 class BatchShape(NamedTuple):
-    """`paths` are those of the batch's tensors; None if it holds more than `signature` knows."""
+    """What all batches of one signature have in common.
+
+    Attributes
+    ----------
+    paths
+        Those of the batch's tensors; None if it holds more than `signature` knows.
+    floats
+        The places in `paths` of the tensors that can be searched for NaN.
+    """
 
     layout: int
     form: Form
-    paths: tuple[str, ...] | None
+    paths: tuple[str, ...] | None = None
+    floats: tuple[int, ...] = ()
 
 
 class BatchShapes:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, ids: Interner) -> None:
+        self._ids = ids
         self._known: dict[object, BatchShape] = {}
 
-    def of(self, batch: Any) -> tuple[BatchShape, list[torch.Tensor]]:
-        """The batch's shape, and the tensors at its `paths`."""
-        tensors: list[torch.Tensor] = []
+    def of(self, batch: Any, tensors: list[torch.Tensor]) -> BatchShape:
+        """The batch's shape. The tensors at its `paths` are added to `tensors`."""
         try:
             key = signature(batch, tensors)
-        except UnusualError:
-            form = form_of(batch)
-            return BatchShape(self._spool.layout_id(form), form, None), []
+        except (UnusualError, RuntimeError):
+            return self._scan(batch)
         shape = self._known.get(key)
         if shape is None:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            form = form_of(batch)
+            layout, form, *_ = self._scan(batch)
+            floats = tuple(place for place, tensor in enumerate(tensors) if _is_searched(tensor))
             paths = tuple(_tensor_paths(form, ""))
-            shape = self._known[key] = BatchShape(self._spool.layout_id(form), form, paths)
-        return shape, tensors
+            shape = self._known[key] = BatchShape(layout, form, paths, floats)
+        return shape
+
+    def _scan(self, batch: Any) -> BatchShape:
+        form = form_of(batch)
+        return BatchShape(self._ids.layout_id(self._ids.layout_of(form)), form)
+
+
+def _is_searched(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.is_cpu and tensor.layout is torch.strided
 
 
 def _tensor_paths(form: Form, path: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from torch.utils.data import get_worker_info
 
 from loaderlens.record import seam
-from loaderlens.record.fetch_recorder import busy
+from loaderlens.record.fetch_recorder import in_fetch
 from loaderlens.record.frames import unseen
 
 
@@ -23,6 +23,7 @@ class _ThisThread(threading.local):
     worker: Any = None
     task = -1
     starting: Any = None  # the pass whose iterator is being made
+    passing_over = False  # the iterator of a loader that is not recorded is being made
 
 
 this_thread = _ThisThread()
@@ -32,8 +33,8 @@ class _Router:
     audience: Audience | None = None
 
     def _begin(self, loader: Any) -> Any:
-        inside = busy.fetching or this_thread.starting or this_thread.worker
-        if inside or self.audience is None or _in_worker_process():
+        inside = this_thread.passing_over or this_thread.starting or this_thread.worker
+        if inside or self.audience is None or _in_worker_process() or in_fetch():
             return None
         return self.audience.begin(loader)
 
@@ -44,11 +45,12 @@ class _Router:
             return starting.adopt(original(loader))  # a subclass is calling its base
         new_pass = self._begin(loader)
         if new_pass is None:
-            this_thread.starting, was_fetching, busy.fetching = None, busy.fetching, True
+            was_passing_over = this_thread.passing_over
+            this_thread.starting, this_thread.passing_over = None, True
             try:
                 return original(loader)
             finally:
-                this_thread.starting, busy.fetching = starting, was_fetching
+                this_thread.starting, this_thread.passing_over = starting, was_passing_over
         this_thread.starting = new_pass
         try:
             return new_pass.start(loader, original)
@@ -68,7 +70,9 @@ class _Router:
     @unseen
     def create_fetcher(self, create: Callable[[], Any], parts: seam.FetcherParts) -> Any:
         owner = this_thread.worker or this_thread.starting
-        return create() if owner is None or busy.fetching else owner.create_fetcher(create, parts)
+        if owner is None or this_thread.passing_over or in_fetch():
+            return create()
+        return owner.create_fetcher(create, parts)
 
     @unseen
     def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:

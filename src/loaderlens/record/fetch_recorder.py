@@ -1,48 +1,37 @@
 """Records the fetches of one process in one pass: the main process's, or a worker's."""
 
 import struct
-import threading
-from array import array
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from time import perf_counter_ns
 from typing import Any, Literal
 
-from xxhash import xxh3_64_intdigest
-
+from loaderlens.collation.non_finite import surely_finite
 from loaderlens.model.columns import MAIN, Status
 from loaderlens.model.evidence import Failure, Gap, Snapshot
 from loaderlens.record import seam
 from loaderlens.record import spool_format as at
-from loaderlens.record.batch_shapes import BatchShapes
+from loaderlens.record.batch_shapes import BatchShape, BatchShapes
 from loaderlens.record.deadline import TimeUp
 from loaderlens.record.frames import describe_error, drop_unseen_frames, unseen, user_frames
 from loaderlens.record.gaps import recording_stopped
-from loaderlens.record.inspector import Inspector
+from loaderlens.record.inspector import RECHECKED, Inspector
 from loaderlens.record.options import Orders
-from loaderlens.record.spool import Spool
+from loaderlens.record.spool import NO_CELLS, Spool
 from loaderlens.record.state import take_snapshot
 from loaderlens.record.taps import (
     IndexTap,
+    RecheckTap,
+    SourceTap,
     StreamTap,
-    SubsetTap,
-    Tap,
-    reads_in_bulk,
-    subset_layers,
+    beneath_subsets,
     subsets_over,
 )
 
 _MOST_FAILURES = 256
-_TASK_TO_START = struct.Struct(f"{at.F_START - at.F_TASK + 1}q")
 _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(Status.DONE)
-
-
-class _Busy(threading.local):
-    fetching = False
-
-
-busy = _Busy()
-"""A loader that a dataset runs inside a fetch is part of that fetch, and is not traced."""
 
 
 class FetchRecorder:
@@ -50,197 +39,217 @@ class FetchRecorder:
 
     def __init__(self, orders: Orders, worker: int, *, stream: bool) -> None:
         self.active = True
+        self.begun = 0  # fetches, recorded or not
         self._orders = orders
         self._worker = worker
         self._stream = stream
+        self._full = orders.full
         self._spool = Spool(orders.folder, at.process_name(worker), orders.allowance)
-        self._fetches = self._spool.table(".fetches", at.FETCH_WIDTH)
-        self._samples = self._spool.table(".samples", at.SAMPLE_WIDTH)
+        self._records = self._spool.cell_file(".fetches")
         self._inspector = Inspector(self._spool, orders, stream=stream, in_worker=worker != MAIN)
-        self._index_tap, self._subset_tap, self._stream_tap = IndexTap(), SubsetTap(), StreamTap()
+        self._shapes = BatchShapes(self._spool.ids)
+        self._looks_at_samples = orders.full or orders.sample_id is not None
+        last_column = at.S_NAME if orders.sample_id else at.S_LAYOUT if orders.full else at.S_END
+        self._columns = last_column + 1
         self._failures_left = _MOST_FAILURES
-        self._shapes = BatchShapes(self._spool)
-        self._in_fetch = self._closing = self._plain_batches = False
-        # The fetch in progress.
-        self._tap: Tap = self._index_tap
+        self._plain_batches = False
+        # The fetch in progress: its number, and that of its first sample and of the next fetch's.
+        self._number = -1
+        self._row = self._next_row = 0
+        self._record = NO_CELLS
+        self._samples: list[Any] = []
+        self._tap = (StreamTap if stream else IndexTap)(self._samples)
         self._collate_fn: Any = None
-        self._given: list[Any] = []
         self._batched = True
         self._described = False
-        self._number = self._row = self._first = self._count = 0
 
     @unseen
     def start(self, create: Callable[[], Any], fetch: Callable[[Any, Any, Any], Any]) -> Any:
         """Make the real fetcher, which calls ``iter(dataset)``, and send its fetches to `fetch`."""
-        was_fetching, busy.fetching = busy.fetching, True
         try:
             fetcher = create()
         except Exception as error:
             self.guarded(self._note_failure, "iter", error)
             raise
-        finally:
-            busy.fetching = was_fetching
         self.guarded(seam.observe_fetcher, fetcher, fetch)
         self.note(at.Ready())
         return fetcher
 
     @unseen
     def fetch(
-        self, fetcher: Any, real_fetch: Callable[[Any, Any], Any], index: Any, task: int
+        self, fetcher: Any, real_fetch: Callable[[Any, Any], Any], index: Any, task: int = -1
     ) -> Any:
-        """Run the fetcher's own `fetch`, with taps in place of its dataset and collate_fn."""
+        """Run the fetcher's own `fetch`, with taps in place of its dataset and collate_fn.
+
+        Without workers, the tasks are simply counted.
+        """
+        self.begun += 1
         if not self.active:
             return real_fetch(fetcher, index)
-        attribute = "dataset_iter" if self._stream else "dataset"
         once_only = type(index) is not list and isinstance(index, Iterator)
         if once_only and getattr(fetcher, "auto_collation", False):
             index = list(index)  # a batch sampler may yield generators, which can be read once
         try:
-            source, self._collate_fn = getattr(fetcher, attribute), fetcher.collate_fn
-            self._batched = fetcher.auto_collation
-            stand_in = self._begin(source, index, task)
+            source = fetcher.dataset_iter if self._stream else fetcher.dataset
+            self._collate_fn, self._batched = fetcher.collate_fn, fetcher.auto_collation
+            stand_in = self._begin(source, index, self.begun - 1 if task < 0 else task)
         except Exception as error:
             self._stop(error)
         if not self.active:
             return real_fetch(fetcher, index)
 
-        was_fetching, busy.fetching = busy.fetching, True
-        self._in_fetch = True
         try:
-            setattr(fetcher, attribute, stand_in)
+            if self._stream:
+                fetcher.dataset_iter = stand_in
+            else:
+                fetcher.dataset = stand_in
             fetcher.collate_fn = self._collate
+            self._record[at.F_START] = perf_counter_ns()
+            self._record[at.F_STATUS] = _FETCHING  # last: it tells a reader that the rest is there
             return real_fetch(fetcher, index)
         except BaseException as error:
             drop_unseen_frames(error)
             self.guarded(self._failed, error)
             raise
         finally:
-            setattr(fetcher, attribute, source)
+            if self._stream:
+                fetcher.dataset_iter = source
+            else:
+                fetcher.dataset = source
             fetcher.collate_fn = self._collate_fn
-            busy.fetching = was_fetching
-            self._tap.release()
-            self._collate_fn, self._given = None, []
-            self._in_fetch = False
-            if self._closing:
-                self._spool.close()
+            # Nothing of the user's, and no map of a file, is kept beyond the fetch.
+            self._samples.clear()
+            self._collate_fn = self._tap.source = None
+            self._record = self._tap.ends = NO_CELLS
 
     def _begin(self, source: Any, index: Any, task: int) -> Any:
-        flags, tap, layers = 0, self._index_tap if not self._stream else self._stream_tap, None
-        beneath = source
-        if self._batched and not self._stream and reads_in_bulk(source):
-            layers, beneath = subset_layers(source)
-            if layers and not reads_in_bulk(beneath):
-                flags, tap = at.HAS_SOURCE, self._subset_tap
+        """Add the fetch's record, and give what is to stand in for the dataset."""
+        indices = index if self._batched else [index]
+        count, columns, flags = len(indices), self._columns, 0
+        layers, beneath = None, source
+        if self._batched and not self._stream and getattr(source, "__getitems__", None):
+            layers, beneath = beneath_subsets(source)
+            if layers and not getattr(beneath, "__getitems__", None):
+                columns = max(columns, at.S_SOURCE + 1)
             else:
                 flags = at.BULK
-        indices = index if self._batched else [index]
+        self._number += 1
+        self._row, self._next_row = self._next_row, self._next_row + count
+        self._described = False
+        if self._full and not flags and self._number in RECHECKED:
+            columns, flags = at.MOST_COLUMNS, at.RECHECKED
 
-        self._spool.forget_if_large()
-        self._tap, self._count = tap, len(indices)
-        self._number, sample_row = self._fetches.rows, self._samples.rows
-        first = self._first = self._samples.reserve(self._count)
-        if not self._stream:
-            flags |= self._write_indices(indices)
-        on_return = self._inspector.recheck(self._number)
-        if on_return is not None and not flags & at.BULK:
-            flags |= at.RECHECKED
-        row = self._row = self._fetches.reserve(1)
-        cells = self._fetches.cells
-        begun = task + 1, sample_row, self._count, flags, 0, perf_counter_ns()
-        _TASK_TO_START.pack_into(cells, (row + at.F_TASK) * at.CELL_BYTES, *begun)
-        cells[row + at.F_STATUS] = _FETCHING  # last: it tells a reader that the row is there
-        if flags & at.BULK:
+        record = self._record = self._records.append(at.HEADER_CELLS + count * columns)
+        self._write_header(task, indices, columns, flags)
+        if flags == at.BULK:
             return source
-        tap.arm(beneath, self._samples.cells, first, on_return)
+        tap: Any = SourceTap(self._samples, at.column(record, at.S_SOURCE)) if layers else self._tap
+        tap.source, tap.ends = beneath, record[at.HEADER_CELLS + count :]
+        if flags == at.RECHECKED:
+            tap = RecheckTap(tap, at.column(record, at.S_START), self._inspector.begin_recheck())
         return subsets_over(tap, layers) if layers else tap
 
-    def _write_indices(self, indices: Any) -> int:
-        flag = at.NUMBERED
-        try:
-            listed = indices if type(indices) is list else list(indices)
-            if listed and type(listed[0]) is not int and getattr(listed[0], "ndim", False):
-                raise TypeError  # a tensor of one index would pass for a number
-            numbers = array("q", listed)
-        except (TypeError, OverflowError):
-            flag, numbers = at.LABELLED, array("q", map(self._spool.label_id, indices))
-            self._spool.flush()
-        if numbers:
-            stop = self._first + self._count * at.SAMPLE_WIDTH
-            self._samples.cells[self._first + at.S_INDEX : stop : at.SAMPLE_WIDTH] = numbers
-        return flag
+    def _write_header(self, task: int, indices: Any, columns: int, flags: int) -> None:
+        """The indices come straight after it, and are written in the same step."""
+        record, count = self._record, len(indices)
+        if self._stream:
+            at.header(0).pack_into(record, 0, task + 1, count, columns, flags)
+            return
+        listed, write = (
+            indices if type(indices) is list else list(indices),
+            at.header(count).pack_into,
+        )
+        # A tensor of one index would pass for a number.
+        if not count or type(listed[0]) is int or not getattr(listed[0], "ndim", False):
+            try:
+                write(record, 0, task + 1, count, columns, flags | at.NUMBERED, *listed)
+                return
+            except (struct.error, TypeError):
+                pass
+        labels = map(self._spool.ids.label_id, listed)
+        write(record, 0, task + 1, count, columns, flags | at.LABELLED, *labels)
+        self._spool.flush()
 
     @unseen
     def _collate(self, data: Any) -> Any:
-        self.guarded(self._before_collation, data)
+        record = self._record
+        record[at.F_FETCH_END] = perf_counter_ns()
+        record[at.F_STATUS] = _COLLATING
+        if record[at.F_FLAGS] & at.BULK:
+            self.guarded(self._take_samples_from, data)
+        if self._looks_at_samples and self._samples:
+            self.guarded(self._before_collation)
+        record[at.F_COLLATE_START] = perf_counter_ns()
         batch = self._collate_fn(data)
-        self.guarded(self._after_collation, batch)
+        record[at.F_COLLATE_END] = perf_counter_ns()
+        if self.active:
+            try:
+                tensors: list[Any] = []
+                shape = self._shapes.of(batch, tensors)
+                record[at.F_LAYOUT] = shape.layout
+                if self._full:
+                    self._after_collation(batch, shape, tensors)
+                self._seal(_DONE)
+            except Exception as error:
+                self._stop(error)
         return batch
 
-    def _before_collation(self, data: Any) -> None:
-        cells, row = self._fetches.cells, self._row
-        cells[row + at.F_FETCH_END] = perf_counter_ns()
-        cells[row + at.F_STATUS] = _COLLATING
-        samples = self._tap.samples
-        if cells[row + at.F_FLAGS] & at.BULK:
-            if type(data) is list and len(data) == self._count:
-                samples = list(data)
-            elif self._orders.full:
-                self._inspector.gap(
-                    "bulk",
-                    f"`__getitems__` returns one {type(data).__name__} for the whole batch, so "
-                    "single samples have an index but no structure or fingerprint.",
-                )
-        self._given, self._described = samples, False
-        if samples and self._orders.sample_id is not None:
-            self._inspector.name(samples, self._samples.cells, self._first)
-            self._spool.flush()
-        if samples and self._orders.full:
-            # Default collation leaves plain samples alone, and its rows are quicker to read.
-            can_wait = (
-                self._plain_batches and self._batched and seam.stacks_tensors(self._collate_fn)
+    def _take_samples_from(self, data: Any) -> None:
+        if type(data) is list and len(data) == self._record[at.F_COUNT]:
+            self._samples += data
+        elif self._full:
+            self._inspector.gap(
+                "bulk",
+                f"`__getitems__` returns one {type(data).__name__} for the whole batch, so "
+                "single samples have an index but no structure or fingerprint.",
             )
-            if not can_wait or self._inspector.needs_samples_first(self._number):
-                self._study(samples, None)
-                self._spool.flush()
-        cells[row + at.F_COLLATE_START] = perf_counter_ns()
 
-    def _after_collation(self, batch: Any) -> None:
-        cells, row = self._fetches.cells, self._row
-        cells[row + at.F_COLLATE_END] = perf_counter_ns()
-        (layout, form, paths), tensors = self._shapes.of(batch)
-        cells[row + at.F_LAYOUT] = layout
-        if self._orders.full:
-            samples, inspector = self._given, self._inspector
-            plain = self._plain_batches = paths is not None
-            if samples and not self._described:
-                self._study(samples, dict(zip(paths or (), tensors, strict=False)))
-            inspector.check_finite(
-                self._number, samples, batch, tensors if plain else None, cells[row + at.F_FIRST]
+    def _before_collation(self) -> None:
+        if self._orders.sample_id is not None:
+            self._inspector.name(self._samples, at.column(self._record, at.S_NAME))
+        if self._full:
+            # Default collation leaves plain samples alone, and its rows are quicker to read.
+            stacks = self._plain_batches and self._batched and seam.stacks_tensors(self._collate_fn)
+            if not stacks or self._inspector.needs_samples_first(self._number):
+                self._study(None)
+        self._spool.flush()
+
+    def _after_collation(self, batch: Any, shape: BatchShape, tensors: list[Any]) -> None:
+        samples, inspector, paths = self._samples, self._inspector, shape.paths
+        self._plain_batches = paths is not None
+        if samples and not self._described:
+            self._study(None if paths is None else dict(zip(paths, tensors)))  # noqa: B905
+        if paths is None or not all(map(surely_finite, map(tensors.__getitem__, shape.floats))):
+            inspector.find_non_finite(self._number, samples, batch, self._row)
+        if samples:
+            inspector.after_collation(
+                self._number, samples, self._collate_fn, self._batched, batch, shape.form
             )
-            if samples:
-                inspector.after_collation(
-                    self._number, samples, self._collate_fn, self._batched, batch, form
-                )
-        self._seal(_DONE)
+
+    def _study(self, stacked: dict[str, Any] | None) -> None:
+        self._described = True
+        structure = self._inspector.describe(self._samples, self._record, self._row, stacked)
+        self._inspector.study_if_due(
+            self._number, self._samples, structure, self._collate_fn, self._batched
+        )
 
     def _failed(self, error: BaseException) -> None:
-        cells, row = self._fetches.cells, self._row
-        now, collating = perf_counter_ns(), cells[row + at.F_STATUS] != _FETCHING
+        record, samples = self._record, self._samples
+        now, collating = perf_counter_ns(), record[at.F_STATUS] > _FETCHING
         ended = self._stream and not collating and isinstance(error, StopIteration)
         interrupted = isinstance(error, KeyboardInterrupt | TimeUp)
         if interrupted:
-            waited = (now - cells[row + at.F_START]) / 1e9
+            waited = (now - (record[at.F_START] or now)) / 1e9
             self._spool.write(at.Stalled(self._worker, now, waited, user_frames(error)))
-            if cells[row + at.F_STATUS] == _DONE:
+            if record[at.F_STATUS] == _DONE:
                 return
         else:
-            cells[row + (at.F_COLLATE_END if collating else at.F_FETCH_END)] = now
+            record[at.F_COLLATE_END if collating else at.F_FETCH_END] = now
 
-        samples = self._given if collating else self._tap.samples
         if samples and not collating and self._orders.sample_id is not None:
-            self._inspector.name(samples, self._samples.cells, self._first)
-        if samples and not (collating and self._described) and (self._orders.full or not ended):
-            self._describe(samples)
+            self._inspector.name(samples, at.column(record, at.S_NAME))
+        if samples and not self._described and (self._full or not ended):
+            self._describe_failed()
         if interrupted:
             self._spool.flush()
         elif ended:
@@ -253,23 +262,20 @@ class FetchRecorder:
             self._note_failure("collate" if collating else "fetch", error, self._number)
             self._seal(Status.COLLATE_FAILED if collating else Status.FETCH_FAILED)
 
-    def _study(self, samples: list[Any], stacked: dict[str, Any] | None) -> None:
-        layouts = self._describe(samples, stacked)
-        self._inspector.study_if_due(
-            self._number, samples, layouts, self._collate_fn, self._batched
-        )
-
-    def _describe(self, samples: list[Any], stacked: dict[str, Any] | None = None) -> list[int]:
-        self._described = True
-        row = self._fetches.cells[self._row + at.F_FIRST]
-        return self._inspector.describe(samples, self._samples.cells, self._first, row, stacked)
+    def _describe_failed(self) -> None:
+        """Even light detail describes these samples, in columns that it has to add."""
+        missing = at.S_LAYOUT + 1 - self._record[at.F_COLUMNS]
+        if missing > 0:
+            self._record = self._records.lengthen(self._record, missing * self._record[at.F_COUNT])
+            self._record[at.F_COLUMNS] += missing
+        self._inspector.describe(self._samples, self._record, self._row)
 
     def _seal(self, status: int) -> None:
-        self._spool.flush()
-        cells, row, first = self._fetches.cells, self._row, self._first
-        cells[row + at.F_STATUS] = status
-        rows = self._samples.cells[first : first + self._count * at.SAMPLE_WIDTH]
-        cells[row + at.F_CHECKSUM] = checksum(cells[row : row + at.F_CHECKSUM], rows)
+        if self._spool.ids.has_news:
+            self._spool.flush()
+        record = self._record
+        record[at.F_STATUS] = status
+        record[at.F_CHECKSUM] = at.checksum(record)
 
     def _note_failure(
         self, stage: Literal["iter", "fetch", "collate"], error: BaseException, fetch: int = -1
@@ -283,7 +289,7 @@ class FetchRecorder:
         self.guarded(self._spool.write, message)
 
     def snapshot(self, moment: Literal["before", "after"], dataset: Any, collate_fn: Any) -> None:
-        if self._orders.full and self.active:
+        if self._full and self.active:
             self.note(snapshot_event(moment, dataset, collate_fn, self._orders.values))
 
     def guarded(self, step: Callable[..., None], *arguments: Any) -> None:
@@ -302,15 +308,17 @@ class FetchRecorder:
         with suppress(Exception):
             self._spool.write(at.Finished(), last_word=True)
         self.active = False
-        # Another thread may be in a fetch, and its tap must keep the memory that it writes to.
-        self._closing = True
-        if not self._in_fetch:
-            self._spool.close()
+        self._spool.close()
 
 
-def checksum(fetch_cells: Any, sample_cells: Any) -> int:
-    """Never 0, which marks a fetch that has not ended."""
-    return xxh3_64_intdigest(fetch_cells, xxh3_64_intdigest(sample_cells)) >> 1 | 1
+def in_fetch() -> bool:
+    """Whether this thread is inside a recorded fetch, or is making a fetcher.
+
+    A loader that a dataset runs there is part of that fetch, and is not traced. The stack tells
+    this at no cost to the fetches.
+    """
+    ours = FetchRecorder.fetch.__code__, FetchRecorder.start.__code__
+    return any(frame.f_code in ours for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def snapshot_event(

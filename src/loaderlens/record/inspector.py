@@ -1,6 +1,5 @@
 """Looks at the values of a batch, and decides which batches get the costly checks."""
 
-from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,21 +7,21 @@ import numpy as np
 from torch.utils.data import default_collate, default_convert
 
 from loaderlens.collation.forms import Form, leads_with
-from loaderlens.collation.non_finite import find_non_finite, surely_finite
+from loaderlens.collation.non_finite import find_non_finite
 from loaderlens.collation.probe import Probe
 from loaderlens.collation.scan import FieldHashes, scan
 from loaderlens.model.columns import Fact
 from loaderlens.model.evidence import Gap, NonFiniteBatch, Studied
 from loaderlens.model.text import safe_str
 from loaderlens.record import spool_format as at
+from loaderlens.record.describer import Describer, Structure
 from loaderlens.record.options import Orders
 from loaderlens.record.spool import CapReachedError, Spool
 
 FIRST_STUDIED = 8
 MOST_STUDIED = 16
 """For each further reason to study a batch: a new structure, a size that does not fit, an error."""
-FIRST_RECHECKED = 3
-LATER_RECHECKED = frozenset(16**power for power in range(1, 8))
+RECHECKED = frozenset({0, 1, 2, *(16**power for power in range(1, 8))})
 FIELD_PRINT_SAMPLES = {False: 2048, True: 65_536}  # by whether the dataset is a stream
 FIELD_PRINT_FIELDS = range(2, 17)
 FIELD_PRINT_EPOCHS = 4
@@ -34,7 +33,8 @@ class Inspector:
 
     def __init__(self, spool: Spool, orders: Orders, *, stream: bool, in_worker: bool) -> None:
         self._spool = spool
-        self._facts = spool.table(".facts", at.FACT_WIDTH)
+        self._facts = spool.cell_file(".facts")
+        self._describer = Describer(spool.ids)
         self._orders = orders
         self._in_worker = in_worker
         early = orders.passes_before < FIELD_PRINT_EPOCHS
@@ -42,16 +42,15 @@ class Inspector:
         self._first_studied = 1 if orders.passes_before else FIRST_STUDIED
         self._studies_left = dict.fromkeys(("structure", "size", "error"), MOST_STUDIED)
         self._batch_events_left = _MOST_BATCH_EVENTS
-        self._structures: set[frozenset[int]] = set()
+        self._structures: set[Structure] = set()
         self._on_return: list[dict[str, int]] = []
         self._probe: Probe | None = None
         self._gaps: set[str] = set()
 
-    def recheck(self, fetch: int) -> Callable[[Any], None] | None:
-        """What to call with each sample as it is returned, if this fetch is to be rechecked."""
-        self._on_return, self._probe = [], None
-        due = fetch < FIRST_RECHECKED or fetch in LATER_RECHECKED
-        return self._note_return if due and self._orders.full else None
+    def begin_recheck(self) -> Callable[[Any], None]:
+        """What to call with each sample as it is returned. `describe` then looks for changes."""
+        self._on_return = []
+        return self._note_return
 
     def _note_return(self, sample: Any) -> None:
         fields: list[FieldHashes] = []
@@ -68,33 +67,29 @@ class Inspector:
     def describe(
         self,
         samples: Sequence[Any],
-        cells: memoryview,
-        first: int,
+        record: memoryview,
         row: int,
         stacked: dict[str, Any] | None = None,
-    ) -> list[int]:
-        """Write each sample's layout and fingerprint, and return the layouts."""
-        wanted = self._on_return or self._field_prints_left > 0
-        fields: list[FieldHashes] | None = [] if wanted else None
-        forms, fingerprints = scan(samples, fields, stacked)
-        layouts = self._spool.layout_ids(forms)
-        stop = first + len(samples) * at.SAMPLE_WIDTH
-        cells[first + at.S_FINGERPRINT : stop : at.SAMPLE_WIDTH] = array("q", fingerprints)
-        cells[first + at.S_LAYOUT : stop : at.SAMPLE_WIDTH] = array("q", layouts)
-        if fields is not None:
-            if len(self._on_return) == len(samples):
-                self._write_changes(fields, row)
-            if self._field_prints_left > 0:
-                self._field_prints_left -= len(samples)
-                self._write_field_prints(fields, row)
-        return layouts
+    ) -> Structure:
+        """Write each sample's layout and fingerprint. `row` is the number of the first."""
+        if self._field_prints_left <= 0 and not self._on_return:
+            return self._describer.describe(samples, record, stacked, None)
+        fields: list[FieldHashes] = []
+        structure = self._describer.describe(samples, record, stacked, fields)
+        if len(self._on_return) == len(samples):
+            self._write_changes(fields, row)
+        self._on_return = []
+        if self._field_prints_left > 0:
+            self._field_prints_left -= len(samples)
+            self._write_field_prints(fields, row)
+        return structure
 
-    def name(self, samples: Sequence[Any], cells: memoryview, first: int) -> None:
+    def name(self, samples: Sequence[Any], names: memoryview) -> None:
         sample_id = self._orders.sample_id
         assert sample_id is not None
         for place, sample in enumerate(samples):
             try:
-                label = self._spool.label_id(sample_id(sample))
+                label = self._spool.ids.label_id(sample_id(sample))
             except Exception as error:
                 text = f": {safe_str(error, 200)}" if self._orders.values else ""
                 self.gap(
@@ -103,16 +98,16 @@ class Inspector:
                     "It is called with one sample, as the dataset returned it.",
                 )
             else:
-                cells[first + place * at.SAMPLE_WIDTH + at.S_NAME] = label
+                names[place] = label
 
     def study_if_due(
-        self, fetch: int, samples: list[Any], layouts: list[int], collate_fn: Any, batched: bool
+        self, fetch: int, samples: list[Any], structure: Structure, collate_fn: Any, batched: bool
     ) -> None:
         """Start a probe for the first batches, and for each new mix of structures."""
-        structure = frozenset(map(self._spool.skeleton_of.__getitem__, layouts))
         novel = structure not in self._structures and self._may_study("structure")
         if novel:
             self._structures.add(structure)
+        self._probe = None  # an interrupt may have left one
         if novel or fetch < self._first_studied:
             self._start_probe(samples, collate_fn, batched, late=False)
 
@@ -123,7 +118,8 @@ class Inspector:
         unstudied = self._probe is None and custom and batched
         if unstudied and not leads_with(form, len(samples)) and self._may_study("size"):
             self._start_probe(samples, collate_fn, batched, late=True)
-        self._finish_probe(fetch, batch, None)
+        if self._probe is not None:
+            self._finish_probe(fetch, batch, None)
 
     def after_error(
         self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, error: BaseException
@@ -132,13 +128,8 @@ class Inspector:
             self._start_probe(samples, collate_fn, batched, late=True)
         self._finish_probe(fetch, None, error)
 
-    def check_finite(
-        self, fetch: int, samples: list[Any], batch: Any, tensors: list[Any] | None, row: int
-    ) -> None:
-        """`tensors` are all of the batch that could hold a float, where that is known."""
+    def find_non_finite(self, fetch: int, samples: list[Any], batch: Any, row: int) -> None:
         try:
-            if tensors is not None and surely_finite(tensors):
-                return
             in_batch = find_non_finite(batch)
             in_samples = list(map(find_non_finite, samples)) if in_batch else []
         except Exception as error:
@@ -146,7 +137,7 @@ class Inspector:
             return
         kinds = (Fact.NAN, Fact.POSITIVE_INFINITY, Fact.NEGATIVE_INFINITY)
         facts = [
-            (row + place, self._spool.label_id(path), kind, count)
+            (row + place, self._spool.ids.label_id(path), kind, count)
             for place, found in enumerate(in_samples)
             for path, *counts in found
             for kind, count in zip(kinds, counts, strict=True)
@@ -198,7 +189,7 @@ class Inspector:
 
     def _write_changes(self, fields: list[FieldHashes], row: int) -> None:
         changed = [
-            (row + position, self._spool.label_id(field.path), Fact.CHANGED, 0)
+            (row + position, self._spool.ids.label_id(field.path), Fact.CHANGED, 0)
             for field in fields
             for position, now in zip(field.positions, field.hashes, strict=True)
             if now and self._on_return[position].get(field.path) not in (0, now)
@@ -214,7 +205,7 @@ class Inspector:
         for field in fields:
             block = facts[used : used + len(field.hashes)]
             block[:, at.X_SAMPLE] = field.positions
-            block[:, at.X_FIELD] = self._spool.label_id(field.path)
+            block[:, at.X_FIELD] = self._spool.ids.label_id(field.path)
             block[:, at.X_VALUE] = field.hashes
             used += len(block)
         facts[:, at.X_SAMPLE] += row
@@ -226,5 +217,4 @@ class Inspector:
             return
         self._spool.flush()
         rows = np.column_stack([facts, facts.sum(axis=1) + at.ROW_SALT])
-        first = self._facts.reserve(len(rows))
-        self._facts.cells[first : first + rows.size] = rows.data.cast("B").cast("q")
+        self._facts.append(rows.size)[:] = rows.data.cast("B").cast("q")

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from loaderlens.record import spool_format as at
 from loaderlens.record.blind import BlindIterator
 from loaderlens.record.crew import Crew, portable
 from loaderlens.record.deadline import TimeUp
-from loaderlens.record.fetch_recorder import FetchRecorder, snapshot_event
+from loaderlens.record.fetch_recorder import FetchRecorder, in_fetch, snapshot_event
 from loaderlens.record.frames import describe_error, detached, unseen, user_frames
 from loaderlens.record.job_facts import is_resumed, read_caller, read_traits
 from loaderlens.record.loader_facts import (
@@ -33,6 +33,7 @@ from loaderlens.record.options import Orders, Plan
 _PATIENCE_AT_END = 2.0
 _PATIENCE_AT_BREAK = 0.2
 _MOST_UPDATES = 64
+_NAP = 0.0002
 
 
 class Pass:
@@ -52,11 +53,12 @@ class Pass:
         self._watched = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
         self._crew: Crew | None = None
         self._fetcher: FetchRecorder | None = None
-        self._fetches_begun = self._batches = self._numbered = self._updates = 0
-        self._blind = self._stuck = False
+        self._batches = self._numbered = self._updates = 0
+        self._blind = self._stuck = self._in_next = False
         self._exits_told: set[int] = set()
 
         settings = read_settings(loader)
+        self._has_workers = settings.num_workers > 0
         now = self._seconds(perf_counter_ns())
         self.epoch = replace(
             Epoch(0, *rank_and_world_size(), settings, now, now, "open"),
@@ -135,14 +137,8 @@ class Pass:
                 self._fetcher = FetchRecorder(orders, MAIN, stream=parts.stream)
             except OSError as error:
                 self.go_blind(gaps.recording_stopped(error))
-        return create() if self._fetcher is None else self._fetcher.start(create, self._fetch)
-
-    @unseen
-    def _fetch(self, fetcher: Any, real_fetch: Any, index: Any) -> Any:
-        if self._fetcher is None:
-            return real_fetch(fetcher, index)
-        self._fetches_begun += 1
-        return self._fetcher.fetch(fetcher, real_fetch, index, self._fetches_begun - 1)
+        recorder = self._fetcher
+        return create() if recorder is None else recorder.start(create, recorder.fetch)
 
     def go_blind(self, gap: Gap) -> None:
         if not self._blind:
@@ -154,22 +150,25 @@ class Pass:
         if not self.open or os.getpid() != self._pid:
             return real_next(iterator)
         self.asked = True
-        ledger = seam.task_ledger(iterator) if self.epoch.settings.num_workers else None
-        begun, start = self._fetches_begun, perf_counter_ns()
+        ledger = seam.task_ledger(iterator) if self._has_workers else None
+        recorder = self._fetcher
+        # A recorder serves one fetch at a time, so threads that share an iterator take turns.
+        # A lock would cost every other loop more than the rest of this method does.
+        while self._in_next and recorder and not in_fetch():
+            sleep(_NAP)
+        self._in_next = True
         try:
-            batch = real_next(iterator)
-        except BaseException as error:
-            with self._own_errors_noted():
-                self.raised(error, start, self._origin(ledger, begun))
-            raise
-        self.delivered(batch, start, self._origin(ledger, begun))
+            begun, start = recorder and recorder.begun, perf_counter_ns()
+            try:
+                batch = real_next(iterator)
+            except BaseException as error:
+                with self._own_errors_noted():
+                    self.raised(error, start, _origin(ledger, recorder, begun))
+                raise
+            self.delivered(batch, start, _origin(ledger, recorder, begun))
+        finally:
+            self._in_next = False
         return batch
-
-    def _origin(self, ledger: Any, begun: int) -> tuple[int, int] | None:
-        """The task and worker behind what `next` just gave, if any."""
-        if ledger is not None:
-            return ledger.taken  # type: ignore[no-any-return]
-        return (self._fetches_begun - 1, MAIN) if self._fetches_begun > begun else None
 
     def delivered(self, batch: Any, start: int, origin: tuple[int, int] | None = None) -> None:
         end = perf_counter_ns()
@@ -350,3 +349,10 @@ class Pass:
 
     def _seconds(self, clock: int) -> float:
         return (clock - self.plan.origin) / 1e9
+
+
+def _origin(ledger: Any, recorder: FetchRecorder | None, begun: Any) -> tuple[int, int] | None:
+    """The task and worker behind what `next` just gave, if any."""
+    if ledger is not None:
+        return ledger.taken  # type: ignore[no-any-return]
+    return None if recorder is None or recorder.begun == begun else (recorder.begun - 1, MAIN)

@@ -1,7 +1,5 @@
 """The loop's side of a pass's spool: what it waited for and got, and the pass's own messages."""
 
-import struct
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ from loaderlens.record import spool_format as at
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.spool import Spool
 
-_AFTER_OUTCOME = struct.Struct(f"{at.DELIVERY_WIDTH - 1}q")
+_WRITE_AFTER_OUTCOME = at.cells(at.DELIVERY_WIDTH - at.D_TASK).pack_into
 
 
 class LoopLog:
@@ -19,13 +17,12 @@ class LoopLog:
 
     def __init__(self, folder: Path | None, allowance: int) -> None:
         self.messages: list[at.AnyMessage] = []
-        self._lock = threading.RLock()
         self._spool: Spool | None = None
         self._recording = False
         if folder is not None:
             try:
                 self._spool = Spool(folder, at.LOOP, allowance)
-                self._rows = self._spool.table(".deliveries", at.DELIVERY_WIDTH)
+                self._rows = self._spool.cell_file(".deliveries")
                 self._recording = True
             except OSError as error:
                 self.messages.append(recording_stopped(error))
@@ -38,41 +35,36 @@ class LoopLog:
 
     def describe(self, batch: Any) -> int:
         """The layout id of a batch whose fetch was not seen."""
-        with self._lock:
-            if self._recording and self._spool is not None:
-                try:
-                    layout = self._spool.layout_id(form_of(batch))
-                    self._spool.flush()
-                    self._spool.forget_if_large()
-                    return layout
-                except Exception as error:
-                    self._stop(error)
-            return 0
+        spool = self._spool
+        if self._recording and spool is not None:
+            try:
+                layout = spool.ids.layout_id(spool.ids.layout_of(form_of(batch)))
+                spool.flush()
+                return layout
+            except Exception as error:
+                self._stop(error)
+        return 0
 
     def delivery(
         self, outcome: int, task: int, worker: int, layout: int, start: int, end: int
     ) -> None:
-        with self._lock:
-            if not self._recording:
-                return
-            try:
-                row = self._rows.reserve(1)
-            except Exception as error:
-                self._stop(error)
-                return
-            cells = self._rows.cells
-            check = outcome + task + worker + layout + start + end + at.ROW_SALT
-            place = (row + at.D_TASK) * at.CELL_BYTES
-            _AFTER_OUTCOME.pack_into(cells, place, task, worker, layout, start, end, check)
-            cells[row + at.D_OUTCOME] = outcome  # last: it tells a reader that the row is there
+        if not self._recording:
+            return
+        try:
+            row = self._rows.append(at.DELIVERY_WIDTH)
+            check = outcome + task + worker + layout + at.ROW_SALT + start + end
+            _WRITE_AFTER_OUTCOME(row, at.CELL_BYTES, task, worker, layout, start, end, check)
+            row[at.D_OUTCOME] = outcome  # last: it tells a reader that the row is there
+        except Exception as error:
+            self._stop(error)
 
     def _stop(self, error: Exception) -> None:
-        self._recording = False
-        self.write(recording_stopped(error))
+        if self._recording:  # else another thread has ended the pass
+            self._recording = False
+            self.write(recording_stopped(error))
 
     def close(self) -> None:
-        with self._lock:
-            self._recording = False
-            if self._spool is not None:
-                self._spool.close()
-                self._spool = None
+        self._recording = False
+        spool, self._spool = self._spool, None
+        if spool is not None:
+            spool.close()

@@ -23,6 +23,7 @@ from loaderlens.record.loader_facts import rank_and_world_size, versions
 from loaderlens.record.loader_pass import Pass
 from loaderlens.record.options import MIN_BYTES, Options, Plan
 from loaderlens.record.run_folder import RunFolder
+from loaderlens.record.spool_format import TABLE_GROWTH
 
 _NO_CAP = 1 << 60
 _LEAST_CHARGE = 1 << 14
@@ -170,6 +171,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     histories = [session.history_for(loader) for session in sessions]
     # A share of what is left, so that passes which are open together stay under the cap.
     allowance = min(each._bytes_left // (2 + each._passes_open) for each in sessions)
+    growth = TABLE_GROWTH[options.detail]
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
     folder, problem = None, None
     try:
@@ -182,7 +184,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     first = histories[keeper or 0]
     plan = Plan(
         folder,
-        allowance,
+        allowance // growth,
         about(sessions[0].driver, options),
         options,
         first.origin,
@@ -204,7 +206,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
                     shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
             history.settle(ended, files)
             session._passes_open -= 1
-            session._bytes_left += allowance - (files.size + _LEAST_CHARGE) * ended.asked
+            session._bytes_left += allowance - (files.size * growth + _LEAST_CHARGE) * ended.asked
 
     new_pass = Pass(loader, plan, on_finish)
     if problem is not None:

@@ -2,21 +2,23 @@
 
 ``loop`` is the user's side, ``main`` or ``worker-N`` the fetching side. Each may have:
 
-- tables (``.fetches``, ``.samples``, ``.facts``, ``.deliveries``): rows of int64 cells in a
-  memory map, so that a write costs no system call and survives a kill. A cell that was never
-  written is 0, so ids are stored plus one. Times are `time.perf_counter_ns`, which all processes
-  of a machine share.
+- ``.fetches``, ``.facts``, ``.deliveries``: int64 cells in a memory map, so that a write costs no
+  system call and survives a kill. A cell that was never written is 0, so ids are stored plus one.
+  Times are `time.perf_counter_ns`, which all processes of a machine share.
 - ``.events``: a line for each message, made of a checksum and JSON.
 - ``.stack``: what faulthandler printed.
 """
 
 import re
+import struct
 import zlib
 from collections.abc import Iterator
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
+from loaderlens.model.caching import cached
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import AnyEvent, Unpicklable
 from loaderlens.model.settings import About
@@ -25,19 +27,24 @@ from loaderlens.model.structure import Node
 SPOOL_VERSION = 1
 CELL_BYTES = 8
 LOOP = "loop"
+TABLE_GROWTH = {"full": 2, "light": 4}
+"""About how many times its files' size a pass takes in memory, once its tables are built."""
 
-# A row of .fetches. The checksum covers the cells before it and the fetch's sample rows.
-F_STATUS, F_TASK, F_FIRST, F_COUNT, F_FLAGS, F_LAYOUT = range(6)
-F_START, F_FETCH_END, F_COLLATE_START, F_COLLATE_END, F_CHECKSUM = range(6, 11)
-FETCH_WIDTH = 11
+# .fetches has a record for each fetch: this header, and then F_COLUMNS columns of F_COUNT cells.
+# The checksum covers the rest of the record, and is 0 until the fetch has ended.
+F_CHECKSUM, F_STATUS, F_TASK, F_COUNT, F_COLUMNS, F_FLAGS, F_START = range(7)
+F_FETCH_END, F_COLLATE_START, F_COLLATE_END, F_LAYOUT = range(7, 11)
+HEADER_CELLS = 11
+HEADER_BYTES = HEADER_CELLS * CELL_BYTES
 # Its flags.
-NUMBERED, LABELLED, HAS_SOURCE, BULK, RECHECKED = 1, 2, 4, 8, 16
+NUMBERED, LABELLED, BULK, RECHECKED = 1, 2, 4, 8
+# Its columns, with a cell for each sample that was asked for; the later ones may be left out.
+# Only a RECHECKED fetch has starts. In any other, a sample begins when the one before it ends.
+S_INDEX, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME, S_START = range(7)
+LEAST_COLUMNS, MOST_COLUMNS = 2, 7
 
-# A row of .samples. Rows are reserved for a whole batch; one without a start was never begun.
-S_INDEX, S_START, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME = range(7)
-SAMPLE_WIDTH = 7
-
-# In .facts and .deliveries the last cell is the sum of the others and ROW_SALT.
+# .facts and .deliveries have rows, whose last cell is the sum of the others and ROW_SALT.
+# X_SAMPLE counts all the samples that the process was asked for.
 ROW_SALT = 0x5EED_1E45
 X_SAMPLE, X_FIELD, X_FACT, X_VALUE = range(4)
 FACT_WIDTH = 5
@@ -70,7 +77,7 @@ class Interned(Message, frozen=True):
     """New ids, in order. A layout is the number of its skeleton, and then its sizes."""
 
     skeletons: list[Node]
-    layouts: list[list[int]]
+    layouts: list[tuple[int, ...]]
     labels: list[str]
 
 
@@ -106,6 +113,29 @@ _decoder = msgspec.json.Decoder(AnyMessage)
 
 def process_name(worker: int) -> str:
     return "main" if worker < 0 else f"worker-{worker}"
+
+
+def checksum(record: memoryview) -> int:
+    return xxh3_64_intdigest(record[F_CHECKSUM + 1 :]) >> 1 | 1
+
+
+def column(record: memoryview, number: int) -> memoryview:
+    count = record[F_COUNT]
+    start = HEADER_CELLS + number * count
+    return record[start : start + count]
+
+
+@cached
+def cells(count: int) -> struct.Struct:
+    """Writes this many cells in one step."""
+    return struct.Struct(f"{count}q")
+
+
+@cached
+def header(count: int) -> struct.Struct:
+    """Writes F_TASK to F_FLAGS of a new record, and this many indices."""
+    before, after = F_TASK * CELL_BYTES, HEADER_BYTES - F_START * CELL_BYTES
+    return struct.Struct(f"{before}x{F_START - F_TASK}q{after}x{count}q")
 
 
 def encode_message(message: AnyMessage) -> bytes:

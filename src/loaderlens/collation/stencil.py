@@ -1,0 +1,222 @@
+"""Reads samples that are built like an earlier one, in a fraction of the time of a scan.
+
+A scan finds out what each field is. A stencil knows, and only checks that every sample fits, which
+leaves the sizes and the hashes to be read. Its results are those of `scan`.
+"""
+
+from collections.abc import Iterable
+from itertools import repeat
+from operator import countOf
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from loaderlens.collation.containers import classify, entries, items
+from loaderlens.collation.forms import Form, split_sizes
+from loaderlens.collation.leaves import Scanned, hash_numbers
+from loaderlens.collation.scan import (
+    LEAF_SCANNERS,
+    RECORD_LENGTH,
+    Column,
+    FieldHashes,
+    form_of,
+    record_head,
+    scan,
+    scan_field,
+    signed,
+)
+from loaderlens.collation.tensors import TensorsLike
+from loaderlens.model.caching import cached
+
+_MOST_PARTS = 256
+_MOST_DEPTH = 8
+
+
+class MisfitError(Exception):
+    """Some sample is built differently."""
+
+
+class Reading:
+    """One batch on its way through a stencil.
+
+    Attributes
+    ----------
+    stacked
+        By path, the tensors that default collation made of these very samples.
+    fields
+        Gets each field's hashes, unless it is None.
+    sizes
+        Each sample's size, by place in `Stencil.sizes`, where any may differ from the one there.
+    """
+
+    __slots__ = ("fields", "sizes", "stacked")
+
+    def __init__(self, stacked: dict[str, Tensor] | None, fields: list[FieldHashes] | None) -> None:
+        self.stacked = stacked
+        self.fields = fields
+        self.sizes: dict[int, Iterable[int]] = {}
+
+
+class Stencil:
+    """Cut from one sample. Raises MisfitError if only a scan can read such a sample."""
+
+    def __init__(self, sample: Any) -> None:
+        self.sizes: list[int] = []
+        self._parts_left = _MOST_PARTS
+        self._top = self._cut(sample, "", 0)
+        (form,), fingerprints = scan([sample])
+        found = self.fingerprints([sample], Reading(None, None))
+        # They differ where a scan folds a list, or cuts a structure short.
+        if (self.sizes, found) != (split_sizes(form)[1], fingerprints):
+            raise MisfitError
+
+    def fingerprints(self, samples: Column, reading: Reading) -> list[int]:
+        """Raises an Exception of any kind unless all samples fit."""
+        hashes = self._top.read(samples, reading)
+        return signed(hashes) if isinstance(self._top, _Leaf) else hashes
+
+    def size_columns(self, reading: Reading) -> list[Iterable[int]]:
+        """For each place in `sizes`, every sample's size. Those that did not change never end."""
+        return [reading.sizes.get(place) or repeat(size) for place, size in enumerate(self.sizes)]
+
+    def _cut(self, value: Any, path: str, depth: int) -> "_Part":
+        self._parts_left -= 1
+        if self._parts_left < 0 or depth > _MOST_DEPTH:
+            raise MisfitError
+        cls = type(value)
+        kind = classify(cls)[0]
+        if kind in ("mapping", "namedtuple", "object"):
+            held = entries(value)
+            pairs = zip(record_head(cls, tuple(held))[0].steps, held.values(), strict=False)
+            parts = [self._cut(child, path + step, depth + 1) for step, child in pairs]
+            return _Record(cls, tuple(held), parts)
+        if kind == "sequence" and cls not in (bytearray, range) and len(value) <= RECORD_LENGTH:
+            self.sizes.append(len(value))
+            row = enumerate(items(value))
+            return _Short(cls, [self._cut(item, f"{path}[{n}]", depth + 1) for n, item in row])
+        leaf = _leaf_for(value)(value, path, len(self.sizes))
+        self.sizes += leaf.sizes
+        return leaf
+
+
+class _Part(Protocol):
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        """The hash of each value."""
+
+
+class _Record:
+    __slots__ = ("cls", "keys", "order", "parts", "salt")
+
+    def __init__(self, cls: type, keys: tuple[Any, ...], parts: list[_Part]) -> None:
+        self.cls, self.keys, self.parts = cls, keys, parts
+        _, self.order, self.salt = record_head(cls, keys)
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        count = len(values)
+        if countOf(map(type, values), self.cls) != count:
+            raise MisfitError
+        records: Any = values if self.cls is dict else [dict(entries(each)) for each in values]
+        if countOf(map(tuple, records), self.keys) != count:
+            raise MisfitError
+        # All have the same keys. `strict` would slow each zip down, to find that out again.
+        columns = zip(*map(dict.values, records))  # noqa: B905
+        hashes = [part.read(column, reading) for part, column in zip(self.parts, columns)]  # noqa: B905
+        in_order = map(hashes.__getitem__, self.order)
+        return list(map(hash, zip(repeat(self.salt, count), *in_order)))  # noqa: B905
+
+
+class _Short:
+    """A sequence that is read position by position."""
+
+    __slots__ = ("cls", "parts")
+
+    def __init__(self, cls: type, parts: list[_Part]) -> None:
+        self.cls, self.parts = cls, parts
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        if countOf(map(type, values), self.cls) != len(values):
+            raise MisfitError
+        rows = values if self.cls is tuple or self.cls is list else map(items, values)
+        pairs = zip(self.parts, zip(*rows, strict=True), strict=True)
+        hashes = [part.read(column, reading) for part, column in pairs]
+        return list(map(hash, zip(*hashes))) or [hash(())] * len(values)  # noqa: B905
+
+
+class _Leaf:
+    """A field that a scanner reads. Its sizes begin at `place` in the stencil's."""
+
+    def __init__(self, value: Any, path: str, place: int) -> None:
+        self.cls, self.path, self.place = type(value), path, place
+        self.scanner = LEAF_SCANNERS.get(classify(self.cls)[0], _scan_long)
+        self.form = self.scanner(self.cls, [value], False)[0][0]
+        self.stripped, self.sizes = split_sizes(self.form)
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        if countOf(map(type, values), self.cls) != len(values):
+            raise MisfitError
+        hashes = self.hashes(values, reading)
+        if reading.fields is not None:
+            reading.fields.append(FieldHashes(self.path, range(len(values)), signed(hashes)))
+        return hashes
+
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        forms, hashes = self.scanner(self.cls, values, True)
+        if forms.count(self.form) != len(forms):
+            self._note_sizes(forms, reading)
+        if not all(hashes):
+            raise MisfitError
+        return hashes
+
+    def _note_sizes(self, forms: list[Form], reading: Reading) -> None:
+        heads, shapes, *contents = zip(*forms, strict=True)
+        if heads.count(self.form[0]) != len(forms):
+            raise MisfitError
+        if contents:
+            skeletons, shapes = zip(*map(_split_sizes, forms), strict=True)
+            if skeletons.count(self.stripped) != len(forms):
+                raise MisfitError
+        places = range(self.place, self.place + len(self.sizes))
+        reading.sizes.update(zip(places, zip(*shapes, strict=True), strict=True))
+
+
+class _Number(_Leaf):
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        return hash_numbers(self.cls, values)
+
+
+class _Tensor(_Leaf):
+    """Tries the ways that read a whole column of plain tensors at once."""
+
+    def __init__(self, value: Tensor, path: str, place: int) -> None:
+        super().__init__(value, path, place)
+        self.like = TensorsLike(value)
+        self.joinable = bool(self.sizes)
+
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        if reading.stacked and self.path in reading.stacked:
+            hashes = self.like.hash_stacked(values, reading.stacked[self.path])
+            if hashes is not None:
+                return hashes
+        if self.joinable:
+            joined = self.like.hash_joined(values)
+            if joined is not None:
+                reading.sizes[self.place] = joined[0]
+                return joined[1]
+            self.joinable = False  # a join that fails has cost as much as one that works
+        return super().hashes(values, reading)
+
+
+def _leaf_for(value: Any) -> type[_Leaf]:
+    if type(value) in (bool, int, float):
+        return _Number
+    plain = type(value) is Tensor and not form_of(value)[0].traits and not value.is_quantized
+    return _Tensor if plain else _Leaf
+
+
+def _scan_long(cls: type, values: Column, hashing: bool) -> Scanned:
+    if cls is not bytearray and cls is not range and min(map(len, values)) <= RECORD_LENGTH:
+        raise MisfitError  # each item of a short one is a field
+    return scan_field(cls, values, hashing)
+
+
+_split_sizes = cached(split_sizes)

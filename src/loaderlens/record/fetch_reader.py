@@ -1,0 +1,197 @@
+"""Turns the intact records of a .fetches file into tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.columns import NO_INDEX, Fetches, Samples, Status
+from loaderlens.record import spool_format as at
+from loaderlens.record.spool_reader import Journal, Rows, known_ids, seconds
+
+_ENDS_IN_DATASET = (Status.FETCHING, Status.FETCH_FAILED)
+
+
+@dataclass
+class Records:
+    """The records that begin at `places` in `cells`."""
+
+    cells: Rows
+    places: Rows
+
+    @cached_property
+    def headers(self) -> Rows:
+        return np.take(self.cells, self.places[:, None] + np.arange(at.HEADER_CELLS))
+
+    @cached_property
+    def counts(self) -> Rows:
+        return self.headers[:, at.F_COUNT]
+
+    @cached_property
+    def firsts(self) -> Rows:
+        """For each record, the number of its first sample among those of all records."""
+        return np.cumsum(self.counts) - self.counts
+
+    def column(self, number: int) -> Rows:
+        """A cell for each sample that was asked for; 0 where a record leaves the column out."""
+        has = self.headers[:, at.F_COLUMNS] > number
+        counts = self.counts[has]
+        found = self.cells[_runs(self.places[has] + at.HEADER_CELLS + number * counts, counts)]
+        if has.all():
+            return found
+        whole = np.zeros(self.counts.sum(), dtype=np.int64)
+        whole[_runs(self.firsts[has], counts)] = found
+        return whole
+
+    def asked_indices(self, record: int, labels: list[str]) -> tuple[str, ...]:
+        """All the indices of one fetch as labels, also those that it never came to."""
+        stored = Records(self.cells, self.places[record : record + 1]).column(at.S_INDEX)
+        flags = self.headers[record, at.F_FLAGS]
+        if flags & at.LABELLED:
+            return tuple(labels[known] for known in known_ids(stored, len(labels)) if known >= 0)
+        return tuple(map(str, stored.tolist())) if flags & at.NUMBERED else ()
+
+
+def _runs(starts: Rows, counts: Rows) -> Rows:
+    """``range(start, start + count)`` for each pair, end to end."""
+    runs = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    runs += np.arange(len(runs))
+    return runs
+
+
+def record_length(header: Any) -> int:
+    """In cells, or 0 if this is not the header of a record."""
+    count, columns = header[at.F_COUNT], header[at.F_COLUMNS]
+    sane = count >= 0 and at.LEAST_COLUMNS <= columns <= at.MOST_COLUMNS
+    return at.HEADER_CELLS + count * columns if sane else 0
+
+
+def intact_records(cells: Rows) -> tuple[Records, bool]:
+    """The records up to the first bad one, and whether any was bad."""
+    view, places, place = cells.data, [], 0
+    while len(header := view[place : place + at.HEADER_CELLS]) == at.HEADER_CELLS:
+        stop = place + record_length(header)
+        if not place < stop <= len(view):
+            break
+        if header[at.F_CHECKSUM] != at.checksum(view[place:stop]):
+            status = header[at.F_STATUS]
+            unended = Status.FETCHING <= status <= Status.COLLATING  # in flight, or interrupted
+            being_sealed = Status.DONE <= status <= Status.STREAM_ENDED and not cells[stop:].any()
+            if header[at.F_CHECKSUM] or not (unended or being_sealed):
+                break
+        places.append(place)
+        place = stop
+    return Records(cells, np.array(places, dtype=np.int64)), _is_damage(cells[place:])
+
+
+def _is_damage(rest: Rows) -> bool:
+    """After the last record may come one that is being begun, and then only zeros."""
+    if len(rest) < at.HEADER_CELLS or rest[at.F_STATUS]:
+        return bool(rest.any())
+    return bool(rest[record_length(rest.data) or at.HEADER_CELLS :].any())
+
+
+def build_tables(
+    records: Records, journal: Journal, origin: int, **common: Any
+) -> tuple[Fetches, Samples, Rows]:
+    """The tables of one process before deliveries are known.
+
+    Also gives each sample's number among all that were asked for, as facts refer to it.
+    """
+    headers, flags = records.headers, records.headers[:, at.F_FLAGS]
+    unmatched = {"batch": -1, "delivered": False, **common}
+    samples, numbers = _build_samples(records, journal, origin, unmatched)
+    fetches = Fetches.build(
+        len(headers),
+        task=headers[:, at.F_TASK] - 1,
+        status=headers[:, at.F_STATUS],
+        failed=False,
+        n_samples=np.diff(np.searchsorted(numbers, records.firsts), append=len(numbers)),
+        layout=known_ids(headers[:, at.F_LAYOUT], len(journal.skeleton_ids)),
+        bulk=flags & at.BULK != 0,
+        rechecked=flags & at.RECHECKED != 0,
+        start=seconds(headers[:, at.F_START], origin),
+        fetch_end=seconds(headers[:, at.F_FETCH_END], origin),
+        collate_start=seconds(headers[:, at.F_COLLATE_START], origin),
+        collate_end=seconds(headers[:, at.F_COLLATE_END], origin),
+        wait_start=np.nan,
+        wait_end=np.nan,
+        **unmatched,
+    )
+    return fetches, samples, numbers
+
+
+def _build_samples(
+    records: Records, journal: Journal, origin: int, common: dict[str, Any]
+) -> tuple[Samples, Rows]:
+    headers, counts = records.headers, records.counts
+    start, end, returned, begun = _times(records)
+    kept = slice(None) if begun.all() else begun
+
+    def column(number: int) -> Rows | None:
+        """None if all of it is 0, which spares the passes over it."""
+        if not (headers[:, at.F_COLUMNS] > number).any():
+            return None
+        stored = records.column(number)[kept]
+        return stored if stored.any() else None
+
+    def ids(number: int, count: int) -> Any:
+        stored = column(number)
+        return -1 if stored is None else known_ids(stored, count)
+
+    def indices(flag: int, missing: int) -> Any:
+        has = headers[:, at.F_FLAGS] & flag != 0
+        if not has.any():
+            return np.int64(missing)
+        stored = records.column(at.S_INDEX)
+        return (stored if has.all() else np.where(np.repeat(has, counts), stored, missing))[kept]
+
+    # Fresh memory costs more here than arithmetic does, so results go straight to their own type.
+    duration = np.subtract(end, start, out=np.empty(len(end), dtype=np.float32))
+    duration *= np.float32(1e-9)
+    duration[end == 0] = np.nan
+    position = np.arange(len(end), dtype=np.int32)
+    position -= np.repeat(records.firsts.astype(np.int32), counts)
+    source, fingerprint = column(at.S_SOURCE), column(at.S_FINGERPRINT)
+    if source is not None:
+        source = np.where(source, source - (source > 0), NO_INDEX)
+    samples = Samples.build(
+        int(np.count_nonzero(begun)),
+        fetch=np.repeat(np.arange(len(headers), dtype=np.int32), counts)[kept],
+        position=position[kept],
+        index=indices(at.NUMBERED, NO_INDEX),
+        index_label=known_ids(indices(at.LABELLED, 0), len(journal.labels)),
+        source_index=NO_INDEX if source is None else source,
+        returned=returned[kept],
+        fingerprint=0 if fingerprint is None else fingerprint.view(np.uint64),
+        name=ids(at.S_NAME, len(journal.labels)),
+        layout=ids(at.S_LAYOUT, len(journal.skeleton_ids)),
+        start=seconds(start[kept], origin),
+        duration=duration[kept],
+        **common,
+    )
+    return samples, np.flatnonzero(begun)
+
+
+def _times(records: Records) -> tuple[Rows, Rows, NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each sample that was asked for: its start and end, and whether it returned and began."""
+    headers, counts = records.headers, records.counts
+    flags = headers[:, at.F_FLAGS]
+    end = records.column(at.S_END)
+    start = np.roll(end, 1)
+    start[records.firsts[counts > 0]] = headers[counts > 0, at.F_START]
+    rechecked = flags & at.RECHECKED != 0
+    own_starts = Records(records.cells, records.places[rechecked]).column(at.S_START)
+    start[_runs(records.firsts[rechecked], counts[rechecked])] = own_starts
+
+    returned = end != 0
+    if returned.all():
+        return start, end, returned, returned
+    # A sample without an end began if its fetch was cut short there, and not if a stream ran out.
+    in_dataset = np.repeat(np.isin(headers[:, at.F_STATUS], _ENDS_IN_DATASET), counts)
+    bulk = np.repeat(flags & at.BULK != 0, counts)
+    begun = returned | bulk | (in_dataset & (start != 0))
+    start = np.where(bulk, np.repeat(headers[:, at.F_START], counts), start)
+    return start, end, np.where(bulk, ~in_dataset, returned), begun
