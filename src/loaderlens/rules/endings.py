@@ -9,21 +9,9 @@ from loaderlens.model.evidence import Failure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.failures import is_early_stop, last_line, rows_in_flight
-from loaderlens.rules.passes import (
-    by_rank,
-    delivered_rows,
-    returned_rows,
-    rows_of_fetches,
-    seen_in,
-)
-from loaderlens.rules.phrases import (
-    batch_name,
-    capital,
-    count,
-    locate,
-    numbered,
-    sample_names,
-)
+from loaderlens.rules.passes import by_rank, delivered_rows, returned_rows, seen_in
+from loaderlens.rules.phrases import batch_name, capital, count, numbered, sample_names
+from loaderlens.rules.places import locate, rows_of_fetches
 from loaderlens.rules.snapshots import quoted, snapshots_of
 
 

@@ -11,21 +11,18 @@ from loaderlens.model.labels import decode_label
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip
 from loaderlens.rules.dataset_methods import method_advice
-from loaderlens.rules.passes import Indices, rows_of_fetches
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
     count,
-    distinct,
-    distinct_indices,
     join,
-    locate,
     numbered,
     plural,
     sample_names,
     worker_name,
     worker_names,
 )
+from loaderlens.rules.places import Rows, distinct, distinct_indices, locate, rows_of_fetches
 from loaderlens.rules.snapshots import as_code
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+),? in ([^\n]+)(?:\n {4}(\S[^\n]*))?')
@@ -64,7 +61,7 @@ def quote_error(error: ErrorInfo) -> str:
     return f'`{error.type_name}` ("{clip(text, 300)}")' if text else f"`{error.type_name}`"
 
 
-def rows_in_flight(recording: Recording, fetches: Sequence[int]) -> Indices:
+def rows_in_flight(recording: Recording, fetches: Sequence[int]) -> Rows:
     """The samples of these fetches that the dataset never returned."""
     rows = rows_of_fetches(recording, [fetch for fetch in fetches if fetch >= 0])
     return rows[~recording.samples.returned[rows]]

@@ -8,13 +8,9 @@ from numpy.typing import NDArray
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.passes import (
-    identities,
-    one_worker_control,
-    per_worker,
-    returned_rows,
-)
-from loaderlens.rules.phrases import count, distinct, join, numbered, sample_names
+from loaderlens.rules.passes import identities, one_worker_control, per_worker, returned_rows
+from loaderlens.rules.phrases import count, join, numbered, sample_names
+from loaderlens.rules.places import distinct
 from loaderlens.rules.snapshots import snapshots_of
 
 FEW_REPEATS = 0.25

@@ -9,8 +9,9 @@ from loaderlens.model.columns import MAIN, NO_INDEX
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
-from loaderlens.rules.passes import Indices, by_rank, delivered_rows
-from loaderlens.rules.phrases import capital, count, distinct, locate, worker_names
+from loaderlens.rules.passes import by_rank, delivered_rows
+from loaderlens.rules.phrases import capital, count, worker_names
+from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.snapshots import (
     Change,
     as_code,
@@ -32,7 +33,7 @@ class _Evidence:
         self.snapshots = snapshots_of(recording)
 
     @cached_property
-    def drift(self) -> tuple[Indices, int] | None:
+    def drift(self) -> tuple[Rows, int] | None:
         """The rows of a second pass that differ from the first's, and how many were compared."""
         recording, samples = self.recording, self.recording.samples
         passes = by_rank(recording.epochs)[0][:2]

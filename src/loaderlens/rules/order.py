@@ -12,7 +12,8 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.passes import by_rank, delivered_rows, stream_library
-from loaderlens.rules.phrases import count, distinct, numbered
+from loaderlens.rules.phrases import count, numbered
+from loaderlens.rules.places import distinct
 from loaderlens.rules.samplers import is_a
 from loaderlens.rules.snapshots import snapshots_of
 

@@ -1,7 +1,6 @@
 """Helps a rule look at each pass on each rank, and then speak of them all at once."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,28 +9,21 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules.phrases import count
+from loaderlens.rules.places import Rows
 
-Indices = NDArray[np.intp]
 
-
-def returned_rows(recording: Recording, epoch: Epoch) -> Indices:
+def returned_rows(recording: Recording, epoch: Epoch) -> Rows:
     """The rows of the samples that the dataset gave in one pass, delivered or not."""
     span = recording.sample_rows_of(epoch)
     return int(span.start) + np.flatnonzero(recording.samples.returned[span])
 
 
-def delivered_rows(recording: Recording, epoch: Epoch) -> Indices:
+def delivered_rows(recording: Recording, epoch: Epoch) -> Rows:
     span = recording.sample_rows_of(epoch)
     return int(span.start) + np.flatnonzero(recording.samples.delivered[span])
 
 
-def rows_of_fetches(recording: Recording, fetches: NDArray[Any] | Sequence[int]) -> Indices:
-    chosen = np.zeros(len(recording.fetches), dtype=bool)
-    chosen[np.asarray(fetches, dtype=np.intp)] = True
-    return np.flatnonzero(chosen[recording.samples.fetch])
-
-
-def per_worker(recording: Recording, epoch: Epoch, rows: Indices) -> NDArray[np.intp]:
+def per_worker(recording: Recording, epoch: Epoch, rows: Rows) -> NDArray[np.intp]:
     """How many of these rows each worker has."""
     workers = recording.samples.worker[rows]
     return np.bincount(workers[workers >= 0], minlength=epoch.settings.num_workers)
@@ -76,7 +68,7 @@ def one_worker_control(recording: Recording) -> Recording | None:
     return None
 
 
-def identities(recording: Recording, rows: Indices) -> NDArray[np.uint64]:
+def identities(recording: Recording, rows: Rows) -> NDArray[np.uint64]:
     """Like `Recording.identity`, but comparable between recordings of one loader."""
     if not recording.about.named:
         return recording.samples.fingerprint[rows]

@@ -1,16 +1,16 @@
-"""The wording that all findings share, and the way from sample rows to a finding's lists."""
+"""The wording that all findings share."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import MAIN, NO_INDEX, UNKNOWN_WORKER
+from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_repr
+from loaderlens.rules.places import AnyRows, as_rows, distinct, distinct_indices
 
-Rows = NDArray[np.integer] | Sequence[int] | slice
 _PLURALS = {"index": "indices", "batch": "batches", "entry": "entries", "copy": "copies"}
 _SHORTEST_RANGE = 4
 
@@ -54,13 +54,13 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def join(parts: Iterable[object], limit: int = 8, word: str = "and") -> str:
+def join(parts: Iterable[object], limit: int = 8) -> str:
     """``a, b and c``, or past the limit ``a, b and 7 more``."""
     items = list(parts)
     texts = [str(item) for item in items[:limit]]
     if len(items) > limit:
         texts.append(f"{len(items) - limit:,} more")
-    return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)
+    return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:
@@ -130,9 +130,9 @@ def batch_name(recording: Recording, fetch: int) -> str:
     return name + (f" on rank {fetches.global_rank[fetch]}" if first.world_size > 1 else "")
 
 
-def sample_names(recording: Recording, rows: Rows, limit: int = 8) -> str:
+def sample_names(recording: Recording, rows: AnyRows, limit: int = 8) -> str:
     """Samples as the user knows them: by index, else by `sample_id`, else by place in a batch."""
-    where = _as_array(recording, rows)
+    where = as_rows(recording, rows)
     samples = recording.samples
     indices = distinct_indices(recording, where)
     names = distinct(samples.name[where])
@@ -154,51 +154,3 @@ def sample_names(recording: Recording, rows: Rows, limit: int = 8) -> str:
         for fetch, places in positions.items()
     ]
     return join(parts + ([f"{len(where) - shown:,} more"] if len(where) > shown else []))
-
-
-class Places(TypedDict):
-    """The lists of a `Finding` that say where: ``Finding(..., **locate(recording, rows))``."""
-
-    indices: list[Any]
-    workers: list[int]
-    batches: list[tuple[int, int]]
-    rows: list[int]
-
-
-def locate(recording: Recording, rows: Rows = (), *, fetches: Rows = ()) -> Places:
-    """Where these rows of `samples` lie; `fetches` adds batches and workers. All are distinct."""
-    where = distinct(_as_array(recording, rows))
-    table = recording.fetches
-    touched = np.zeros(len(table), dtype=bool)
-    touched[recording.samples.fetch[where]] = True
-    touched[fetches if isinstance(fetches, slice) else np.asarray(fetches, dtype=np.intp)] = True
-    workers = distinct(table.worker[touched])
-    touched &= table.batch >= 0
-    pairs = distinct(table.epoch[touched].astype(np.int64) << 32 | table.batch[touched])
-    return Places(
-        indices=distinct_indices(recording, where),
-        workers=workers[workers != UNKNOWN_WORKER].tolist(),
-        batches=list(zip((pairs >> 32).tolist(), (pairs & 0xFFFFFFFF).tolist(), strict=True)),
-        rows=where.tolist(),
-    )
-
-
-def distinct_indices(recording: Recording, rows: Rows) -> list[Any]:
-    """The dataset indices at these rows, each once, whole numbers first and in order."""
-    where = _as_array(recording, rows)
-    numbers = distinct(recording.samples.index[where])
-    labels = distinct(recording.samples.index_label[where])
-    others = [recording.label(label) for label in labels[labels >= 0].tolist()]
-    return [*numbers[numbers != NO_INDEX].tolist(), *others]
-
-
-def distinct(values: NDArray[Any]) -> NDArray[Any]:
-    """`numpy.unique`, which since numpy 2.3 hashes, and is then far slower than a sort."""
-    ordered = values if np.all(values[1:] >= values[:-1]) else np.sort(values)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
-
-
-def _as_array(recording: Recording, rows: Rows) -> NDArray[np.intp]:
-    if isinstance(rows, slice):
-        return np.arange(*rows.indices(len(recording.samples)))
-    return np.asarray(rows, dtype=np.intp)

@@ -10,7 +10,8 @@ from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.state_changes import View
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import capital, count, distinct, join, numbered, plural, worker_names
+from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.places import distinct
 from loaderlens.rules.repeats import count_repeats
 from loaderlens.rules.snapshots import Change, as_code, bare, quoted_all, snapshots_of
 
@@ -222,7 +223,7 @@ def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, s
 def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
     names = sorted((repeat.entry.attribute for repeat in repeats), key=GLOBAL_GENERATORS.index)
     subject = f"the global {plural(len(names), 'generator')} of {quoted_all(names)}"
-    calls = join((f"`{_SEED_CALLS[name]}`" for name in names), word="and")
+    calls = join(f"`{_SEED_CALLS[name]}`" for name in names)
     init = recording.settings.worker_init_fn
     code = ""
     if _is_replayed(repeats):

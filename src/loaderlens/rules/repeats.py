@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.rules.phrases import distinct
+from loaderlens.rules.places import distinct
 
 
 @dataclass(frozen=True)

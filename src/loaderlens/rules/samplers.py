@@ -9,16 +9,9 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
-from loaderlens.rules.passes import Indices, delivered_rows, seen_in
-from loaderlens.rules.phrases import (
-    capital,
-    count,
-    distinct,
-    join,
-    locate,
-    numbered,
-    sample_names,
-)
+from loaderlens.rules.passes import delivered_rows, seen_in
+from loaderlens.rules.phrases import capital, count, numbered, sample_names
+from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.snapshots import quoted, snapshots_of
 
 _SHARDING = {"num_replicas", "num_processes", "world_size", "rank"}
@@ -143,7 +136,7 @@ def _padding(epoch: Epoch) -> tuple[SamplerInfo, int, int] | None:
 
 def _padded_row(
     recording: Recording, epoch: Epoch, sampler: SamplerInfo, ranks: int, total: int
-) -> Indices:
+) -> Rows:
     """Ranks take turns at the padded list, so a repeat is always a rank's last sample."""
     rank, rows = sampler.attributes.get("rank"), delivered_rows(recording, epoch)
     if not isinstance(rank, int) or len(rows) != total // ranks:
@@ -176,11 +169,7 @@ def duplicated_samples(recording: Recording) -> Iterator[Finding]:
     indices = len(distinct(samples.index[rows]))
     kinds = indices - len(distinct(samples.index[twins])) + len(distinct(groups))
     same = "have the same `sample_id`" if recording.about.named else "give the same content"
-    more = (
-        f"; so do {join(examples[1:], word='and').replace(' and ind', ', and ind')}"
-        if len(examples) > 1
-        else ""
-    )
+    more = f"; so do {', and '.join(examples[1:])}" if len(examples) > 1 else ""
     yield Finding(
         "duplicated-samples",
         "note",
@@ -194,7 +183,7 @@ def duplicated_samples(recording: Recording) -> Iterator[Finding]:
     )
 
 
-def _twins(recording: Recording, rows: Indices) -> tuple[Indices, Indices]:
+def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
     """The rows whose content another index gives too, and a number for each such content."""
     ordered = rows[np.argsort(recording.identity[rows])]
     values, indices = recording.identity[ordered], recording.samples.index[ordered]

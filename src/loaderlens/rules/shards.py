@@ -12,14 +12,9 @@ from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
-from loaderlens.rules.passes import (
-    Indices,
-    identities,
-    returned_rows,
-    seen_in,
-    stream_library,
-)
-from loaderlens.rules.phrases import count, distinct, locate, sample_names, times
+from loaderlens.rules.passes import identities, returned_rows, seen_in, stream_library
+from loaderlens.rules.phrases import count, sample_names, times
+from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.repeats import Repeats, common_sequence, count_repeats, is_irregular
 from loaderlens.rules.snapshots import snapshots_of
 
@@ -31,7 +26,7 @@ class _Sharing(NamedTuple):
     severity: Severity
     epoch: Epoch
     repeats: Repeats
-    rows: Indices
+    rows: Rows
     field: str | None = None
 
 
@@ -66,7 +61,7 @@ def shared_samples(recording: Recording) -> Iterator[Finding]:
 
 
 def _judge_samples(
-    recording: Recording, epoch: Epoch, rows: Indices, reference: Reference | None
+    recording: Recording, epoch: Epoch, rows: Rows, reference: Reference | None
 ) -> _Sharing | None:
     values, workers = recording.identity[rows], recording.samples.worker[rows]
     repeats = count_repeats(values, workers)

@@ -9,19 +9,17 @@ from numpy.typing import NDArray
 from loaderlens.model.columns import NO_INDEX, Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.passes import Indices, rows_of_fetches
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
     count,
-    distinct,
     duration,
-    locate,
     numbered,
     percent,
     sample_names,
     worker_name,
 )
+from loaderlens.rules.places import Rows, distinct, locate, rows_of_fetches
 
 _FAR_LONGER = 10
 _SLOW_ONCE = 0.2
@@ -94,7 +92,7 @@ def _is_start_up(
 
 
 def _is_no_accident(
-    recording: Recording, rows: Indices, seconds: NDArray[Any], slow: NDArray[np.bool_]
+    recording: Recording, rows: Rows, seconds: NDArray[Any], slow: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """A sample that was fetched again must have been slow again; any other, very slow."""
     if recording.settings.stream:

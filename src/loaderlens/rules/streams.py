@@ -9,15 +9,14 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.passes import (
-    Indices,
     delivered_rows,
     per_worker,
     returned_rows,
-    rows_of_fetches,
     seen_in,
     stream_library,
 )
-from loaderlens.rules.phrases import capital, count, distinct, join, locate, worker_names
+from loaderlens.rules.phrases import capital, count, join, worker_names
+from loaderlens.rules.places import Rows, distinct, locate, rows_of_fetches
 
 _BLOCKS_ADVICE = (
     "hand out the stream in blocks of one batch, so that at most one worker has a remainder."
@@ -119,7 +118,7 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
     )
 
 
-def _in_several_workers(recording: Recording, marked: Indices) -> list[tuple[Epoch, Indices]]:
+def _in_several_workers(recording: Recording, marked: Rows) -> list[tuple[Epoch, Rows]]:
     """For each whole pass, these fetches by worker, if more than one worker has any."""
     found = []
     for epoch in _whole_passes(recording) if len(marked) > 1 else ():

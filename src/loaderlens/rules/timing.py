@@ -10,16 +10,8 @@ from loaderlens.model.evidence import Stall, Unpicklable
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.failures import in_flight, last_line, rows_in_flight
-from loaderlens.rules.phrases import (
-    capital,
-    count,
-    distinct,
-    duration,
-    locate,
-    percent,
-    worker_name,
-    worker_names,
-)
+from loaderlens.rules.phrases import capital, count, duration, percent, worker_name, worker_names
+from loaderlens.rules.places import distinct, locate
 
 _FAR_LONGER = 20
 _STUCK_WITH_NO_COMPARISON = 5.0

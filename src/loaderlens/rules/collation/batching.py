@@ -10,15 +10,9 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.collation.scope import Rows, Scope
-from loaderlens.rules.phrases import (
-    batch_name,
-    capital,
-    count,
-    distinct,
-    join,
-    sample_names,
-)
+from loaderlens.rules.collation.scope import Scope
+from loaderlens.rules.phrases import batch_name, capital, count, join, sample_names
+from loaderlens.rules.places import Rows, distinct
 
 
 def find_double_batching(recording: Recording) -> Iterator[Finding]:

@@ -11,17 +11,17 @@ from loaderlens.model.columns import Fact
 from loaderlens.model.evidence import NonFiniteBatch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.collation.scope import Scope, at
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
     count,
-    distinct,
     field_name,
     join,
     sample_names,
     worker_name,
 )
+from loaderlens.rules.places import Rows, distinct
 
 _NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
 

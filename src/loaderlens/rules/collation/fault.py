@@ -6,19 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaderlens.collation.leaf_steps import article
-from loaderlens.collation.naming import (
-    type_text,
-)
+from loaderlens.collation.naming import type_text
 from loaderlens.collation.step import Step
 from loaderlens.model.structure import Node
-from loaderlens.rules.collation.scope import Rows, Scope
-from loaderlens.rules.phrases import (
-    capital,
-    count,
-    field_name,
-    join,
-    sample_names,
-)
+from loaderlens.rules.collation.scope import Scope
+from loaderlens.rules.phrases import capital, count, field_name, join, sample_names
+from loaderlens.rules.places import Rows
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from loaderlens.model.collation import Padding, Route
 from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.collation.scope import Scope, at
 from loaderlens.rules.phrases import capital, count, field_name, join, percent
+from loaderlens.rules.places import Rows
 
 SMALLEST_SHARE = 0.2
 _GROUPING = (

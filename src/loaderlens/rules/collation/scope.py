@@ -18,9 +18,9 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.phrases import Places, count, join, locate
+from loaderlens.rules.phrases import count, join
+from loaderlens.rules.places import Places, Rows, locate
 
-Rows = NDArray[np.intp]
 MAX_FAILED_SAMPLES = 20_000
 """A loop that skips errors can fail in every batch; this many samples of such batches are read."""
 _OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"

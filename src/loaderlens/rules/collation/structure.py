@@ -22,17 +22,17 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
 from loaderlens.rules.collation.fault_words import none_advice
-from loaderlens.rules.collation.scope import Rows, Scope, at
+from loaderlens.rules.collation.scope import Scope, at
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
     count,
-    distinct,
     field_name,
     join,
     plural,
     sample_names,
 )
+from loaderlens.rules.places import Rows, distinct
 
 MAX_NOTES = 4
 """Notes of one kind. The last names the other fields, which would only repeat it."""

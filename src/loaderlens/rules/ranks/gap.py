@@ -7,7 +7,8 @@ import numpy as np
 from loaderlens.model.columns import NO_INDEX
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count, distinct, numbered, percent
+from loaderlens.rules.phrases import capital, count, numbered, percent
+from loaderlens.rules.places import distinct
 from loaderlens.rules.ranks.fixes import Fix, for_dividing_twice, for_overlap
 from loaderlens.rules.ranks.overlap import doubt_about
 from loaderlens.rules.ranks.rounds import Round, also, parts_of, rounds_of, when

@@ -3,7 +3,8 @@
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count, locate
+from loaderlens.rules.phrases import capital, count
+from loaderlens.rules.places import locate
 from loaderlens.rules.ranks.fixes import for_imbalance
 from loaderlens.rules.ranks.rounds import Round, also, rounds_of, when
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count, distinct, locate, numbered, sample_names
+from loaderlens.rules.phrases import capital, count, numbered, sample_names
+from loaderlens.rules.places import distinct, locate
 from loaderlens.rules.ranks.fixes import for_overlap
 from loaderlens.rules.ranks.rounds import Round, also, rounds_of, when
 from loaderlens.rules.ranks.sharing import Shared, find_shared, replicated_by_design

@@ -13,9 +13,8 @@ from loaderlens.model.evidence import Snapshot
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.state import StateEntry
-from loaderlens.rules.phrases import distinct, numbered
-
-Rows = NDArray[np.intp]
+from loaderlens.rules.phrases import numbered
+from loaderlens.rules.places import Rows, distinct
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.model.columns import Fact
-from loaderlens.rules.phrases import distinct
-from loaderlens.rules.ranks.rounds import Round, Rows, parts_of
+from loaderlens.rules.places import Rows, distinct
+from loaderlens.rules.ranks.rounds import Round, parts_of
 
 _NEARLY_ALL = 0.9
 _FEWEST_ALIKE = 4
