@@ -8,12 +8,14 @@ from loaderlens.model.text import safe_str
 from loaderlens.rules import (
     collation,
     copies,
+    deaths,
     endings,
     failures,
     gaps,
     lost,
     mutation,
     order,
+    pickling,
     randomness,
     ranks,
     samplers,
@@ -28,8 +30,8 @@ Rule = Callable[[Recording], Iterable[Finding]]
 
 # Among findings of one severity this order stands, so a cause comes before what it can cause.
 RULES: tuple[Rule, ...] = (
-    failures.unpicklable,
-    failures.worker_killed,
+    pickling.unpicklable,
+    deaths.worker_killed,
     failures.getitem_error,
     timing.hang,
     copies.shared_file_handle,
@@ -56,7 +58,7 @@ RULES: tuple[Rule, ...] = (
     endings.singleton_batch,
     stragglers.straggler,
     timing.input_bound,
-    failures.carried,
+    pickling.carried,
     gaps.not_traced,
 )
 RULE_FAILED = "A check could not run"

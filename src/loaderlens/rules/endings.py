@@ -8,11 +8,13 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Failure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.failures import is_early_stop, last_line, rows_in_flight
+from loaderlens.rules.failures import is_early_stop
+from loaderlens.rules.in_flight import rows_in_flight
 from loaderlens.rules.passes import by_rank, delivered_rows, returned_rows, seen_in
 from loaderlens.rules.phrases import batch_name, capital, count, numbered, sample_names
 from loaderlens.rules.places import locate, rows_of_fetches
 from loaderlens.rules.snapshots import quoted, snapshots_of
+from loaderlens.rules.tracebacks import last_line
 
 
 def _is_empty(epoch: Epoch) -> bool:

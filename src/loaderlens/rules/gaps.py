@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loaderlens.model.evidence import Gap, Stall
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.failures import in_flight
+from loaderlens.rules.in_flight import in_flight
 from loaderlens.rules.phrases import capital, count, duration, worker_name
 
 

@@ -9,9 +9,10 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Stall, Unpicklable
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.failures import in_flight, last_line, rows_in_flight
+from loaderlens.rules.in_flight import in_flight, locate_in_flight, rows_in_flight
 from loaderlens.rules.phrases import capital, count, duration, percent, worker_name, worker_names
-from loaderlens.rules.places import distinct, locate
+from loaderlens.rules.places import distinct
+from loaderlens.rules.tracebacks import last_line
 
 _FAR_LONGER = 20
 _STUCK_WITH_NO_COMPARISON = 5.0
@@ -19,6 +20,7 @@ _STUCK_WITH_NO_COMPARISON = 5.0
 
 def hang(recording: Recording) -> Iterator[Finding]:
     passes = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
+    # The loop also waits for a batch that could not be pickled, and `pickling` speaks of that.
     unsent = any(event.direction == "batch" for event in recording.events_of(Unpicklable))
     stalls = [
         stall
@@ -32,9 +34,7 @@ def hang(recording: Recording) -> Iterator[Finding]:
     stalls = [stall for stall in stalls if stall.fetch >= 0] or stalls
     first = min(stalls, key=lambda stall: stall.fetch)
     epoch = passes[first.epoch, first.global_rank]
-    fetches = [stall.fetch for stall in stalls if stall.fetch >= 0]
-    places = locate(recording, rows_in_flight(recording, fetches), fetches=fetches)
-    places["workers"] = sorted({stall.worker for stall in stalls})
+    places = locate_in_flight(recording, stalls)
     others = set(places["workers"]) - {first.worker}
     where = last_line(first.stack)
     if _timed_out(epoch):

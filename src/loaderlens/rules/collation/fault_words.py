@@ -22,16 +22,10 @@ from loaderlens.collation.naming import (
 from loaderlens.collation.remedy import cast_dtype
 from loaderlens.collation.story import rules_for, size_of
 from loaderlens.model.structure import VARIES, Node
-from loaderlens.model.text import clip
 from loaderlens.rules.collation.fault import Fault
 from loaderlens.rules.collation.scope import at
-from loaderlens.rules.phrases import (
-    capital,
-    count,
-    join,
-    plural,
-    sample_names,
-)
+from loaderlens.rules.phrases import capital, count, join, plural, sample_names
+from loaderlens.rules.tracebacks import last_line
 
 Words = tuple[str, str, str]
 """A title, a message and advice."""
@@ -250,16 +244,8 @@ def _collate_error(fault: Fault) -> Words:
             advice = (
                 f"Return tensors, numbers and strings, not {article(label(nodes[0]))} like this."
             )
-    place = _last_frame(story.error.frames) if story.error and fault.scope.custom else ""
+    place = last_line(story.error.frames) if story.error and fault.scope.custom else ""
     return f"`{name}` raised an error", message + place, advice
-
-
-def _last_frame(frames: str) -> str:
-    """The innermost line of the user's own that the traceback shows."""
-    lines = [line.strip() for line in frames.splitlines()]
-    places = [n for n, line in enumerate(lines[:-1]) if line.startswith("File ")]
-    own = [n for n in places if "-packages" not in lines[n] and n + 1 not in places]
-    return f" It stopped at `{clip(lines[own[-1] + 1], 160).replace('`', '')}`." if own else ""
 
 
 WORDS: dict[str, Callable[[Fault], Words]] = {
