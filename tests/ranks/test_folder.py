@@ -76,7 +76,9 @@ def test_a_loader_that_only_rank_0_has_does_not_shift_the_others(tmp_path):
     assert [counts(trace) for trace in traces] == [{0: 24, 1: 24}, {0: 48}] * 2
     for trace in traces:
         trace.check()
-    assert "Only rank 0 of 2" in notes(traces[1])
+    (note,) = [each for each in traces[1].findings if each.kind == "not-traced"]
+    assert note.title == "What this trace covers"
+    assert "Only rank 0 of 2" in note.message
 
 
 def test_loaders_from_one_line_are_told_apart_by_their_size(tmp_path):

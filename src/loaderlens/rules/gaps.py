@@ -10,16 +10,25 @@ from loaderlens.rules.phrases import capital, count, duration, worker_name
 
 
 def not_traced(recording: Recording) -> Iterator[Finding]:
+    yield from _recorded_gaps(recording)
+    yield from _time_limit(recording)
+    yield from _missing_control(recording)
+
+
+def _recorded_gaps(recording: Recording) -> Iterator[Finding]:
     causes: dict[str, list[Gap]] = {}
     for gap in recording.events_of(Gap):
         causes.setdefault(gap.message, []).append(gap)
     for message, gaps in causes.items():
         blinding = any(gap.blinding for gap in gaps)
-        title = "Part of the run was not seen" if blinding else "Some detail was not recorded"
+        # The others tell of lost detail, or only of which ranks, loader and run this trace holds.
+        title = "Part of the run was not seen" if blinding else "What this trace covers"
         workers = sorted({gap.worker for gap in gaps if gap.worker >= 0})
         yield Finding("not-traced", "note", title, message, gaps[0].advice, workers=workers)
 
-    # Unlike `max_batches`, this limit holds without being asked for.
+
+def _time_limit(recording: Recording) -> Iterator[Finding]:
+    """Unlike `max_batches`, this limit holds without being asked for."""
     if cut := next((epoch for epoch in recording.epochs if epoch.ending == "max_seconds"), None):
         busy = [stall for stall in recording.events_of(Stall) if stall.fetch >= 0]
         doing = ""
@@ -32,11 +41,13 @@ def not_traced(recording: Recording) -> Iterator[Finding]:
             "The run was cut short",
             f"The trace reached its time limit in epoch {cut.epoch}, after "
             f"{count(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
-            f"{doing} Later "
-            "samples were not seen, and checks that need a whole epoch did not run on it.",
+            f"{doing} Later samples were not seen, and checks that need a whole epoch did not run "
+            "on it.",
             "To see it all, raise the limit or pass `max_seconds=None`.",
         )
 
+
+def _missing_control(recording: Recording) -> Iterator[Finding]:
     settings = recording.settings
     if not (settings.stream and settings.num_workers > 1) or recording.error:
         return
