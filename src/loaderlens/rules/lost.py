@@ -14,6 +14,7 @@ from loaderlens.rules.places import distinct
 from loaderlens.rules.snapshots import snapshots_of
 
 FEW_REPEATS = 0.25
+"""Up to this share of repeats within one worker, contents still tell samples apart."""
 SPLIT_CODE = """\
 import itertools
 from torch.utils.data import get_worker_info
@@ -28,6 +29,7 @@ def __iter__(self):
 class Reference(NamedTuple):
     """What one worker yields on its own."""
 
+    control: Recording
     total: int
     distinct: NDArray[np.uint64]
 
@@ -37,7 +39,7 @@ def reference_of(recording: Recording) -> Reference | None:
     if control is None:
         return None
     values = identities(control, returned_rows(control, control.epochs[0]))
-    return Reference(len(values), distinct(values[values != 0]))
+    return Reference(control, len(values), distinct(values[values != 0]))
 
 
 def lost_samples(recording: Recording) -> Iterator[Finding]:
@@ -67,7 +69,7 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     sure = len(passes) > 1 or (subset and not (shorter and snapshots_of(recording).draws()))
     epoch, missing = passes[0], alone - together[0]
     shares = per_worker(recording, epoch, rows[0])
-    which = _name_missing(recording, seen[0]) if subset else ""
+    which = _name_missing(reference.control, seen[0]) if subset else ""
     noun = "distinct sample" if by_content else "sample"
     cause = "Some samples come twice in their place, so the shares overlap."
     if shorter:
@@ -88,9 +90,7 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     )
 
 
-def _name_missing(recording: Recording, seen: NDArray[np.uint64]) -> str:
-    control = one_worker_control(recording)
-    assert control is not None
+def _name_missing(control: Recording, seen: NDArray[np.uint64]) -> str:
     rows = returned_rows(control, control.epochs[0])
     places = np.flatnonzero(~np.isin(identities(control, rows), seen))
     if control.about.named:

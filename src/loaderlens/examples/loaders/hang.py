@@ -12,10 +12,7 @@ import time
 
 import torch
 from torch import Tensor
-from torch.utils.data import (
-    DataLoader,
-    Dataset,
-)
+from torch.utils.data import DataLoader, Dataset
 
 
 class Videos(Dataset):

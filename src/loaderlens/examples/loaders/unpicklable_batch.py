@@ -12,10 +12,7 @@ import multiprocessing
 from typing import Any
 
 import torch
-from torch.utils.data import (
-    DataLoader,
-    Dataset,
-)
+from torch.utils.data import DataLoader, Dataset
 
 
 class Prices(Dataset):

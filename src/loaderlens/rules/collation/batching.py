@@ -10,7 +10,8 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.collation.scope import Scope
+from loaderlens.rules.collation.scope import Scope, by_skeleton
+from loaderlens.rules.passes import comes_from
 from loaderlens.rules.phrases import batch_name, capital, count, join, sample_names
 from loaderlens.rules.places import Rows, distinct
 
@@ -54,7 +55,7 @@ def find_double_batching(recording: Recording) -> Iterator[Finding]:
     advice = "Pass `batch_size=None` to the DataLoader, which turns its batching off."
     if isinstance(asked, list):
         advice += " If the sampler is a `BatchSampler`, `batch_sampler=` works too."
-    elif any(name.startswith("webdataset.") for name in scope.settings.dataset_classes):
+    elif comes_from("webdataset", scope.settings.dataset_classes):
         advice = "After `.batched(n)`, pass `batch_size=None` to the loader."
     verb = "is" if severity == "warning" else "may be"
     yield scope.finding(
@@ -146,12 +147,10 @@ def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
     # A field that some samples lack has fewer rows than the batch.
     everywhere = {p for p, nodes in scope.census.fields.items() if _in_all_samples(scope, nodes)}
     routes = [route for route in routes if route.source in everywhere]
-    skeletons = layouts.skeletons_of(fetches.layout)
     sizes = np.full(len(fetches), -1, dtype=np.int64)
     if not routes and scope.routes("concatenated", "offset", "passed", "transposed"):
         return sizes, False
-    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():
-        tree, members = layouts.skeletons[skeleton], np.flatnonzero(skeletons == skeleton)
+    for tree, members in by_skeleton(layouts, fetches.layout):
         slices = tree.size_slices()
         wanted = [(route.target or "", route.batch_dim) for route in routes]
         wanted = wanted or [(path, 0) for path, node in tree.leaves() if node.kind == "tensor"]

@@ -17,8 +17,10 @@ from loaderlens.collation.remedy import cast_dtype
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.collation.scope import Scope, at
+from loaderlens.rules.collation.scope import Scope, at, by_skeleton
+from loaderlens.rules.passes import comes_from
 from loaderlens.rules.phrases import batch_name, capital, count, field_name, join, sample_names
+from loaderlens.rules.places import Rows
 
 _CARRYING = ("stacked", "padded", "truncated", "concatenated")
 
@@ -31,16 +33,14 @@ def _targets(scope: Scope) -> dict[str, str]:
     return {r.source: r.target or "" for r in routes if r.source in scope.census.fields}
 
 
-def _batch_dtypes(scope: Scope, target: str) -> dict[str, np.ndarray]:
+def _batch_dtypes(scope: Scope, target: str) -> dict[str, Rows]:
     """The fetches whose batch has a tensor of each dtype at a path."""
-    layouts = scope.recording.layouts
-    skeletons = layouts.skeletons_of(scope.recording.fetches.layout)
-    found: dict[str, list[int]] = {}
-    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():
-        node = node_at(layouts.skeletons[skeleton], target)
+    found: dict[str, list[Rows]] = {}
+    for tree, fetches in by_skeleton(scope.recording.layouts, scope.recording.fetches.layout):
+        node = node_at(tree, target)
         if node is not None and node.kind == "tensor" and node.dtype:
-            found.setdefault(node.dtype, []).append(skeleton)
-    return {dtype: np.flatnonzero(np.isin(skeletons, ids)) for dtype, ids in found.items()}
+            found.setdefault(node.dtype, []).append(fetches)
+    return {dtype: np.sort(np.concatenate(parts)) for dtype, parts in found.items()}
 
 
 def _numbers(node: Node) -> list[Node]:
@@ -69,7 +69,7 @@ def find_mixed_dtypes(recording: Recording) -> Iterator[Finding]:
 
 
 def _mixed(
-    scope: Scope, path: str, nodes: dict[int, Node], batches: dict[str, np.ndarray]
+    scope: Scope, path: str, nodes: dict[int, Node], batches: dict[str, Rows]
 ) -> Iterator[Finding]:
     recording = scope.recording
     groups: dict[str, list[int]] = {}
@@ -112,7 +112,7 @@ def _mixed(
     )
 
 
-def _batches(recording: Recording, fetches: np.ndarray) -> str:
+def _batches(recording: Recording, fetches: Rows) -> str:
     if len(fetches) == 1:
         return batch_name(recording, int(fetches[0]))
     return count(len(fetches), "batch")
@@ -156,7 +156,7 @@ def find_float64(recording: Recording) -> Iterator[Finding]:
 
 
 def _float64(
-    scope: Scope, path: str, rows: np.ndarray, node: Node, result: Node | None, target: str
+    scope: Scope, path: str, rows: Rows, node: Node, result: Node | None, target: str
 ) -> Finding:
     default = scope.settings.default_dtype
     python = node.dtype is None
@@ -168,7 +168,7 @@ def _float64(
     advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
     if node.kind == "array" and default in ("float32", "float16"):
         advice = f"Return `array.astype(np.{default})`{at(path)}."
-    if any(name.startswith("datasets.") for name in scope.settings.dataset_classes):
+    if comes_from("datasets", scope.settings.dataset_classes):
         advice = 'Load `dataset.with_format("torch")`, which gives float32.'
     if node.kind == "scalar" and result and len(result.shape or ()) == 1:
         size = (result.shape or (0,))[0]

@@ -24,6 +24,7 @@ from loaderlens.collation.story import rules_for, size_of
 from loaderlens.model.structure import VARIES, Node
 from loaderlens.rules.collation.fault import Fault
 from loaderlens.rules.collation.scope import at
+from loaderlens.rules.passes import comes_from
 from loaderlens.rules.phrases import capital, count, join, plural, sample_names
 from loaderlens.rules.tracebacks import last_line
 
@@ -177,7 +178,7 @@ def _unsupported_type(fault: Fault) -> Words:
     elif node.children:
         names = join((f"`{step.lstrip('.')}`" for step in node.steps), 6)
         advice = f"Return a dict or a `NamedTuple` with the same fields ({names})."
-        if any("torch_geometric" in name for name in fault.scope.settings.dataset_classes):
+        if comes_from("torch_geometric", fault.scope.settings.dataset_classes):
             advice = "Batch graphs with `torch_geometric.loader.DataLoader`."
     elif "foreign_byte_order" in node.traits:
         advice = f'Return `array.astype(array.dtype.newbyteorder("="))`{at(fault.path)}.'

@@ -8,9 +8,9 @@ from loaderlens.model.collation import Padding, Route
 from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.collation.scope import Scope, at
+from loaderlens.rules.collation.scope import Scope, at, by_skeleton
 from loaderlens.rules.phrases import capital, count, field_name, join, percent
-from loaderlens.rules.places import Rows
+from loaderlens.rules.places import Rows, rows_of_fetches
 
 SMALLEST_SHARE = 0.2
 _GROUPING = (
@@ -72,10 +72,9 @@ def _measure(scope: Scope, route: Route) -> tuple[Rows, int, int]:
 def _elements(recording: Recording, layout_ids: np.ndarray, path: str) -> np.ndarray:
     """How many numbers each layout has at a path; 0 if it has no such field."""
     layouts = recording.layouts
-    skeletons = layouts.skeletons_of(layout_ids)
     counts = np.zeros(len(layout_ids), dtype=np.int64)
-    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():
-        slices, members = layouts.skeletons[skeleton].size_slices(), skeletons == skeleton
+    for tree, members in by_skeleton(layouts, layout_ids):
+        slices = tree.size_slices()
         if path in slices:
             # A list of lists has its width at its items.
             inner = slices.get(path + "[*]") or slices.get(path + "[0]") or slices[path]
@@ -90,10 +89,6 @@ def _seen_in_values(scope: Scope) -> dict[str, list[tuple[int, Padding]]]:
         for padding in study.padding:
             seen.setdefault(padding.field, []).append((fetch, padding))
     return seen
-
-
-def _rows_of(scope: Scope, fetches: list[int]) -> Rows:
-    return np.flatnonzero(np.isin(scope.recording.samples.fetch, fetches))
 
 
 def _waste_in_values(scope: Scope, path: str, seen: list[tuple[int, Padding]]) -> Iterator[Finding]:
@@ -122,7 +117,7 @@ def _waste_in_values(scope: Scope, path: str, seen: list[tuple[int, Padding]]) -
         "padding-waste",
         "note",
         path,
-        _rows_of(scope, [fetch for fetch, _ in seen]),
+        rows_of_fetches(scope.recording, [fetch for fetch, _ in seen]),
         title=f"{capital(percent(1 - real / total))} of the batch{at(path)} is padding",
         message=message,
         advice=advice,
@@ -142,7 +137,7 @@ def find_lost_labels(recording: Recording) -> Iterator[Finding]:
             "lost-labels",
             "warning",
             path,
-            _rows_of(scope, list(losing)),
+            rows_of_fetches(recording, list(losing)),
             title="Real tokens lost their labels",
             message=(
                 f"`{first.labels}` is switched off wherever `{path}` equals the pad id{value}. In "

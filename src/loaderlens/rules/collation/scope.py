@@ -1,6 +1,6 @@
 """What the collation rules share: which samples were collated, and the fix as code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,7 @@ from loaderlens.collation.story import Story, samples_of, tell
 from loaderlens.model.collation import Remedy, Route
 from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.layouts import Layouts
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
 from loaderlens.rules.phrases import count, join
@@ -26,11 +27,19 @@ MAX_FAILED_SAMPLES = 20_000
 _OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"
 _MAX_EXAMPLES = 16
 _MEMOS: "WeakKeyDictionary[Recording, dict[Any, Any]]" = WeakKeyDictionary()
+"""What scopes have worked out. A scope itself cannot be kept here: it would keep its key alive."""
 
 
 def at(path: str | None) -> str:
     """Where a value goes in the sample, to end a sentence of advice."""
     return f" at `{path}`" if path else ""
+
+
+def by_skeleton(layouts: Layouts, layout_ids: NDArray[np.int32]) -> Iterator[tuple[Node, Rows]]:
+    """Each skeleton among these layouts, and the places of the layouts that have it."""
+    skeletons = layouts.skeletons_of(layout_ids)
+    for skeleton in np.flatnonzero(np.bincount(skeletons + 1)[1:]).tolist():  # -1 is unrecorded
+        yield layouts.skeletons[skeleton], np.flatnonzero(skeletons == skeleton)
 
 
 class Scope:

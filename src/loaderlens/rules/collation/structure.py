@@ -23,6 +23,7 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
 from loaderlens.rules.collation.fault_words import none_advice
 from loaderlens.rules.collation.scope import Scope, at
+from loaderlens.rules.passes import comes_from
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
@@ -81,7 +82,7 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
             "A list has no `.to()` and no `.shape`."
         )
         advice = f"Return `torch.tensor(values, dtype=torch.{dtype})`{at(path)}."
-        if any(name.startswith("datasets.") for name in scope.settings.dataset_classes):
+        if comes_from("datasets", scope.settings.dataset_classes):
             advice = 'Load `dataset.with_format("torch")`, which makes list columns tensors.'
     else:
         message += (

@@ -7,7 +7,3 @@ from loaderlens.rules.ranks.imbalance import rank_imbalance
 from loaderlens.rules.ranks.overlap import rank_overlap
 
 RULES = (rank_overlap, rank_gap, rank_imbalance)
-
-
-def find(recording: Recording) -> list[Finding]:
-    return [finding for rule in RULES for finding in rule(recording)]

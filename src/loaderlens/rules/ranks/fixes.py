@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from loaderlens.model.epoch import Epoch
+from loaderlens.rules.passes import comes_from
 from loaderlens.rules.ranks.rounds import Round, parts_of
 
 
@@ -16,7 +17,7 @@ def uses(epoch: Epoch, package: str) -> bool:
     settings = epoch.settings
     names = [*settings.dataset_classes, *settings.loader_classes, *epoch.caller.libraries]
     names += [name for sampler in settings.samplers for name in sampler.classes]
-    return any(name.partition(".")[0] == package for name in names)
+    return comes_from(package, names)
 
 
 def for_overlap(job: Round, everything: bool) -> Fix:

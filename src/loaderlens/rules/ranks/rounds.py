@@ -13,6 +13,7 @@ from loaderlens.model.evidence import Snapshot
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.state import StateEntry
+from loaderlens.rules.passes import by_rank, delivered_rows
 from loaderlens.rules.phrases import numbered
 from loaderlens.rules.places import Rows, distinct
 
@@ -38,9 +39,7 @@ class Round:
     @cached_property
     def shares(self) -> list[Rows]:
         """For each rank, the rows of `samples` that its loop got, in order."""
-        spans = map(self.recording.sample_rows_of, self.passes)
-        delivered = self.recording.samples.delivered
-        return [span.start + np.flatnonzero(delivered[span]) for span in spans]
+        return [delivered_rows(self.recording, each) for each in self.passes]
 
     @cached_property
     def rows(self) -> Rows:
@@ -134,16 +133,13 @@ def parts_of(sampler: SamplerInfo) -> int:
 
 
 def rounds_of(recording: Recording) -> list[Round]:
-    by_rank: dict[int, list[Epoch]] = {}
-    for epoch in recording.epochs:
-        by_rank.setdefault(epoch.global_rank, []).append(epoch)
-    if len(by_rank) < 2:
+    ranks = by_rank(recording.epochs)
+    if len(ranks) < 2:
         return []
-    lines = [passes for _, passes in sorted(by_rank.items())]
     by_number: dict[int, list[Epoch]] = {}
-    for passes in lines:
+    for passes in ranks:
         # One rank may have made an extra pass from elsewhere, to show a batch for instance.
-        elsewhere = {each.caller.path for other in lines if other is not passes for each in other}
+        elsewhere = {each.caller.path for other in ranks if other is not passes for each in other}
         extra = [each.caller.path not in elsewhere for each in passes]
         skipped = 0
         for each, alone in zip(passes, extra, strict=True):
@@ -151,7 +147,8 @@ def rounds_of(recording: Recording) -> list[Round]:
                 skipped += 1
             else:
                 by_number.setdefault(each.epoch - skipped, []).append(each)
-    in_step = _alike(map(len, lines))
+    # If one rank has more passes still, only equal sampler epochs show which belong together.
+    in_step = _alike(map(len, ranks))
     return [
         Round(recording, tuple(passes))
         for _, passes in sorted(by_number.items())

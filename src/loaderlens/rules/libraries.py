@@ -6,7 +6,7 @@ from loaderlens.model.evidence import Failure, Studied
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.passes import returned_rows
+from loaderlens.rules.passes import comes_from, returned_rows
 from loaderlens.rules.phrases import count, join, worker_names
 
 _NODE_NUMBERS = ("edge_index", "edge_label_index", "face", "batch")
@@ -85,7 +85,7 @@ def epoch_length_per_worker(recording: Recording) -> Iterator[Finding]:
 
 def graph_offsets(recording: Recording) -> Iterator[Finding]:
     """PyG decides by an attribute's name whether it holds node numbers."""
-    if not any(name.startswith("torch_geometric.") for name in recording.settings.loader_classes):
+    if not comes_from("torch_geometric", recording.settings.loader_classes):
         return
     studied = next((each for each in recording.events_of(Studied) if each.study.routes), None)
     if studied is None:
