@@ -19,6 +19,7 @@ from loaderlens.rules.snapshots import snapshots_of
 
 _RANDOM_SAMPLERS = ("RandomSampler", "WeightedRandomSampler", "SubsetRandomSampler")
 _LEAST_ODDS = math.log(10_000)
+"""A few samples can be shuffled into the same order by luck. It must be rarer than this."""
 
 
 def same_order(recording: Recording) -> Iterator[Finding]:
@@ -63,6 +64,7 @@ def _repeated_order(recording: Recording, passes: list[Epoch]) -> NDArray[Any] |
         longest = order if len(order) > len(longest) else longest
         if odds < _LEAST_ODDS and common:
             choices, drawn = len(distinct(longest[:4096])), len(distinct(order[: min(common, 64)]))
+            # The log of the number of ways in which so many draws could have come out.
             odds += math.lgamma(choices + 1) - math.lgamma(choices - drawn + 1)
     unknown = np.any(longest == (0 if stream else NO_INDEX))
     return longest if odds >= _LEAST_ODDS and not unknown else None

@@ -32,6 +32,7 @@ def locate(recording: Recording, rows: AnyRows = (), *, fetches: AnyRows = ()) -
     touched[fetches if isinstance(fetches, slice) else np.asarray(fetches, dtype=np.intp)] = True
     workers = distinct(table.worker[touched])
     touched &= table.batch >= 0
+    # Epoch and batch in one number, so that one sort finds the distinct pairs.
     pairs = distinct(table.epoch[touched].astype(np.int64) << 32 | table.batch[touched])
     return Places(
         indices=distinct_indices(recording, where),

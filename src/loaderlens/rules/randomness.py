@@ -22,7 +22,17 @@ _SEED_CALLS = dict(
 
 @dataclass
 class _Repeat:
-    """One generator's repeats. `workers` and `epochs` are the first group of each sort."""
+    """One generator's repeats.
+
+    Attributes
+    ----------
+    workers, epochs
+        The first group of processes that started from one state: in one epoch; in several.
+    constant
+        Processes that all ended in one state, whatever they fetched.
+    involved
+        Every worker in any such group.
+    """
 
     entry: StateEntry
     workers: list[View] = field(default_factory=list)
@@ -48,7 +58,8 @@ def repeated_random(recording: Recording) -> Iterator[Finding]:
 
 
 def _study(recording: Recording, draws: list[Change]) -> _Repeat:
-    entry, settings = draws[0][1], recording.settings
+    (_, entry, at_end), settings = draws[0], recording.settings
+    made_while_fetching = entry is at_end  # as `Snapshots.made` gives it
     repeat = _Repeat(entry)
     reseeded = "reseeded" in entry.traits
     # Workers must agree on a shuffle that comes before their split; DataPipes seed it so.
@@ -73,7 +84,7 @@ def _study(recording: Recording, draws: list[Change]) -> _Repeat:
         if len(by_epoch) > 1 and not reseeded and not (private and settings.stream):
             repeat.epochs = repeat.epochs or [group[0] for group in by_epoch.values()]
             repeat.involved |= {view.worker for view in views}
-    if (reseeded or entry is draws[0][2]) and not must_agree:
+    if (reseeded or made_while_fetching) and not must_agree:
         repeat.constant = _same_end(recording, draws)
         repeat.involved |= {view.worker for view in repeat.constant}
     return repeat

@@ -19,6 +19,8 @@ from loaderlens.rules.repeats import Repeats, common_sequence, count_repeats, is
 from loaderlens.rules.snapshots import snapshots_of
 
 _NEARLY_ALL = 0.9
+_EPOCHS_BY_FIELD = 4
+"""Only so many epochs are compared field by field, since each scans all of the facts."""
 
 
 class _Sharing(NamedTuple):
@@ -33,14 +35,14 @@ class _Sharing(NamedTuple):
 def shared_samples(recording: Recording) -> Iterator[Finding]:
     """``duplicated-stream`` or ``overlapping-shards``, whichever is the stronger claim."""
     reference = reference_of(recording)
-    random = bool(snapshots_of(recording).draws())
+    draws = bool(snapshots_of(recording).draws())
     found = []
     for epoch in recording.epochs:
         if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
             rows = returned_rows(recording, epoch)
             rows = rows[(recording.identity[rows] != 0) & (recording.samples.worker[rows] >= 0)]
             whole = _judge_samples(recording, epoch, rows, reference)
-            if sharing := whole or _judge_fields(recording, epoch, reference, random):
+            if sharing := whole or _judge_fields(recording, epoch, reference, draws):
                 found.append(sharing)
     if not found:
         return
@@ -119,13 +121,13 @@ def _meets_at_edges(repeats: Repeats, workers: NDArray[np.int16]) -> bool:
 
 
 def _judge_fields(
-    recording: Recording, epoch: Epoch, reference: Reference | None, random: bool
+    recording: Recording, epoch: Epoch, reference: Reference | None, draws: bool
 ) -> _Sharing | None:
     """Augmentation makes every sample new, while an id or a text still repeats."""
     if recording.about.named:
         return None
     facts, span = recording.facts, recording.sample_rows_of(epoch)
-    if epoch.epoch >= recording.epochs[0].epoch + 4 or span.start == span.stop:
+    if epoch.epoch >= recording.epochs[0].epoch + _EPOCHS_BY_FIELD or span.start == span.stop:
         return None
     total = int(recording.samples.returned[span].sum())
     if reference and reference.total >= _NEARLY_ALL * total:
@@ -153,7 +155,7 @@ def _judge_fields(
         reach = repeats.own.min() if epoch.whole else repeats.own.max()
         unique = repeats.inner_share <= 0.05 and repeats.own.min() >= 4
         # Without randomness or a control, it may be a row number that each worker counts itself.
-        telling = reference is not None or (naming and random)
+        telling = reference is not None or (naming and draws)
         if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
             rows = mine.sample[repeats.is_shared].astype(np.intp)
             copied = _Sharing("duplicated-stream", "warning", epoch, repeats, rows, path)

@@ -84,6 +84,7 @@ def _is_start_up(
     starts_once = not settings.stream and (settings.persistent_workers or not settings.num_workers)
     epochs = np.zeros_like(fetches.epoch) if starts_once else fetches.epoch
     passes = (epochs.astype(np.int64) << 20 | fetches.global_rank)[fetch_rows]
+    # One number for each process, whose worker is -2 at the least.
     _, firsts = np.unique(passes << 16 | (fetches.worker[fetch_rows] + 2), return_index=True)
     quick = firsts[seconds[firsts] < _SLOW_EVERY_TIME / 10]
     start_up = np.zeros(len(seconds), dtype=bool)

@@ -16,6 +16,8 @@ from loaderlens.rules.tracebacks import last_line
 
 _FAR_LONGER = 20
 _STUCK_WITH_NO_COMPARISON = 5.0
+_STUCK_IN_NO_FETCH = 30.0
+"""Seconds, like the last. A spawned worker may take many just to import torch."""
 
 
 def hang(recording: Recording) -> Iterator[Finding]:
@@ -74,7 +76,7 @@ def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
     """A time limit also finds a healthy loader busy. Stuck is far longer than any batch took."""
     fetches = recording.fetches
     if stall.fetch < 0:
-        return _timed_out(epoch) or stall.waited >= 6 * _STUCK_WITH_NO_COMPARISON
+        return _timed_out(epoch) or stall.waited >= _STUCK_IN_NO_FETCH
     rows = rows_in_flight(recording, [stall.fetch])
     since = recording.samples.start[rows[0]] if len(rows) else fetches.collate_start[stall.fetch]
     since = fetches.start[stall.fetch] if np.isnan(since) else since

@@ -119,6 +119,8 @@ def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
     nones = [s for nodes in census.fields.values() for s, n in nodes.items() if n.kind == "none"]
     is_none = census.having(nones) & scope.done
     none_counts = np.bincount(recording.samples.fetch[is_none], minlength=len(fetches))
+    # Two things name the samples that were left out: a batch is short by as many as hold `None`,
+    # or its study matched every row to a sample.
     kept, proven = _rows_in_batches(scope)
     short = (kept >= 0) & (kept < fetches.n_samples) & (fetches.status == Status.DONE)
     explained = short & (fetches.n_samples - kept == none_counts)

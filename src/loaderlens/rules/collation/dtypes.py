@@ -131,8 +131,9 @@ def _changes(scope: Scope, path: str) -> str:
 
 def find_float64(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
-    default = scope.settings.default_dtype
-    for path, target in _targets(scope).items() if default != "float64" else ():
+    if scope.settings.default_dtype == "float64":
+        return
+    for path, target in _targets(scope).items():
         nodes = scope.census.fields[path]
         # A float64 tensor was made on purpose. A list of floats has a finding of its own.
         doubles = {

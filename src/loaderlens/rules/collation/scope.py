@@ -43,7 +43,14 @@ def by_skeleton(layouts: Layouts, layout_ids: NDArray[np.int32]) -> Iterator[tup
 
 
 class Scope:
-    """One recording, as a rule about collation sees it. Cheap to make."""
+    """One recording, as a rule about collation sees it. Cheap to make.
+
+    Attributes
+    ----------
+    collates, converts, custom
+        Exactly one holds: torch's `default_collate` makes batches, its `default_convert` passes
+        single samples on (``batch_size=None``), or some other function is at work.
+    """
 
     def __init__(self, recording: Recording) -> None:
         self.recording, self.census = recording, census_of(recording)

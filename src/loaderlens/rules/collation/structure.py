@@ -72,7 +72,8 @@ def _is_list(scope: Scope, node: Node, path: str) -> bool:
 def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -> Finding:
     size = int(scope.recording.fetches.n_samples[scope.fetch_of(rows[0])])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
-    groups = f"a {result.type_name} of {count(length, 'item')}, each {_a(result.children[0])}"
+    each = _item_text(result.children[0])
+    groups = f"a {result.type_name} of {count(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
     if items and items[0].kind == "scalar" and shape:
@@ -104,7 +105,7 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
     )
 
 
-def _a(node: Node) -> str:
+def _item_text(node: Node) -> str:
     if node.kind == "tensor":
         return f"{article(type_text(node))} of shape {list(node.shape or ())}"
     return article(label(node))
@@ -112,8 +113,10 @@ def _a(node: Node) -> str:
 
 def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
+    if not scope.collates:
+        return
     census = scope.census
-    for path, nodes in census.fields.items() if scope.collates else ():
+    for path, nodes in census.fields.items():
         parents = census.fields[census.parents.get(path, "")]
         keyed = [
             skeleton
@@ -160,8 +163,10 @@ def _kept_by_position(scope: Scope, path: str, fetch: int, row: int) -> bool:
 def find_hidden_strangers(recording: Recording) -> Iterator[Finding]:
     """`None`, and values of another type, that came through because of who was first."""
     scope = Scope(recording)
+    if scope.custom:
+        return
     census = scope.census
-    for path, nodes in census.fields.items() if not scope.custom else ():
+    for path, nodes in census.fields.items():
         families = census.tally(path, family)
         nones = [skeleton for skeleton, node in nodes.items() if node.kind == "none"]
         if (
@@ -235,8 +240,10 @@ def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: 
 
 def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
+    if not scope.collates:
+        return
     found = []
-    for path, nodes in scope.census.fields.items() if scope.collates else ():
+    for path, nodes in scope.census.fields.items():
         texts = [skeleton for skeleton, node in nodes.items() if node.kind == "text"]
         if texts and len(rows := scope.rows_with(texts)):
             result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
@@ -272,7 +279,9 @@ def _example(scope: Scope, path: str, rows: Rows, result: Node) -> str:
 
 def find_tuples_made_lists(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
-    for path, nodes in scope.census.fields.items() if not scope.custom else ():
+    if scope.custom:
+        return
+    for path, nodes in scope.census.fields.items():
         tuples = {
             skeleton: node
             for skeleton, node in nodes.items()
