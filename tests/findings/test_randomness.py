@@ -211,3 +211,11 @@ def test_seeding_before_each_validation_pass_is_no_alarm(workers):
     with torch.random.fork_rng():
         loader = load(Table(from_globals), workers)
         assert alarms(watch_epochs(loader, before=lambda _: torch.manual_seed(0))) == []
+
+
+def test_enclosed_generator_is_not_taken_for_an_attribute_by_its_name():
+    dataset_rng = random.Random(0)
+    trace = ll.trace(load(Table(lambda self, index: torch.tensor(dataset_rng.random()))))
+    finding = only(trace, "repeated-random")
+    assert "`dataset_rng in dataset.get`" in finding.message
+    assert finding.code == ""  # no `worker_init_fn` can reach it

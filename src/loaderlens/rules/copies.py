@@ -15,6 +15,7 @@ from loaderlens.rules.snapshots import (
     as_code,
     bare,
     is_inside,
+    is_of_dataset,
     quoted,
     quoted_all,
     snapshots_of,
@@ -170,7 +171,7 @@ def stale_workers(recording: Recording) -> Iterator[Finding]:
     change = f" from {bare(held)} to {bare(now)}" if legible else ""
     also = f" The same goes for {quoted_all(names[1:])}." if len(names) > 1 else ""
     code = "loader = DataLoader(dataset, ..., persistent_workers=False)"
-    if now.summary.lstrip("-").replace(".", "", 1).isdecimal() and names[0].startswith("dataset"):
+    if now.summary.lstrip("-").replace(".", "", 1).isdecimal() and is_of_dataset(names[0]):
         inside, outside = as_code(names[0]), as_code(names[0], "loader.dataset")
         code += (
             f"\n\n# Or share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"

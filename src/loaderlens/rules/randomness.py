@@ -13,7 +13,14 @@ from loaderlens.rules.passes import comes_from
 from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
 from loaderlens.rules.places import distinct
 from loaderlens.rules.repeats import count_repeats
-from loaderlens.rules.snapshots import Change, as_code, bare, quoted_all, snapshots_of
+from loaderlens.rules.snapshots import (
+    Change,
+    as_code,
+    bare,
+    is_of_dataset,
+    quoted_all,
+    snapshots_of,
+)
 
 _SEED_CALLS = dict(
     zip(GLOBAL_GENERATORS, ("random.seed", "np.random.seed", "torch.manual_seed"), strict=True)
@@ -195,14 +202,14 @@ def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> t
             "info = torch.utils.data.get_worker_info()\n"
             "rng = random.Random(info.seed - info.id if info else None)",
         )
-    if not entry.attribute.startswith(("dataset", "global ")):
+    if not (is_of_dataset(entry.attribute) or entry.attribute.startswith("global ")):
         return advice, ""
     target = as_code(entry.attribute, "info.dataset")
     if entry.summary.startswith("numpy Generator"):
         seeding = (
             f"{target}.bit_generator.state = np.random.default_rng(info.seed).bit_generator.state"
         )
-        if entry.attribute.startswith("dataset") and not target.endswith("]"):
+        if is_of_dataset(entry.attribute) and not target.endswith("]"):
             seeding = f"{target} = np.random.default_rng(info.seed)"
     elif entry.summary.startswith("torch"):
         seeding = f"{target}.manual_seed(info.seed)"

@@ -52,7 +52,7 @@ class Snapshots:
     def first(self, kind: str) -> StateEntry | None:
         """The first attribute of a kind that the dataset held at the start."""
         held = self.views[0].before.values() if self.views else ()
-        return next((e for e in held if e.kind == kind and e.attribute.startswith("dataset")), None)
+        return next((e for e in held if e.kind == kind and is_of_dataset(e.attribute)), None)
 
 
 _CACHE: WeakKeyDictionary[Recording, Snapshots] = WeakKeyDictionary()
@@ -77,9 +77,14 @@ def quoted_all(attributes: Iterable[str]) -> str:
 
 def as_code(attribute: str, owner: str = "self") -> str:
     """An attribute as code spells it that knows the dataset as `owner`."""
-    if attribute.startswith("dataset"):
+    if is_of_dataset(attribute):
         return owner + attribute.removeprefix("dataset")
     return attribute.removeprefix("global ").partition(" in ")[0]
+
+
+def is_of_dataset(attribute: str) -> bool:
+    """The dataset or what it holds, and not an enclosed variable such as ``dataset_rng in f``."""
+    return attribute == "dataset" or is_inside(attribute, "dataset")
 
 
 def is_inside(attribute: str, outer: str) -> bool:

@@ -16,6 +16,7 @@ from loaderlens.model.state import StateEntry
 from loaderlens.rules.passes import by_rank, delivered_rows
 from loaderlens.rules.phrases import numbered
 from loaderlens.rules.places import Rows, distinct
+from loaderlens.rules.snapshots import is_of_dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class Round:
         return [
             entry
             for name, entry in (snapshots[0] if snapshots else {}).items()
-            if name.startswith("dataset")
+            if is_of_dataset(name)
             and entry.kind in ("value", "sequence", "mapping", "set", "array")
             and any(name in other and entry.differs_from(other[name]) for other in snapshots[1:])
         ]
