@@ -1,5 +1,6 @@
 """Each finding on a real loader, its fix, and healthy loaders that look alike."""
 
+import json
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -116,6 +117,19 @@ def test_shapes_without_a_usual_one_are_given_as_a_range():
     (finding,) = ll.explain([torch.ones(n, 3) for n in (7, 2, 9, 4, 5, 6)]).findings
     assert "anything from [2, 3] (index 1) to [9, 3] (index 2)" in finding.message
     assert finding.indices == list(range(6))
+
+
+def test_a_long_list_of_odd_shapes_ends_as_a_sentence():
+    (finding,) = ll.explain([torch.ones(n) for n in [9] * 12 + [1, 1, 2, 3, 4, 5, 6, 7]]).findings
+    assert "[6] at index 18; and so on for 1 more." in finding.message
+
+
+def test_an_error_in_collate_fn_names_the_users_own_line():
+    def parse(samples):
+        return json.loads(samples[0])
+
+    message = only(findings_of(["{"], collate_fn=parse), "collate-error").message
+    assert "of test_findings.py, in `parse`: `return json.loads(samples[0])`" in message
 
 
 def test_padding_keeps_every_value():

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import inspect
 import os
 import threading
 import time
@@ -119,6 +120,15 @@ def test_hang_without_a_timeout(workers):
     assert alarms(trace) == ["hang"]
     assert only(trace, "hang").indices == [13]
     assert "test_failures.py" in only(trace, "hang").message
+    assert ("all later ones wait" in only(trace, "hang").message) == bool(workers)
+
+
+@pytest.mark.skipif(
+    "in_order" not in inspect.signature(DataLoader).parameters, reason="this torch is too old"
+)
+def test_hang_does_not_hold_up_batches_that_may_overtake():
+    trace = ll.trace(load(acting(lambda: time.sleep(60), {13}), in_order=False), max_seconds=3)
+    assert "in order" not in only(trace, "hang").message
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -44,9 +44,8 @@ def hang(recording: Recording) -> Iterator[Finding]:
     else:
         end = f"The run was stopped after a wait of {duration(first.waited)}"
     doing = in_flight(recording, first.fetch) if first.fetch >= 0 else "before it began a batch"
-    order = (
-        " Batches are delivered in order, so all later ones wait." if first.worker != MAIN else ""
-    )
+    blocks = first.worker != MAIN and epoch.settings.in_order
+    order = " Batches are delivered in order, so all later ones wait." if blocks else ""
     advice = "Find out what that line waits for, and give it a time limit of its own."
     if epoch.settings.start_method == "fork" and first.worker != MAIN:
         advice += (

@@ -56,10 +56,9 @@ class Fault:
         shown = list(groups.items())[:limit]
         parts = [f"{text} at {sample_names(self.scope.recording, rows, 5)}" for text, rows in shown]
         rest = len(self.odd) - sum(len(rows) for _, rows in shown)
-        parts += [f"so on for {rest:,} more"] * (rest > 0)
-        return (
-            "; ".join(parts) if any(" and " in part for part in parts) else join(parts, limit + 1)
-        )
+        if any(" and " in part for part in parts):
+            return "; ".join(parts) + (f"; and so on for {rest:,} more" if rest else "")
+        return join(parts + ([f"so on for {rest:,} more"] if rest else []), limit + 1)
 
     def others(self, key: Callable[[Node], object]) -> str:
         """What the samples that are unlike the odd ones hold, over the whole trace."""
