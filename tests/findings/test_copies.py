@@ -58,6 +58,22 @@ def learns_words(self, index):
     return row(index) + self.state.setdefault(f"word {index % 3}", len(self.state))
 
 
+def logs_a_word(self, index):
+    self.state.append("fetched")
+    return row(index)
+
+
+def logs_some(self, index):
+    if index % 4 == 3:
+        self.state.append(index)
+    return row(index)
+
+
+def collects_labels(self, index):
+    self.state.add(index % 2)
+    return row(index)
+
+
 LOST = {
     "list": (appends, list),
     "deque": (appends, collections.deque),
@@ -79,6 +95,50 @@ def test_lost_state(name):
     assert alarms(trace) == ["worker-state-lost"]
     assert "`dataset.state`" in only(trace, "worker-state-lost").message
     assert alarms(ll.diagnose(load(Table(get, state=make()), 0))) == []
+
+
+@pytest.mark.parametrize(
+    ("get", "make"),
+    [
+        (logs_a_word, list),
+        (logs_some, list),
+        (collects_labels, set),
+        (tallies_by_name, collections.Counter),
+    ],
+)
+def test_state_is_lost_also_where_workers_have_equal_shares(get, make):
+    assert alarms(ll.trace(load(Table(get, 16, state=make())))) == ["worker-state-lost"]
+
+
+def test_log_of_batches_is_lost_though_all_workers_write_the_same():
+    sizes = []
+
+    def collate(samples):
+        sizes.append(len(samples))
+        return torch.stack(samples)
+
+    loader = load(Table(lambda self, index: row(index), 16), collate_fn=collate)
+    assert alarms(ll.trace(loader)) == ["worker-state-lost"]
+
+
+def fills_a_list(self, index):
+    if not self.table:
+        self.table.extend(range(self.size))
+    return row(index) + self.table[index % self.size]
+
+
+def fills_a_dict(self, index):
+    if not self.table:
+        self.table.update({key: key * key for key in range(self.size)})
+    return row(index) + self.table[index % self.size]
+
+
+@pytest.mark.parametrize("size", [2, 16, 1000])
+@pytest.mark.parametrize(("get", "make"), [(fills_a_list, list), (fills_a_dict, dict)])
+def test_table_that_each_worker_fills_alike_is_only_a_note(get, make, size):
+    trace = ll.diagnose(load(Table(get, 16, table=make(), size=size), shuffle=True))
+    assert alarms(trace) == []
+    assert "filled on first use" in only(trace, "worker-state-lost").message
 
 
 def test_lost_counter_is_found_without_values():

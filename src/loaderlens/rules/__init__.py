@@ -24,6 +24,7 @@ from loaderlens.rules import (
     stragglers,
     streams,
     timing,
+    worker_state,
 )
 
 Rule = Callable[[Recording], Iterable[Finding]]
@@ -50,7 +51,7 @@ RULES: tuple[Rule, ...] = (
     order.same_order,
     randomness.repeated_random,
     mutation.dataset_mutated,
-    copies.worker_state_lost,
+    worker_state.worker_state_lost,
     *collation.RULES,
     samplers.duplicated_samples,
     samplers.sampler_padding,

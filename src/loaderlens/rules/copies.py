@@ -1,17 +1,14 @@
-"""What goes wrong because each worker has a copy of the dataset, and not the dataset itself."""
+"""What a worker keeps from the moment when it copied the dataset: old settings, and open files."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from loaderlens.model.columns import MAIN
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.state_changes import View
-from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.phrases import capital, numbered, plural, worker_names
 from loaderlens.rules.snapshots import (
-    Change,
     as_code,
     bare,
     is_inside,
@@ -20,119 +17,6 @@ from loaderlens.rules.snapshots import (
     quoted_all,
     snapshots_of,
 )
-
-_CONTAINERS = ("sequence", "mapping", "set")
-
-
-def worker_state_lost(recording: Recording) -> Iterator[Finding]:
-    """One finding for all attributes: the cause is the same."""
-    snapshots = snapshots_of(recording)
-    lost: list[tuple[Severity, list[Change]]] = []
-    for attribute, all_changes in snapshots.changes.items():
-        changes = [c for c in all_changes if c[0].worker != MAIN and _accumulates(c[1], c[2])]
-        nested = any(is_inside(attribute, known[0][1].attribute) for _, known in lost)
-        if changes and not nested and (severity := _how_bad(recording, changes)):
-            lost.append((severity, changes))
-    if not lost:
-        return
-    severity, changes = min(lost, key=lambda pair: pair[0] == "note")
-    view, old, new = changes[0]
-    together = [
-        c for c in changes if (c[0].epoch, c[0].global_rank) == (view.epoch, view.global_rank)
-    ]
-    names = worker_names(view.worker for view, _, _ in together)
-    if _growth(old, new) > 0:
-        growth = [_growth(before, after) for _, before, after in together]
-        each = len(growth) > 1 and len(set(growth)) == 1
-        added = (
-            f"{count(growth[0], 'entry')} each"
-            if each
-            else f"{join(growth)} {plural(sum(growth), 'entry')}"
-        )
-        fact = f"{capital(names)} added {added} to {quoted(old.attribute)}."
-        kept = f"still has {count(old.length or 0, 'entry')}"
-    else:
-        shown = recording.about.values and old.kind == "value"
-        steps = f", from {old.summary} to {join(c[2].summary for c in together)}" if shown else ""
-        fact = f"{capital(names)} advanced {quoted(old.attribute)}{steps}."
-        kept = f"is still {old.summary}" if shown else "did not change"
-    parent = snapshots.parents.get((view.epoch, view.global_rank))
-    mine = parent.after.get(old.attribute) if parent else None
-    kept = kept if mine is not None and not mine.differs_from(old) else "gets none of that"
-    others = [known[0][1].attribute for _, known in lost if known is not changes]
-    also = f" The same goes for {quoted_all(others)}." if others else ""
-    persistent = recording.settings.persistent_workers
-    fate = "" if persistent else ", which is thrown away at the end of the epoch"
-    advice, code = _lost_fix(recording, new)
-    yield Finding(
-        "worker-state-lost",
-        severity,
-        "What workers write to the dataset is lost",
-        f"{fact} The one in your own process {kept}.{also} Each worker is a separate process with "
-        f"its own copy of the dataset{fate}. Only batches travel back.",
-        advice,
-        code,
-        workers=sorted({view.worker for _, known in lost for view, _, _ in known}),
-    )
-
-
-def _growth(old: StateEntry, new: StateEntry) -> int:
-    return (new.length or 0) - (old.length or 0) if old.kind == new.kind in _CONTAINERS else 0
-
-
-def _accumulates(old: StateEntry, new: StateEntry) -> bool:
-    if {"reset", "handles", "shared"} & {*old.traits, *new.traits} or old.kind != new.kind:
-        return False
-    if _growth(old, new) > 0:
-        return True
-    # `self.rows[i] += noise` adds too, but to data: a tally starts from zero.
-    tally = old.kind in ("value", "mapping") or "blank" in old.traits
-    return "counter" in old.traits and tally and old.kind in ("value", "array", *_CONTAINERS)
-
-
-def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
-    view, old, new = changes[0]
-    settings = recording.settings
-    counter = "counter" in old.traits
-    if settings.stream and "checkpoints" in snapshots_of(recording).dataset_traits:
-        return None  # Such a stream counts its own progress, and its loader collects that.
-    if settings.persistent_workers:
-        if settings.stream and counter and not _growth(old, new):
-            return None  # Counting its own passes works, for as long as the worker lives.
-        last = max(epoch.epoch for epoch in recording.epochs)
-        settled = changes[-1][0].epoch < last
-        if not counter and (old.kind != "sequence" or settled):
-            return None  # A cache, which pays off in later epochs.
-    if "library" in old.traits:
-        return "note"
-    if old.kind == "mapping" and "data" in new.traits and not counter:
-        # A few big entries, such as whole shards, are used many times within one epoch.
-        samples = recording.samples
-        mine = (samples.epoch == view.epoch) & (samples.global_rank == view.global_rank)
-        if 2 * _growth(old, new) <= np.count_nonzero(mine & (samples.worker == view.worker)):
-            return "note"
-    return "warning"
-
-
-def _lost_fix(recording: Recording, entry: StateEntry) -> tuple[str, str]:
-    if entry.kind == "mapping" and "counter" not in entry.traits:
-        return (
-            "If it is a cache, pass `persistent_workers=True`, so that each worker keeps its own. "
-            "If all workers must agree on it, as on a vocabulary, fill it in `__init__`. If your "
-            "loop needs it, return it with the sample.",
-            "",
-        )
-    if recording.settings.stream:
-        return (
-            "If your loop needs it, yield it with the sample. If the next epoch needs it, set it "
-            "from your loop before each epoch, as `set_epoch` does.",
-            "",
-        )
-    return (
-        "Return what you want to know with the sample, and collect it in your loop.",
-        'def __getitem__(self, index):\n    return {"data": ..., "index": index}\n\n'
-        'seen = []\nfor batch in loader:\n    seen += batch["index"].tolist()',
-    )
 
 
 def stale_workers(recording: Recording) -> Iterator[Finding]:
