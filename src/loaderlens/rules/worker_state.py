@@ -120,10 +120,10 @@ def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
             return None  # A cache, which pays off in later epochs.
     if "library" in old.traits or _is_lookup(recording, changes):
         return "note"
-    if old.kind == "mapping" and "data" in new.traits and not counter:
-        # A few big entries, such as whole shards, are used many times within one epoch.
-        if 2 * _growth(old, new) <= len(_rows_of(recording, view)):
-            return "note"
+    # A few big entries, such as whole shards, are used many times within one epoch.
+    caches_data = old.kind == "mapping" and "data" in new.traits and not counter
+    if caches_data and 2 * _growth(old, new) <= len(_rows_of(recording, view)):
+        return "note"
     return "warning"
 
 

@@ -1,7 +1,5 @@
 """What only the ranks of a job can show together: overlap, gaps and unequal batch counts."""
 
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
 from loaderlens.rules.ranks.gap import rank_gap
 from loaderlens.rules.ranks.imbalance import rank_imbalance
 from loaderlens.rules.ranks.overlap import rank_overlap
