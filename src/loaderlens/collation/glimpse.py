@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loaderlens.collation.containers import classify
 from loaderlens.collation.live import first_children, items, kind_of, traits_of, view
 from loaderlens.collation.thumbnail import thumbnail
 from loaderlens.model.collation import SamplePreview
@@ -24,14 +25,11 @@ _MAX_STRING = 40
 
 def value_text(value: Any) -> str:
     """A number or a string as a cell shows it. No `__repr__` of the user's runs."""
-    if isinstance(value, bool | np.bool_) or value is None:
+    if value is None or isinstance(value, (bool, np.bool_)):
         return str(value)
-    if isinstance(value, float | np.floating):
-        number = float.__float__(value) if isinstance(value, float) else float(value)
-        text = f"{number:.1f}" if 1000 <= abs(number) < 1e8 else f"{number:.4g}"
-        text = f"{number:.2g}" if abs(number) < 0.1 else text
-        return text + ".0" if text.lstrip("-").isdigit() else text
-    if isinstance(value, int | np.integer):
+    if isinstance(value, (float, np.floating)):
+        return _float_text(float.__float__(value) if isinstance(value, float) else float(value))
+    if isinstance(value, (int, np.integer)):
         whole = int.__index__(value) if isinstance(value, int) else int(value)
         return int.__repr__(whole) if whole.bit_length() < 100 else f"{whole.bit_length()}-bit int"
     if isinstance(value, str):
@@ -44,13 +42,20 @@ def value_text(value: Any) -> str:
         return clip(PurePath.__str__(value), _MAX_STRING)
     if isinstance(value, enum.Enum):
         return clip(f"{type(value).__name__}.{value._name_}", _MAX_STRING)
-    return "PIL image" if "image" in traits_of(value) else clip(type(value).__name__, 40)
+    return "PIL image" if "image" in traits_of(value) else clip(type(value).__name__, _MAX_STRING)
 
 
-def preview(position: int, sample: Any, *, with_thumbnail: bool) -> SamplePreview:
+def _float_text(number: float) -> str:
+    if 1000 <= abs(number) < 1e8:
+        return f"{number:.1f}"
+    text = f"{number:.2g}" if abs(number) < 0.1 else f"{number:.4g}"
+    return text + ".0" if text.lstrip("-").isdigit() else text
+
+
+def preview(position: int, sample: Any) -> SamplePreview:
     reader = _Reader()
     text = clip(reader.read(sample, "", 0), MAX_TEXT)
-    for path, value in reader.candidates if with_thumbnail else ():
+    for path, value in reader.possible_images:
         if picture := thumbnail(value):
             return SamplePreview(position, text, picture, path, reader.cells)
     return SamplePreview(position, text, cells=reader.cells)
@@ -66,8 +71,9 @@ def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
         path, value = waiting.pop()
         array = view(value)
         if array is not None and array.size:
-            rows = np.atleast_1d(array)[:MAX_ROWS]
-            cells[path] = tuple(value_text(rows[n, ...].flat[0].item()) for n in range(len(rows)))
+            rows = np.atleast_1d(array)
+            corners: Any = (slice(MAX_ROWS), *[0] * (rows.ndim - 1))
+            cells[path] = tuple(map(value_text, rows[corners].tolist()))
         elif kind_of(value) == "sequence" and _is_gathered(value, count):
             cells[path] = tuple(map(value_text, items(value)[:MAX_ROWS]))
         else:
@@ -86,21 +92,27 @@ def _shown(value: Any) -> list[tuple[str, Any]]:
     return first_children(value, MAX_FIELDS if is_record or len(value) <= MAX_SHORT else MAX_VALUES)
 
 
+def _key_text(kind: str, step: str) -> str:
+    if kind == "sequence":
+        return ""
+    return f"{step[1:-1]}: " if kind == "mapping" else f"{step[1:]}="
+
+
 class _Reader:
     """Writes a sample as one line, and keeps the values that it passes."""
 
     def __init__(self) -> None:
         self.cells: dict[str, tuple[str, ...]] = {}
-        self.candidates: list[tuple[str, Any]] = []
+        self.possible_images: list[tuple[str, Any]] = []
         self.visits = 0
 
     def read(self, value: Any, path: str, depth: int) -> str:
         self.visits += 1
-        kind, traits = kind_of(value), traits_of(value)
+        kind, traits = classify(type(value))
         if kind in CONTAINERS:
             return "…" if depth >= _MAX_DEPTH else self.container(value, path, depth)
         if kind in ("tensor", "array") or "image" in traits:
-            self.candidates.append((path, value))
+            self.possible_images.append((path, value))
         if kind not in ("tensor", "array"):
             self.cells[path] = (value_text(value),)
             return self.cells[path][0]
@@ -122,8 +134,7 @@ class _Reader:
             if len(self.cells) >= MAX_FIELDS or self.visits > 4 * MAX_FIELDS:
                 parts.append("…")
                 break
-            key = {"sequence": "", "mapping": f"{step[1:-1]}: "}.get(kind, f"{step[1:]}=")
-            parts.append(key + self.read(child, path + step, depth + 1))
+            parts.append(_key_text(kind, step) + self.read(child, path + step, depth + 1))
         if kind == "sequence" and len(value) > len(parts) and parts[-1:] != ["…"]:
             parts.append(f"… {len(value) - len(parts):,} more")
         inner = ", ".join(parts)

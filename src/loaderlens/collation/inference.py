@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from loaderlens.collation.glimpse import value_text
 from loaderlens.collation.live import (
+    MAX_RECORD,
+    Columns,
     first_children,
     holds_plain_values,
     items,
@@ -24,6 +26,7 @@ from loaderlens.collation.pieces import (
     fit,
     fit_end_to_end,
     fit_rows,
+    lattice,
     take_piece,
 )
 from loaderlens.collation.source import Order, Source
@@ -31,26 +34,34 @@ from loaderlens.model.collation import Route
 from loaderlens.model.structure import CONTAINERS, PLAIN_VALUES
 
 Match = tuple[Route, Order]
+"""A route, and the sample whose value was found in each row."""
+
 MAX_TARGETS = 64
 MAX_MEASUREMENTS = 48
 """Pairs of fields that are compared in search of lengths and masks."""
 MAX_GUESSES = 2000
 """Comparisons that one batch may spend on fields that were renamed or reordered."""
+_MAX_DEPTH = 8
+_MAX_TRANSPOSED = 4096
+_MAX_MASK = 1 << 18
 
 
 class Inference:
-    """Made from `gather_columns` before `collate_fn` runs, and asked about its result."""
+    """Made from `gather_columns` before `collate_fn` runs, and asked about its result.
 
-    def __init__(self, columns: dict[str, list[Any]], *, complete: bool, values: bool) -> None:
+    A source is a field of the samples, and a target is a field of the batch.
+    """
+
+    def __init__(self, columns: Columns, *, complete: bool, values: bool) -> None:
         # In sorted order, a container's fields follow it at once.
         paths = sorted(columns)
         parents = {path for path, after in pairwise(paths) if is_within(after, path)}
         self.sources = [Source(p, column, p not in parents) for p, column in columns.items()]
         self.count = len(columns[""])
         self.complete, self.values = complete, values
-        self.order: Order | None = None
-        self.guesses, self.measurements = MAX_GUESSES, MAX_MEASUREMENTS
-        self.arrays: dict[str, Array] = {}
+        self.order: Order | None = None  # the longest that any match has shown
+        self.guesses_left, self.measurements_left = MAX_GUESSES, MAX_MEASUREMENTS
+        self.arrays: dict[str, Array] = {}  # the targets that have to be matched by value
         self.matches: dict[str, Match | None] = {}
 
     def explain(self, batch: Any) -> tuple[list[Route], Order | None]:
@@ -70,7 +81,8 @@ class Inference:
             self.order = match[1]
 
     def _survey(self, path: str, value: Any, depth: int) -> None:
-        if len(self.matches) >= MAX_TARGETS or depth > 8:
+        """List the targets, and match those that hold the samples' own objects or lists."""
+        if len(self.matches) >= MAX_TARGETS or depth > _MAX_DEPTH:
             self.complete = False
             return
         kind, array = kind_of(value), view(value)
@@ -78,8 +90,9 @@ class Inference:
         inside = first_children(value, MAX_TARGETS + 1) if kind in CONTAINERS else []
         if kind == "sequence" and not match:
             match = self._match_transposed(path, items(value))
-            is_record = len(inside) <= 16 and not holds_plain_values(items(value))
+            is_record = len(inside) <= MAX_RECORD and not holds_plain_values(items(value))
             inside = inside if is_record else []
+            # A list of numbers counts as an array, if it is short enough to be read whole.
             if not match and not inside and (piece := take_piece(value)):
                 array = piece.values if piece.values.shape == piece.shape else None
         if match or not inside:
@@ -124,15 +137,15 @@ class Inference:
         return found if len(found) == len(held) else None
 
     def _match_transposed(self, path: str, held: Sequence[Any]) -> Match | None:
-        if not 1 < len(held) <= 4096 or kind_of(held[0]) != "tensor":
+        if not 1 < len(held) <= _MAX_TRANSPOSED or kind_of(held[0]) != "tensor":
             return None
+        # Only the first two points of the lattice are compared, so the names must agree too.
+        firsts = [view(tensor) for tensor in held[lattice((len(held),))[0]][:2]]
         for source in self._candidates(path):
-            # Only two positions are compared, so the names must agree too.
             shapes = {piece.shape for piece in source.pieces.values()}
             if _last_name(source.path) == _last_name(path) and shapes == {(len(held),)}:
-                ends = [view(held[0]), view(held[-(-len(held) // 64)])]
                 wanted = [[p.values[k] for p in source.pieces.values()] for k in (0, 1)]
-                if all(np.array_equal(a, b) for a, b in zip(ends, wanted, strict=True)):  # type: ignore[arg-type]
+                if all(map(np.array_equal, firsts, wanted)):  # type: ignore[arg-type]
                     return Route("transposed", source.path, path), source.present
         return None
 
@@ -141,10 +154,10 @@ class Inference:
         # A field that already has a home is the last resort: equal values may be a coincidence.
         used = {match[0].source for match in self.matches.values() if match}
         sources.sort(key=lambda source: source.path in used and source.path != path)
-        for search in (False, True):
+        for search in (False, True):  # the likely orders of every source, before any search
             for source in sources:
-                self.guesses -= 1
-                if self.guesses < 0 and source is not sources[0]:
+                self.guesses_left -= 1
+                if self.guesses_left < 0 and source is not sources[0]:
                     break
                 if match := self._match_source(path, target, source, search):
                     return match
@@ -152,20 +165,20 @@ class Inference:
 
     def _match_source(self, path: str, target: Array, source: Source, search: bool) -> Match | None:
         if source.ndim == 0 and target.ndim > 1 and target.size == len(target):
-            target = target.reshape(-1)
+            target = target.reshape(-1)  # labels as a column
         if target.ndim - 1 == source.ndim:
             for batch_dim in range(min(2, target.ndim)):
                 rows = target.swapaxes(0, batch_dim)
                 for order in self._searched(source, rows) if search else self._likely(source):
-                    fits = fit_rows(rows, source.pieces_in(order), len(order) == self.count)
-                    if fits:
+                    pieces = source.pieces_in(order)
+                    if fits := fit_rows(rows, pieces, may_truncate=len(order) == self.count):
                         route = Route("stacked", source.path, path, batch_dim)
-                        return self._with_padding(route, rows, source.pieces_in(order), fits), order
+                        return self._with_padding(route, rows, pieces, fits), order
         elif target.ndim == source.ndim and not search:
             for order in self._likely(source):
                 for dim in range(target.ndim):
                     if action := fit_end_to_end(target, source.pieces_in(order), dim):
-                        return Route(action, source.path, path, dim), order  # type: ignore[arg-type]
+                        return Route(action, source.path, path, dim), order
         return None
 
     def _likely(self, source: Source) -> Iterator[Order]:
@@ -177,13 +190,13 @@ class Inference:
 
     def _searched(self, source: Source, rows: Array) -> Iterator[Order]:
         """An order in which each row finds a piece of its own."""
-        if self.guesses < 0 or len(rows) > len(source.present) or not source.is_telling:
+        if self.guesses_left < 0 or len(rows) > len(source.present) or not source.is_telling:
             return
         unused, order = deque(source.present), []
         for place in range(len(rows)):
             for _ in range(len(unused)):
-                self.guesses -= 1
-                if self.guesses < 0:
+                self.guesses_left -= 1
+                if self.guesses_left < 0:
                     return
                 if fit(rows[place, ...], source.pieces[unused[0]], may_truncate=False):
                     order.append(unused.popleft())
@@ -196,17 +209,17 @@ class Inference:
     def _with_padding(
         self, route: Route, rows: Array, pieces: list[Piece], fits: list[Fit]
     ) -> Route:
-        padded = [found for found in fits if found.pad is not None]
+        pads = [found.pad for found in fits if found.pad is not None]
         truncated = any(found.truncated for found in fits)
-        if not padded and not truncated:
+        if not pads and not truncated:
             return route
         shapes = [piece.shape for piece in pieces]
         return replace(
             route,
             action="truncated" if truncated else "padded",
             dims=tuple(varying_dims([rows.shape[1:], *shapes]) or ()),
-            pad_value=value_text(padded[0].pad[0]) if padded and self.values else None,  # type: ignore[index]
-            pad_left=any(found.left for found in padded),
+            pad_value=value_text(pads[0][0]) if pads and self.values else None,
+            pad_left=any(found.left for found in fits),
             real=int(np.minimum(shapes, rows.shape[1:]).prod(axis=1).sum()),
             total=rows.size,
         )
@@ -235,30 +248,23 @@ class Inference:
             if match[1] in (order, source.present) or match[0].action == "passed":
                 return match[0]
             return Route("unknown", source.path, path)
-        if (
-            self.measurements > 0
-            and path in self.arrays
-            and (derived := self._derived(path, self.arrays[path], order))
-        ):
-            return derived
-        return Route("unknown", None, path)
+        return self._lengths_or_mask(path, order) or Route("unknown", None, path)
 
-    def _derived(self, path: str, target: Array, order: Order | None) -> Route | None:
+    def _lengths_or_mask(self, path: str, order: Order | None) -> Route | None:
+        target = self.arrays.get(path)
+        if target is None or not order or self.measurements_left <= 0:
+            return None
         for source in self.sources:
-            if not source.ndim or not order or not set(order) <= set(source.present):
+            if not source.ndim or not set(order) <= set(source.present):
                 continue
-            self.measurements -= 1
+            self.measurements_left -= 1
             shapes = np.array([piece.shape for piece in source.pieces_in(order)])
             for dim in varying_dims(shapes.tolist()) or [0]:
                 sizes = shapes[:, dim]
                 if source.is_leaf and np.array_equal(target, sizes):
                     return Route("lengths", source.path, path, dims=(dim,))
-                if target.ndim == 2 and len(target) == len(sizes) and target.size <= 1 << 18:
-                    counts = np.count_nonzero(target, axis=1)
-                    real = np.minimum(sizes, target.shape[1])
-                    marks = (counts == real).all() or (counts == target.shape[1] - real).all()
-                    if source.is_leaf and marks and target.min() >= 0 and target.max() <= 1:
-                        return Route("mask", source.path, path, dims=(dim,))
+                if source.is_leaf and _is_mask_for(target, sizes):
+                    return Route("mask", source.path, path, dims=(dim,))
         return None
 
     def _account_for_the_rest(self, routes: list[Route]) -> list[Route]:
@@ -274,15 +280,22 @@ class Inference:
             if route.source is None and route.target in left:
                 left.remove(route.target)
                 routes[place] = replace(route, source=route.target)
-        if (
-            not left
-            and self.complete
-            and not any(r.action == "unknown" and r.source for r in routes)
-        ):
+        changed = any(route.action == "unknown" and route.source for route in routes)
+        if self.complete and not left and not changed:
             return [replace(r, action="added") if r.source is None else r for r in routes]
         open_ends = not self.complete or any(route.action == "unknown" for route in routes)
         return routes + [Route("unknown" if open_ends else "dropped", path) for path in left]
 
 
+def _is_mask_for(target: Array, sizes: Array) -> bool:
+    """Whether each row marks as many places as its sample fills, or as many as it leaves."""
+    if target.ndim != 2 or len(target) != len(sizes) or target.size > _MAX_MASK:
+        return False
+    marked, filled = np.count_nonzero(target, axis=1), np.minimum(sizes, target.shape[1])
+    counts_agree = (marked == filled).all() or (marked == target.shape[1] - filled).all()
+    return bool(counts_agree and target.min() >= 0 and target.max() <= 1)
+
+
 def _last_name(path: str) -> str:
+    """The last key or attribute, in the singular: ``label`` often becomes ``labels``."""
     return path[max(path.rfind("["), path.rfind(".")) + 1 :].strip("]'\"").rstrip("s")

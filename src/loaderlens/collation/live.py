@@ -12,20 +12,25 @@ import torch
 from numpy.typing import NDArray
 
 from loaderlens.collation import containers
-from loaderlens.collation.containers import children, classify
-from loaderlens.model.structure import MAX_DEPTH, PLAIN_VALUES
+from loaderlens.collation.containers import children, classify, entries, step_to
+from loaderlens.collation.memory import has_values, plain_torch
+from loaderlens.model.structure import CONTAINERS, MAX_DEPTH, MAX_KEYS, PLAIN_VALUES, Kind
+
+Columns = dict[str, list[Any]]
+"""By path, a field's value in each sample."""
 
 MISSING: Any = type("Missing", (), {})()
 """Stands in a column for a sample that lacks the field."""
 
 MAX_RECORD = 16
 MAX_BFLOAT16 = 1 << 16
+"""numpy has no bfloat16, so such a tensor alone is copied, if it is small."""
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _TYPE_CODES = {getattr(torch, name): np.dtype(name).str for name in _DTYPES}
 _TYPE_CODES[torch.bfloat16] = np.dtype("uint16").str
 
 
-def kind_of(value: object) -> str:
+def kind_of(value: object) -> Kind:
     cls: type = type(value)
     return classify(cls)[0]
 
@@ -41,35 +46,34 @@ def items(sequence: Any) -> Sequence[Any]:
 
 
 def view(value: Any) -> NDArray[Any] | None:
-    """A read-only array over the real numbers of a tensor or array, if they are in reach."""
+    """An array over the real numbers of a tensor or array, if they are in reach. Only read it."""
+    if type(value) is torch.Tensor:
+        return _tensor_view(value)
     kind = kind_of(value)
     if kind == "array":
         plain = np.ndarray.view(value, np.ndarray)
         return plain if plain.dtype.kind in "biuf" else None
     if kind != "tensor":
         return None
-    if type(value) is torch.Tensor:
-        return _tensor_view(value)
-    if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return None
-    with torch._C.DisableTorchFunctionSubclass():
-        return _tensor_view(value)
+    with plain_torch():
+        return _tensor_view(value) if has_values(value) else None
 
 
 def _tensor_view(tensor: torch.Tensor) -> NDArray[Any] | None:
     # `Tensor.numpy` would mark the storage as not resizable, for good.
-    code = _TYPE_CODES.get(tensor.dtype)
+    dtype = tensor.dtype
+    code = _TYPE_CODES.get(dtype)
     dense = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
     if code is None or not dense or tensor.is_neg():
         return None
     shape, address = tuple(tensor.shape), tensor.data_ptr()
     if not address:
         return np.empty(shape, code) if 0 in shape else None
-    size = tensor.element_size()
-    strides = tuple([stride * size for stride in tensor.stride()])
-    interface = {"shape": shape, "typestr": code, "data": (address, True), "strides": strides}
+    interface = {"shape": shape, "typestr": code, "data": (address, True)}
+    if not tensor.is_contiguous():
+        interface["strides"] = tuple([stride * dtype.itemsize for stride in tensor.stride()])
     numbers = np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
-    if tensor.dtype is not torch.bfloat16:
+    if dtype is not torch.bfloat16:
         return numbers
     if numbers.size > MAX_BFLOAT16:
         return None
@@ -90,7 +94,7 @@ def holds_plain_values(sequence: Sequence[Any]) -> bool:
     return len(sequence) > 0 and {kind_of(sequence[0]), kind_of(sequence[-1])} <= PLAIN_VALUES
 
 
-def gather_columns(samples: Sequence[Any], limit: int) -> tuple[dict[str, list[Any]], bool]:
+def gather_columns(samples: Sequence[Any], limit: int) -> tuple[Columns, bool]:
     """Each field's value in every sample, containers included, and whether that is all of them.
 
     Sequences are opened only where they are short, of one length, and could be records.
@@ -107,10 +111,10 @@ def gather_columns(samples: Sequence[Any], limit: int) -> tuple[dict[str, list[A
     return columns, True
 
 
-def _open(column: list[Any], path: str) -> dict[str, list[Any]]:
+def _open(column: list[Any], path: str) -> Columns:
     types = set(map(type, column))
     kinds = {classify(cls)[0] for cls in types}
-    if not kinds & {"mapping", "sequence", "namedtuple", "object"}:
+    if not kinds & CONTAINERS:
         return {}
     if "sequence" in kinds:
         lists = [value for value in column if kind_of(value) == "sequence"]
@@ -121,21 +125,22 @@ def _open(column: list[Any], path: str) -> dict[str, list[Any]]:
     if types <= {tuple, list}:
         return {f"[{place}]": list(found) for place, found in enumerate(zip(*column, strict=True))}
     first = column[0]
-    if types == {dict} and len(first) <= 256 and all(v.keys() == first.keys() for v in column):
+    if types == {dict} and len(first) <= MAX_KEYS and all(v.keys() == first.keys() for v in column):
         steps = [step for step, _ in children(first)]
         return {step: [v[key] for v in column] for step, key in zip(steps, first, strict=True)}
-    opened: dict[str, list[Any]] = {}
+    opened: Columns = {}
     for position, value in enumerate(column):
-        for step, child in first_children(value, 256):
-            if step in opened or len(opened) < 256:
+        for step, child in first_children(value, MAX_KEYS):
+            if step in opened or len(opened) < MAX_KEYS:
                 opened.setdefault(step, [MISSING] * len(column))[position] = child
     return opened
 
 
 def first_children(value: Any, limit: int) -> list[tuple[str, Any]]:
     """The first few steps and children of a container, however long it is."""
-    if kind_of(value) == "sequence":
+    kind = kind_of(value)
+    if kind == "sequence":
         return [(f"[{place}]", item) for place, item in enumerate(items(value)[:limit])]
-    if type(value) is dict and len(value) > limit:
-        value = dict(islice(value.items(), limit))
-    return children(value)[:limit]
+    if kind not in CONTAINERS:
+        return []
+    return [(step_to(kind, key), child) for key, child in islice(entries(value).items(), limit)]

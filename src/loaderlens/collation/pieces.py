@@ -1,7 +1,6 @@
 """Small copies of the samples' numbers, and the search for them in a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.collation.live import items, kind_of, view
+from loaderlens.model.collation import Action
 
 Array = NDArray[Any]
 _POINTS_PER_DIM = {1: 64, 2: 12, 3: 7}
-_MAX_NESTED_LIST = 2048
+_MAX_NESTED_ROWS = 256
+_MAX_NESTED_VALUES = 2048
 
 
 class Piece(NamedTuple):
@@ -22,8 +23,7 @@ class Piece(NamedTuple):
     values: Array
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """How a piece lies in a row. `pad` is the one value around it, if there is any room."""
 
     pad: Array | None = None
@@ -36,6 +36,7 @@ _EXACT = Fit()
 
 @lru_cache(maxsize=4096)
 def lattice(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """The index of evenly spaced points in each dimension, from the first on."""
     points = _POINTS_PER_DIM.get(len(shape), 4 if len(shape) < 6 else 2)
     return tuple(slice(0, size, -(-size // points) or 1) for size in shape)
 
@@ -55,8 +56,9 @@ def _list_piece(values: Sequence[Any]) -> Piece | None:
     shape: tuple[int, ...] = (len(values),)
     if values and type(values[0]) in (list, tuple):
         width = len(values[0])
-        rows_agree = all(type(row) in (list, tuple) and len(row) == width for row in values[:256])
-        if len(values) > 256 or len(values) * width > _MAX_NESTED_LIST or not rows_agree:
+        if len(values) > _MAX_NESTED_ROWS or len(values) * width > _MAX_NESTED_VALUES:
+            return None
+        if not all(type(row) in (list, tuple) and len(row) == width for row in values):
             return None
         shape += (width,)
         rows, columns = lattice(shape)
@@ -103,12 +105,12 @@ def fit(row: Array, piece: Piece, may_truncate: bool) -> Fit | None:
 
 
 def _pad_around(row: Array, shape: tuple[int, ...], left: bool) -> Array | None:
+    """The one value that fills the room around a piece of this shape, if it is only one."""
     pad, seen = None, b""
     for dim, (width, size) in enumerate(zip(row.shape, shape, strict=True)):
         if width > size:
-            margin = row[
-                (slice(None),) * dim + (slice(width - size) if left else slice(size, None),)
-            ]
+            room = slice(width - size) if left else slice(size, None)
+            margin = row[(slice(None),) * dim + (room,)]
             pad = margin[lattice(margin.shape)]
             seen += pad.tobytes()
     uniform = seen and seen == seen[: row.itemsize] * (len(seen) // row.itemsize)
@@ -132,12 +134,13 @@ def fit_rows(rows: Array, pieces: Sequence[Piece], may_truncate: bool) -> list[F
     return fits if len(pads) <= 1 else None
 
 
-def fit_end_to_end(target: Array, pieces: Sequence[Piece], dim: int) -> str | None:
+def fit_end_to_end(target: Array, pieces: Sequence[Piece], dim: int) -> Action | None:
     """``concatenated`` or ``offset``, if `target` is the pieces joined along `dim`."""
     rest = target.shape[:dim] + target.shape[dim + 1 :]
     if sum(piece.shape[dim] for piece in pieces) != target.shape[dim]:
         return None
-    action, start = "concatenated", 0
+    action: Action = "concatenated"
+    start = 0
     for piece in pieces:
         if piece.shape[:dim] + piece.shape[dim + 1 :] != rest:
             return None

@@ -1,7 +1,8 @@
 """Studies one batch while its values are at hand."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,24 @@ from msgspec.structs import replace
 from torch.utils.data import default_collate, default_convert
 
 from loaderlens.collation import glimpse
+from loaderlens.collation.casts import changed_values, is_mixed
 from loaderlens.collation.inference import Inference
 from loaderlens.collation.leaf_steps import Rules
-from loaderlens.collation.live import MISSING, gather_columns, items, kind_of, view
+from loaderlens.collation.live import gather_columns
+from loaderlens.collation.registered import has_user_entries, registered_types
 from loaderlens.collation.remedy import write_remedy
 from loaderlens.collation.scan import describe
 from loaderlens.collation.token_padding import find_padding
 from loaderlens.collation.trial import try_remedy
-from loaderlens.model.collation import BatchStudy, ChangedValue, Remedy
+from loaderlens.model.collation import BatchStudy, Remedy
 from loaderlens.model.structure import EVERY, Node
-
-# torch documents this map but does not export it. Reached so, its module is free to move.
-default_collate_fn_map: dict[Any, Any] = default_collate.__globals__.get(
-    "default_collate_fn_map", {}
-)
 
 MAX_FIELDS = 96
 MAX_VALUES = 4096
 """Samples times fields that are followed through a custom `collate_fn`."""
 MAX_CHANGES = 4
-MAX_COMPARED = 1 << 18
+MAX_CROPS = 256
+MAX_ODD_PREVIEWS = 4
 TRIAL_BYTES = 1 << 20
 TRIAL_BYTES_AFTER_FAILURE = 1 << 25
 
@@ -56,12 +55,10 @@ class Probe:
         self._in_worker, self._values = in_worker, values
         self._limits: list[str] = []
         self._inference: Inference | None = None
-        self._owners: list[int] | None = None
+        self._owners: list[int] | None = None  # each crop's sample, if samples are lists of crops
+        first = self._samples[: glimpse.MAX_ROWS] if values else []
         with np.errstate(all="ignore"):
-            self._previews = [
-                glimpse.preview(position, sample, with_thumbnail=True)
-                for position, sample in enumerate(self._samples[: glimpse.MAX_ROWS * values])
-            ]
+            self._previews = [glimpse.preview(*numbered) for numbered in enumerate(first)]
             if collate_fn not in (default_collate, default_convert) and self._samples:
                 self._inference = self._prepare_inference()
         if late and self._inference:
@@ -85,7 +82,7 @@ class Probe:
 
     def _prepare_inference(self) -> Inference | None:
         samples = self._samples
-        if self._batched and all(map(_is_list_of_mappings, samples)):
+        if self._batched and all(map(_is_list_of_crops, samples)):
             # Several crops of one image, say: each is a row of the batch in its own right.
             self._owners = [position for position, crops in enumerate(samples) for _ in crops]
             samples = [crop for crops in samples for crop in crops]
@@ -104,8 +101,9 @@ class Probe:
         routes, order = inference.explain(batch)
         if self._owners is not None:
             found = any(route.source is not None and route.action != "unknown" for route in routes)
-            order = tuple(self._owners[row] for row in order or range(inference.count))
-            order = order if found and order != tuple(range(len(self._samples))) else None
+            order = tuple(self._owners[crop] for crop in order or range(inference.count))
+            if not found or order == tuple(range(len(self._samples))):
+                order = None
             routes = [
                 r if r.source is None else replace(r, source=EVERY + r.source) for r in routes
             ]
@@ -113,101 +111,38 @@ class Probe:
 
     def _study_default(self, batch: Any, failed: bool) -> BatchStudy:
         columns, _ = gather_columns(self._samples, MAX_FIELDS)
-        mixed = {path: column for path, column in columns.items() if _is_mixed(column)}
+        mixed = {path: column for path, column in columns.items() if is_mixed(column)}
         # Samples that collated, and agree in every type, are all like the first.
         nodes = [describe(s) for s in (self._samples if failed or mixed else self._samples[:1])]
         if len(nodes) > 1:
             self._preview_odd(nodes)
-        registered = _registered_types(columns)
+        registered = registered_types(columns)
         dtype = str(torch.get_default_dtype()).removeprefix("torch.")
         remedy = write_remedy(nodes, Rules(self._in_worker, dtype, frozenset(registered)))
-        changed = () if failed or not mixed else tuple(self._changes(mixed, batch))[:MAX_CHANGES]
+        changes = changed_values(mixed, batch, self._values) if mixed and not failed else ()
+        changed = tuple(islice(changes, MAX_CHANGES))
         return BatchStudy(
             registered=registered, changed=changed, remedy=self._tried(remedy, failed)
         )
 
     def _tried(self, remedy: Remedy | None, failed: bool) -> Remedy | None:
         # A trial would call the user's own entries in the map a second time.
-        if remedy is None or ("default_collate(" in remedy.code and _user_entries()):
+        if remedy is None or ("default_collate(" in remedy.code and has_user_entries()):
             return remedy
         budget = TRIAL_BYTES_AFTER_FAILURE if failed else TRIAL_BYTES
         return try_remedy(remedy, self._samples, budget)
 
     def _preview_odd(self, nodes: list[Node]) -> None:
         """The picture shows the odd samples wherever they are in the batch."""
-        usual = Counter(nodes).most_common(1)[0][0] if nodes else None
+        if not self._values or not nodes:
+            return
+        usual = Counter(nodes).most_common(1)[0][0]
         odd = [p for p, node in enumerate(nodes) if node != usual and p >= glimpse.MAX_ROWS]
-        for position in odd[: glimpse.MAX_ROWS // 2 * self._values]:
-            sample = self._samples[position]
-            self._previews.append(glimpse.preview(position, sample, with_thumbnail=True))
-
-    def _changes(self, mixed: dict[str, list[Any]], batch: Any) -> Iterator[ChangedValue]:
-        """In each field of mixed dtypes, the value that the batch has changed the most."""
-        results, _ = gather_columns([batch], 4 * MAX_FIELDS)
-        for path, column in mixed.items():
-            rows = view(results[path][0]) if path in results else None
-            if rows is None or not rows.ndim or len(rows) != len(column):
-                continue
-            worst, change = 0.0, None
-            for position, value in enumerate(column):
-                given = np.array(value) if kind_of(value) == "scalar" else view(value)
-                if given is None or given.dtype == rows.dtype or given.size != rows[position].size:
-                    continue
-                share = MAX_COMPARED // len(column) + 1
-                before, after = given.flat[:share], rows[position, ...].flat[:share]
-                if before.dtype.kind not in "biuf" or not before.size:
-                    continue
-                gaps = np.nan_to_num(np.abs(before.astype(float) - after.astype(float)))
-                place = int(gaps.argmax())
-                if gaps[place] > worst:
-                    pair = [
-                        str(side[place].item()) if self._values else None
-                        for side in (before, after)
-                    ]
-                    worst, change = gaps[place], ChangedValue(path, position, *pair)
-            if change:
-                yield change
+        self._previews += [glimpse.preview(p, self._samples[p]) for p in odd[:MAX_ODD_PREVIEWS]]
 
 
-def _is_list_of_mappings(sample: Any) -> bool:
-    return type(sample) is list and 0 < len(sample) <= 256 and _alike_mappings(sample)
-
-
-def _alike_mappings(values: list[Any]) -> bool:
-    return all(type(value) is dict and value.keys() == values[0].keys() for value in values)
-
-
-def _is_mixed(column: list[Any]) -> bool:
-    if len(set(map(type, column))) > 1:
-        return True
-    if type(column[0]) in (torch.Tensor, np.ndarray):
-        return len({value.dtype for value in column}) > 1
-    if type(column[0]) is list and column[0]:
-        # A list of ints in one sample and of floats in another; rare enough to judge by the ends.
-        return len({(type(v[0]), type(v[-1])) for v in column if v}) > 1
-    return False
-
-
-def _user_entries() -> bool:
-    return any(not _is_torchs(key, function) for key, function in default_collate_fn_map.items())
-
-
-def _is_torchs(key: Any, function: Any) -> bool:
-    stock = (torch.Tensor, np.ndarray, np.bool_, np.number, np.object_, float, int, str, bytes)
-    known = all(cls in stock for cls in (key if isinstance(key, tuple) else (key,)))
-    return known and getattr(function, "__module__", "") == default_collate.__module__
-
-
-def _registered_types(columns: dict[str, list[Any]]) -> tuple[str, ...]:
-    """The samples' types that torch's look-up leads to a function of the user's."""
-    if not _user_entries():
-        return ()
-    values = [value for column in columns.values() for value in column if value is not MISSING]
-    values += [items(v)[0] for v in values if kind_of(v) == "sequence" and len(v)]
-    names = set()
-    for cls in set(map(type, values)):
-        keys = [cls] if cls in default_collate_fn_map else list(default_collate_fn_map)
-        key = next((key for key in keys if issubclass(cls, key)), None)
-        if key is not None and not _is_torchs(key, default_collate_fn_map[key]):
-            names.add(cls.__name__)
-    return tuple(sorted(names))
+def _is_list_of_crops(sample: Any) -> bool:
+    """A list of dicts that have the same keys."""
+    if type(sample) is not list or not 0 < len(sample) <= MAX_CROPS:
+        return False
+    return all(type(crop) is dict and crop.keys() == sample[0].keys() for crop in sample)

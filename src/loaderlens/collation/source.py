@@ -3,20 +3,23 @@
 from functools import cached_property
 from typing import Any
 
-from loaderlens.collation.live import (
-    MISSING,
-)
-from loaderlens.collation.pieces import (
-    Piece,
-    take_piece,
-)
+from loaderlens.collation.live import MISSING
+from loaderlens.collation.pieces import Piece, take_piece
 
 Order = tuple[int, ...]
 """Positions of samples."""
 
 
 class Source:
-    """One field of all samples, as it was before `collate_fn` ran."""
+    """One field of all samples, as it was before `collate_fn` ran.
+
+    Attributes
+    ----------
+    present
+        The samples that have the field, and not as None.
+    pieces, ndim
+        Their numbers, if all hold numbers; and the number of dimensions, if all agree in it.
+    """
 
     def __init__(self, path: str, column: list[Any], is_leaf: bool) -> None:
         self.path, self.column, self.is_leaf = path, column, is_leaf
@@ -38,6 +41,7 @@ class Source:
 
     @cached_property
     def longest_first(self) -> Order:
+        """The order that `pack_padded_sequence` asks for, and so the commonest other one."""
         return tuple(sorted(self.present, key=lambda p: [-n for n in self.pieces[p].shape[:1]]))
 
     @cached_property

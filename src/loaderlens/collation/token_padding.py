@@ -10,14 +10,16 @@ from loaderlens.model.collation import Padding
 
 MAX_TOKENS = 1 << 16
 _NARROWEST = 8
+_SMALLEST_VOCABULARY = 8
+_MAX_FIELDS = 8
 
 
 def find_padding(batch: Any, values: bool) -> list[Padding]:
-    """Look at the batch's [rows, tokens] fields of whole numbers. Their names play no part."""
+    """The first padded [rows, tokens] field of whole numbers, if any. Names play no part."""
     fields = _token_fields(batch)
     masks = {path: mask for path, rows in fields.items() if (mask := _as_mask(rows)) is not None}
     for path, rows in fields.items():
-        if path in masks or rows.min() < 0 or rows.max() < _NARROWEST:
+        if path in masks or rows.min() < 0 or rows.max() < _SMALLEST_VOCABULARY:
             continue
         matching = [name for name, mask in masks.items() if _hides_one_value(rows, mask)]
         real = masks[matching[0]] if matching else _before_trailing_run(rows)
@@ -48,15 +50,16 @@ def _token_fields(batch: Any) -> dict[str, Array]:
     for path, value in found:
         array = view(value)
         if array is not None and array.ndim == 3 and array.shape[1] == 1:
-            array = array[:, 0]
+            array = array[:, 0]  # a tokenizer with `return_tensors="pt"` in the dataset
         if array is not None and array.ndim == 2 and array.dtype.kind in "bi" and len(array):
             width = array.shape[1]
-            if _NARROWEST <= width <= MAX_TOKENS and len(fields) < 8:
+            if _NARROWEST <= width <= MAX_TOKENS and len(fields) < _MAX_FIELDS:
                 fields[path] = array[: MAX_TOKENS // width]
     return fields
 
 
 def _as_mask(rows: Array) -> Array | None:
+    """Which tokens are real, if each row is a run of ones with zeros on one side of it."""
     if rows.min() != 0 or rows.max() != 1:
         return None
     real = rows.astype(bool)

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import torch
 from msgspec.structs import replace
 
-from loaderlens.collation.containers import UNREAD, entries
-from loaderlens.collation.live import holds_plain_values, items, kind_of, loaded_image, traits_of
+from loaderlens.collation.containers import UNREAD, classify, entries
+from loaderlens.collation.live import holds_plain_values, items, loaded_image
+from loaderlens.collation.memory import has_values, plain_torch
 from loaderlens.collation.naming import label
 from loaderlens.collation.scan import describe
 from loaderlens.model.collation import Remedy
@@ -19,6 +19,8 @@ from loaderlens.model.structure import MAX_DEPTH, Node
 from loaderlens.model.text import clip
 
 _BYTES_AN_OBJECT = 512  # it costs about as much time as copying that many
+_BYTES_A_NUMBER = 32
+_BYTES_A_PIXEL = 12  # as three float32 channels
 _MAX_GIVEN = 12
 
 
@@ -78,16 +80,13 @@ class _Copier:
             raise _OutOfReach
 
     def stand_in(self, value: Any, depth: int) -> Any:
-        kind, traits = kind_of(value), traits_of(value)
+        kind, traits = classify(type(value))
         self.spend(_BYTES_AN_OBJECT)
         if value is UNREAD or depth > MAX_DEPTH:
             raise _OutOfReach
         if kind == "tensor":
-            with torch._C.DisableTorchFunctionSubclass():
-                if (
-                    not value.is_cpu
-                    or type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-                ):
+            with plain_torch():
+                if not value.is_cpu or not has_values(value):
                     raise _OutOfReach
                 self.spend(value.numel() * value.element_size())
                 return value.detach()
@@ -98,14 +97,14 @@ class _Copier:
         if "image" in traits:
             if not loaded_image(value):
                 raise _OutOfReach
-            self.spend(12 * value.size[0] * value.size[1])
+            self.spend(_BYTES_A_PIXEL * value.size[0] * value.size[1])
             copy = value.copy()
-            copy.info = {}
+            copy.info = {}  # a palette's transparency would make `convert` warn
             return copy
         if kind == "sequence":
             held = items(value)
             if holds_plain_values(held):
-                self.spend(32 * len(held))
+                self.spend(_BYTES_A_NUMBER * len(held))
                 return list(held)
             return [self.stand_in(item, depth + 1) for item in held]
         if kind not in ("mapping", "namedtuple") and "dataclass" not in traits:
