@@ -131,6 +131,18 @@ def test_any_batch_is_shown_and_its_fix_earns_no_warning(samples, in_worker):
         assert "ll-collation" in fixed._repr_html_()
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_fix_keeps_a_key_that_is_named_like_its_lengths(order):
+    samples = [dict(order([("ids_lengths", 7), ("ids", torch.ones(n))])) for n in (2, 3)]
+    (finding,) = ll.explain(samples).findings
+    assert pasted(finding.code)(samples)["ids_lengths"].tolist() == [7, 7]
+
+
+def test_a_size_that_varies_within_a_long_list_has_no_number():
+    samples = [{"boxes": [torch.ones(1 + n % 2, width) for n in range(40)]} for width in (4, 5)]
+    assert ll.explain(samples).steps[-1].before == "float32 [?, 4–5]"
+
+
 class Tagged(torch.Tensor):
     pass
 

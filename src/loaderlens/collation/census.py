@@ -16,6 +16,8 @@ from loaderlens.model.structure import Node
 
 Key = TypeVar("Key", bound=Hashable)
 Shape = tuple[int, ...]
+_OTHER_SHAPES: Shape = (-1,)
+_MOST_SHAPES = 16
 _CENSUSES: "WeakKeyDictionary[Recording, Census]" = WeakKeyDictionary()
 
 
@@ -58,6 +60,7 @@ class Census:
         self.fields: dict[str, dict[int, Node]] = {}
         self.parents: dict[str, str] = {}
         self._shape_counts: dict[str, Counter[Shape]] = {}
+        # Each skeleton's first layout: of several writes to one place, the last stays.
         example = np.full(len(self.counts) + 1, -1)
         example[self.skeleton[::-1]] = self.layout[::-1]
         for skeleton in np.flatnonzero(self.counts).tolist():
@@ -67,12 +70,14 @@ class Census:
         if node is None:
             return
         self.fields.setdefault(path, {})[skeleton] = node
+        if node.type_name in self.registered:
+            return
         inside: dict[str, Node] = {}
         if node.kind == "mapping":
             inside = dict(zip(node.steps, node.children, strict=True))
         elif node.kind in ("sequence", "namedtuple") and not holds_values(node, path):
             inside = {step: found[0] for step, found in item_columns({0: node}, path).items()}
-        for step, child in inside.items() if node.type_name not in self.registered else ():
+        for step, child in inside.items():
             self.parents[path + step] = path
             self._enter(skeleton, path + step, child)
 
@@ -101,21 +106,23 @@ class Census:
         return self._shape_counts[path]
 
     def usual_shape(self, path: str, in_batch: Iterable[Shape]) -> Shape | None:
+        """The shape that stands out at a field in the recording, or else in one batch."""
         counts = self.shape_counts(path) or Counter(in_batch)
-        spread: Counter[Shape] = Counter({s: n for s, n in counts.items() if s != (-1,)})
+        spread: Counter[Shape] = Counter({s: n for s, n in counts.items() if s != _OTHER_SHAPES})
         shape = usual(spread)
         return shape if shape is not None and 3 * counts[shape] >= counts.total() else None
 
     def _commonest_shapes(self, skeleton: int, where: slice) -> dict[Shape, int]:
         used = np.flatnonzero((self.layouts.skeleton_ids == skeleton) & (self.layout_counts > 0))
         shapes = self.layouts.shapes(used, where)
+        # One number for each shape sorts much faster than `np.unique(axis=0)` sorts rows.
         codes = np.zeros(len(used), dtype=np.int64)
         for sizes in shapes.T:
             codes = codes * 1_000_003 + sizes
         order = np.argsort(codes)
         starts = np.flatnonzero(np.append(True, np.diff(codes[order]) != 0))
         totals = np.add.reduceat(self.layout_counts[used][order], starts)
-        top = np.argsort(-totals, kind="stable")[:16]
+        top = np.argsort(-totals, kind="stable")[:_MOST_SHAPES]
         found = {tuple(shapes[order[starts[place]]].tolist()): int(totals[place]) for place in top}
         rest = int(totals.sum()) - sum(found.values())
-        return found | ({(-1,): rest} if rest else {})
+        return found | ({_OTHER_SHAPES: rest} if rest else {})

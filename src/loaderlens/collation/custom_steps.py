@@ -34,6 +34,7 @@ _SIGNS = {
     "requires-grad": ("don't support automatic differentiation",),
     "unsupported-type": (_UNSUPPORTED, "Batches of sparse", "Batches of nested"),
 }
+"""For each fault, words from the errors of torch and numpy that show it."""
 
 
 def column_at(samples: Column, path: str) -> Column:
@@ -47,16 +48,11 @@ def route_steps(
     for route in routes:
         column = {} if route.source is None else column_at(samples, route.source)
         result = None if route.target is None else node_at(batch, route.target)
-        before = column_label(list(column.values())) if column else "nothing"
-        after = label(result) if result else "nothing"
-        if route.action == "unknown":
-            before, after = (text.replace("nothing", "unknown") for text in (before, after))
-        text = _route_text(route, column, result)
-        steps.append(
-            Step(
-                route.source or None, route.action, before, after, text, route.target, column=column
-            )
-        )
+        absent = "unknown" if route.action == "unknown" else "nothing"
+        before = column_label(list(column.values())) if column else absent
+        after = label(result) if result else absent
+        field, text = route.source or None, _route_text(route, column, result)
+        steps.append(Step(field, route.action, before, after, text, route.target, column=column))
     return steps
 
 
@@ -82,7 +78,7 @@ def refit(route: Route, samples: Column, batch: Node) -> Route:
 
 def faults_behind(error: ErrorInfo, samples: Column, rules: Rules) -> list[Step]:
     """Default collation's faults, where the error shows that `collate_fn` ran into them too."""
-    if _UNSUPPORTED not in error.message or "NoneType" not in error.message:
+    if not _met_none(error):  # so `collate_fn` has left such samples out
         samples = {position: node for position, node in samples.items() if node.kind != "none"}
     faults = [step for step in collate_steps(samples, rules) if _is_sign_of(error, step)]
     # `collate_fn` may take care of the other ragged fields, and torch names this one's sizes.
@@ -90,11 +86,15 @@ def faults_behind(error: ErrorInfo, samples: Column, rules: Rules) -> list[Step]
     return named or (faults if len(faults) == 1 else [])
 
 
+def _met_none(error: ErrorInfo) -> bool:
+    return _UNSUPPORTED in error.message and "NoneType" in error.message
+
+
 def _is_sign_of(error: ErrorInfo, step: Step) -> bool:
     if step.fault == "missing-key":
         return error.type_name == "KeyError" and step.name.endswith(f"[{error.message}]")
     if step.fault == "none-value":
-        return _UNSUPPORTED in error.message and "NoneType" in error.message
+        return _met_none(error)
     return any(sign in error.message for sign in _SIGNS.get(step.fault or "", ()))
 
 
@@ -127,12 +127,8 @@ def _route_text(route: Route, column: Column, result: Node | None) -> str:
     if route.action == "unknown":
         if route.target is None:
             return "unknown: not in the batch as it was; it may have been used for another field"
-        found = (
-            "changed in some way"
-            if route.source is not None
-            else "found in no field of the samples"
-        )
-        return f"unknown: the values of `{route.target or 'batch'}` were {found}"
+        how = "found in no field of the samples" if route.source is None else "changed in some way"
+        return f"unknown: the values of `{route.target or 'batch'}` were {how}"
     container = result.type_name if result else "list"
     along = f"dimension {route.batch_dim}"
     text = {
@@ -154,11 +150,7 @@ def _route_text(route: Route, column: Column, result: Node | None) -> str:
     if route.action in ("lengths", "mask", "added", "dropped"):
         return text
     numbers = [item for node in column.values() for item in plain_items(node) or [node]]
-    if (
-        result
-        and result.dtype
-        and any(number_dtype(n) not in (None, result.dtype) for n in numbers)
-    ):
+    if result and result.dtype and not set(map(number_dtype, numbers)) <= {None, result.dtype}:
         text += f"; cast from {numbers[0].dtype or type_text(numbers[0])} to {result.dtype}"
     if route.source and route.target and not route.source.endswith(route.target):
         text += f"; renamed to `{route.target}`"

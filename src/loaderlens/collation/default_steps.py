@@ -87,6 +87,8 @@ def _child(batch: Node | None, step: str) -> Node | None:
 
 
 class _Walk:
+    """Goes down a column of structures as torch does, with the real batch beside it if known."""
+
     def __init__(self, rules: Rules, succeeded: bool) -> None:
         self.rules = rules
         self.succeeded = succeeded
@@ -135,19 +137,7 @@ class _Walk:
 
     def sequence(self, path: str, column: Column, batch: Node | None) -> None:
         first = next(iter(column.values()))
-        length, count = length_of(first), len(column)
-        outcome = Outcome("by-position", _sequence_after(first), "collated position by position")
-        if first.kind == "namedtuple":
-            outcome.text = f"collated field by field; stays a `{first.type_name}`"
-        elif holds_values(first, path) or (length and not is_record(first, path)):
-            outcome.action = "transposed"
-            size = "n" if length == VARIES else f"{length:,}"
-            outcome.text = (
-                f"transposed: torch groups any sequence by position, so {count:,} × {size} "
-                f"becomes {size} × {count:,}"
-            )
-        if first.kind == "sequence" and _result_type(first) != first.type_name:
-            outcome.text += f"; the {first.type_name} comes back as a list"
+        length, outcome = length_of(first), _sequence_outcome(first, path, len(column))
         usable = refuse_strangers(outcome, column, lambda n: n.kind in ("sequence", "namedtuple"))
         lengths = {position: length_of(node) for position, node in usable.items()}
         if first.kind == "namedtuple":
@@ -163,10 +153,9 @@ class _Walk:
                 outcome.fail("ragged-lists", text + f" ({span})" * known, odd)
         self.add(path, column, outcome, batch)
         ragged = not self.succeeded and outcome.faults and outcome.action == "transposed"
-        for step, found in (
-            () if ragged and plain_items(first) else item_columns(usable, path).items()
-        ):
-            self.collate(path + step, found, _child(batch, step), "tuple")
+        if not (ragged and plain_items(first)):  # else each position would only repeat the fault
+            for step, found in item_columns(usable, path).items():
+                self.collate(path + step, found, _child(batch, step), "tuple")
         if first.kind == "namedtuple":
             longer = {p: node for p, node in usable.items() if length_of(node) > length}
             for step, found in list(key_columns(longer).items())[length:]:
@@ -182,8 +171,7 @@ class _Walk:
             outcome.text += "; a Counter's values are doubled" * (node.type_name == "Counter")
         elif opens:
             outcome = Outcome("by-position", _sequence_after(node), "converted item by item")
-            if node.kind == "sequence" and _result_type(node) != node.type_name:
-                outcome.text += f"; the {node.type_name} comes back as a list"
+            outcome.text += _sequence_remark(node)
         elif "numpy" in node.traits or (node.kind == "array" and _is_converted(node)):
             after = label(Node("tensor", "Tensor", node.dtype, node.shape or ()))
             outcome = Outcome("converted", after, "made a tensor of numpy's dtype")
@@ -228,6 +216,28 @@ def _mapping_remark(node: Node) -> str:
         return "; a Counter adds the first sample's counts to every row, so the values are wrong"
     if "truncated" in node.traits:
         return f"; loaderlens follows only the first {len(node.steps)}"
+    return ""
+
+
+def _sequence_outcome(first: Node, path: str, count: int) -> Outcome:
+    """What becomes of `count` sequences like the first, if nothing goes wrong."""
+    length = length_of(first)
+    action, text = "by-position", "collated position by position"
+    if first.kind == "namedtuple":
+        text = f"collated field by field; stays a `{first.type_name}`"
+    elif holds_values(first, path) or (length and not is_record(first, path)):
+        size = "n" if length == VARIES else f"{length:,}"
+        action = "transposed"
+        text = (
+            f"transposed: torch groups any sequence by position, so {count:,} × {size} "
+            f"becomes {size} × {count:,}"
+        )
+    return Outcome(action, _sequence_after(first), text + _sequence_remark(first))
+
+
+def _sequence_remark(node: Node) -> str:
+    if node.kind == "sequence" and _result_type(node) != node.type_name:
+        return f"; the {node.type_name} comes back as a list"
     return ""
 
 

@@ -59,10 +59,13 @@ def column_label(nodes: Sequence[Node]) -> str:
 
 def size_spans(shapes: Sequence[Sequence[int]]) -> list[str]:
     """For each dimension its size, or the range of its sizes."""
-    return [
-        str(sizes[0]) if min(sizes) == max(sizes) else f"{min(sizes)}–{max(sizes)}"
-        for sizes in zip(*shapes, strict=True)
-    ]
+    return [_span(sizes) for sizes in zip(*shapes, strict=True)]
+
+
+def _span(sizes: Sequence[int]) -> str:
+    if VARIES in sizes:
+        return "?"
+    return str(sizes[0]) if min(sizes) == max(sizes) else f"{min(sizes)}–{max(sizes)}"
 
 
 def varying_dims(shapes: Iterable[Sequence[int]]) -> list[int] | None:
@@ -76,7 +79,7 @@ def varying_dims(shapes: Iterable[Sequence[int]]) -> list[int] | None:
 def channel_dim(shapes: Sequence[Sequence[int]]) -> int | None:
     """The dimension of colour, if these are images that differ in nothing else."""
     dims = varying_dims(shapes)
-    if dims not in ([0], [2]) or dims is None or len(shapes[0]) != 3:
+    if dims is None or dims not in ([0], [2]) or len(shapes[0]) != 3:
         return None
     sides = [size for dim, size in enumerate(shapes[0]) if dim != dims[0]]
     channels = {shape[dims[0]] for shape in shapes}
@@ -149,7 +152,8 @@ def holds_values(node: Node, path: str) -> bool:
         return False
     if "tuple" in node.traits:
         # A tuple is Python's record, so it takes a length or a name to make it something else.
-        return length > 8 or (path != "" and (length > 2 or not path[:-1][-1:].isdigit()))
+        has_name = not path[:-1][-1:].isdigit()  # as `['size']` has, and `[1]` has not
+        return length > 8 or (path != "" and (length > 2 or has_name))
     if path == "":
         nested = node.children[0].kind == "sequence"
         return length > 2 and (node.folded or nested or length > 4)

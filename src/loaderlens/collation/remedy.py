@@ -60,13 +60,11 @@ def cast_dtype(nodes: Sequence[Node], rules: Rules) -> str | None:
 def rectangle(node: Node) -> tuple[int, ...] | None:
     """The shape of a value that can become one dense tensor."""
     if node.kind == "sequence":
-        inner = {rectangle(child) if plain_items(node) else None for child in node.children} or {()}
+        if length_of(node) == VARIES or (node.children and not plain_items(node)):
+            return None
+        inner = set(map(rectangle, node.children)) or {()}
         shape = inner.pop()
-        return (
-            None
-            if inner or shape is None or length_of(node) == VARIES
-            else (length_of(node), *shape)
-        )
+        return None if inner or shape is None else (length_of(node), *shape)
     dense = not {"sparse", "nested"} & set(node.traits)
     return (node.shape or ()) if dense and number_dtype(node) else None
 
@@ -88,16 +86,16 @@ class _Writer:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.fields: list[str] = []
-        self.lengths: dict[str, str] = {}
-        self.writable = True
+        self.fields: list[str] = []  # those that were mended
+        self.lengths: dict[str, str] = {}  # for each padded field, the code for its lengths
+        self.writable = True  # false once a key turns up that code cannot spell
 
     def paired(self, path: str, column: Column) -> str | None:
         """For a place that has no room for a field of lengths beside it."""
         code = self.field(path, column)
-        return (
-            _block("(", [code, self.lengths[path]], ")") if code and path in self.lengths else code
-        )
+        if code and path in self.lengths:
+            return _block("(", [code, self.lengths[path]], ")")
+        return code
 
     def field(self, path: str, column: Column) -> str | None:
         nodes = list(column.values())
@@ -123,7 +121,9 @@ class _Writer:
         # Keys by the code that collates them, in which `[key]` stands for their own step.
         groups: dict[str, list[str]] = {}
         lines: dict[str, str] = {}
-        for step, found in key_columns(column).items():
+        columns = key_columns(column)
+        own_keys = {self.key(step, first) for step in columns}
+        for step, found in columns.items():
             key, inner = self.key(step, first), path + step
             if len(found) == len(column):
                 code = self.field(inner, found) or _by_default(inner)
@@ -132,21 +132,22 @@ class _Writer:
                 self.fields.append(inner)
             lines[key] = code
             groups.setdefault(code.replace(f"s{inner}", f"s{path}[key]"), []).append(key)
-            if inner in self.lengths:
-                lines[repr(key.strip("'") + "_lengths")] = self.lengths[inner]
+            lengths_key = repr(key.strip("'") + "_lengths")
+            if inner in self.lengths and lengths_key not in own_keys:
+                lines[lengths_key] = self.lengths[inner]
         sound = _by_default(path + "[key]")
+        spelled_out = _block("{", [f"{key}: {code}" for key, code in lines.items()], "}")
         if first.kind != "mapping":
             self.fields.append(path)
-            return _block("{", [f"{key}: {code}" for key, code in lines.items()], "}")
+            return spelled_out
         if set(groups) <= {sound}:
             return None
         # Many keys that are treated alike become one comprehension over all the others.
         common = max(groups, key=lambda code: len(groups[code]))
-        if "truncated" not in first.traits and (
-            len(groups[common]) <= _MAX_SPELLED_OUT or "\n" in common
-        ):
-            return _block("{", [f"{key}: {code}" for key, code in lines.items()], "}")
-        common = sound if "truncated" in first.traits else common
+        if "truncated" in first.traits:
+            common = sound  # for the keys that are not on record
+        elif len(groups[common]) <= _MAX_SPELLED_OUT or "\n" in common:
+            return spelled_out
         special = [key for code, keys in groups.items() if code != common for key in keys]
         rest = f"key: {common}\nfor key in samples[0]{path}"
         rest += f"\nif key not in [{', '.join(special)}]" if special else ""
@@ -211,6 +212,7 @@ class _Writer:
         return self.joined(path, item + ".detach()" * detach, shapes, kinds)
 
     def joined(self, path: str, item: str, shapes: list[tuple[int, ...]], kinds: set[str]) -> str:
+        """Stack, pad or list the tensors that the code `item` makes of each sample."""
         dims, channels = varying_dims(shapes), channel_dim(shapes)
         if channels is not None:
             item += "[:3].expand(3, -1, -1)" if channels == 0 else "[..., :3].expand(-1, -1, 3)"

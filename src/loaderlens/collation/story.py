@@ -93,12 +93,13 @@ def tell(recording: Recording, fetch: int) -> Story:
     elif batch:
         routes, order = _routes(recording, fetch, samples, batch, notes)
         steps = route_steps(samples, batch, routes, order)
+    # A fault that the structures foretell is no fault if the batch did not fail.
     steps = [_with_odd_samples(step, census) for step in steps if failed or not step.fault]
     if failed and not any(step.fault for step in steps):
         before = column_label(list(samples.values())) if samples else "unknown"
         text = f"`collate_fn` raised {error.type_name if error else 'an error'}"
         steps.append(
-            Step(None, "failed", before, "error", text, None, "collate-error", (), samples)
+            Step(None, "failed", before, "error", text, fault="collate-error", column=samples)
         )
     return Story(
         count=count,
@@ -119,6 +120,7 @@ def tell(recording: Recording, fetch: int) -> Story:
 def _routes(
     recording: Recording, fetch: int, samples: Column, batch: Node, notes: list[str]
 ) -> tuple[tuple[Route, ...], tuple[int, ...] | None]:
+    """This batch's routes and order, or else those of a like batch, which adds to `notes`."""
     studies, fetches = census_of(recording).studies, recording.fetches
     identity = tuple(range(int(fetches.n_samples[fetch])))
     if fetch in studies and studies[fetch].routes:
