@@ -106,6 +106,12 @@ def test_kinds(tmp_path):
     assert found["value"].summary == "shared c_int = 7"
 
 
+def test_white_images_are_not_taken_for_empty_slots():
+    white = torch.full((8, 4, 4), 255, dtype=torch.uint8)
+    found = snapshot(tensor=white, array=white.numpy(), slots=torch.full((8,), -1))
+    assert {name for name, entry in found.items() if "blank" in entry.traits} == {"slots"}
+
+
 def test_odd_values_are_all_described():
     loop = []
     loop.append(loop)

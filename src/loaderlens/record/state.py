@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from torch.utils.data import get_worker_info
 
 from loaderlens.collation.containers import attributes
+from loaderlens.model.caching import cached
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.text import clip
 from loaderlens.record.state_code import (
@@ -25,7 +26,6 @@ from loaderlens.record.state_code import (
     fetching_methods,
     has_library_base,
     is_library,
-    per_class,
     read_code,
 )
 from loaderlens.record.state_entries import describe
@@ -44,6 +44,7 @@ _MAX_ENTRIES = 160
 _MAX_CHILDREN = 32
 _MAX_ATTRIBUTES = 128
 _MAX_WORK = 2500
+"""Values read, after which containers and arrays get a size and no digest."""
 _ALWAYS_KEPT = ("generator", "file", "channel")
 _CLOSED_PACKAGES = frozenset(
     {"numpy", "pandas", "polars", "pyarrow", "scipy", "PIL", "fsspec", "tqdm", "matplotlib"}
@@ -65,10 +66,8 @@ def take_snapshot(dataset: Any, collate_fn: Any, *, values: bool) -> tuple[State
     """The global generators, and all that the dataset and `collate_fn` hold, up to fixed limits."""
     walk = _Walk(values)
     generators = (random._inst, np.random.mtrand._rand, torch.default_generator)
-    for path, generator, name in zip(
-        GLOBAL_GENERATORS, generators, ("random", "random", "torch"), strict=True
-    ):
-        walk.waiting.append(_Place(path, generator, name))
+    names = ("random", "random", "torch")  # as in `random.seed`, `np.random.seed`, `torch.rand`
+    walk.waiting += map(_Place, GLOBAL_GENERATORS, generators, names)
     walk.waiting += [_Place("dataset", dataset), _Place("collate_fn", collate_fn)]
     entries = walk.run()
     if info := get_worker_info():
@@ -196,6 +195,7 @@ class _Walk:
                 self.waiting.append(_Place(path, default, "", place.depth + 1))
 
     def _traits(self, place: _Place, entry: StateEntry) -> list[str]:
+        """What the user's code does with an entry. That is known only when the walk has ended."""
         code, name = self.code, place.name
         traits = {
             "library": place.library,
@@ -231,7 +231,7 @@ def _is_namespace(cls: type) -> bool:
     return cls.__module__ in ("types", "argparse") and cls.__name__.endswith("Namespace")
 
 
-@per_class
+@cached
 def _may_open(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
     closed = package in _CLOSED_PACKAGES and cls is not np.lib.npyio.NpzFile
@@ -242,7 +242,7 @@ def _class_attributes(cls: type) -> dict[str, Any]:
     return {name: vars(base)[name] for base, name in _class_state(cls) if name in vars(base)}
 
 
-@per_class
+@cached
 def _class_state(cls: type) -> tuple[tuple[type, str], ...]:
     """The data that instances share through their class; of a library's, only its generators."""
     return tuple(

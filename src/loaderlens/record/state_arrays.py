@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 _RUN = 256
-_TORCH_DTYPES = {torch.float16: "f2", torch.float32: "f4", torch.float64: "f8"}
+"""The most values that are read in one place of a row."""
+_TYPE_CODES = {torch.uint8: "u1", torch.float16: "f2", torch.float32: "f4", torch.float64: "f8"}
+"""Any other dtype is read as signed integers of its size."""
 
 
-class Probe(NamedTuple):
+class Excerpt(NamedTuple):
     """Some of an array's rows, or all of them, as a small array of two dimensions."""
 
     rows: NDArray[Any]
@@ -62,21 +64,16 @@ def inspect_array(value: torch.Tensor | NDArray[Any]) -> ArrayInfo:
             return ArrayInfo((), dtype, None, mapped=False, shared=False)
         shape, size = tuple(tensor.shape), tensor.element_size()
         address = tensor.data_ptr() if tensor.is_cpu and tensor.numel() and size <= 8 else 0
-        if not address or _is_freed(tensor):
-            return ArrayInfo(shape, dtype, None, mapped=False, shared=False)
         strides = [stride * size for stride in tensor.stride()]
         span = size + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        # A storage can be shrunk beneath its tensor.
+        if not address or tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
+            return ArrayInfo(shape, dtype, None, mapped=False, shared=False)
         # `tensor.numpy()` would mark the storage as one that can never be resized.
         memory: Any = (ctypes.c_char * span).from_address(address)
-        kind = _TORCH_DTYPES.get(tensor.dtype, f"i{size}")
-        view: NDArray[Any] = np.ndarray(shape, kind, memory, strides=strides)
+        code = _TYPE_CODES.get(tensor.dtype, f"i{size}")
+        view: NDArray[Any] = np.ndarray(shape, code, memory, strides=strides)
         return ArrayInfo(shape, dtype, view, mapped=False, shared=tensor.is_shared())
-
-
-def _is_freed(tensor: torch.Tensor) -> bool:
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
-    return bool(tensor.untyped_storage().nbytes() < needed)
 
 
 def _inspect_numpy(array: NDArray[Any]) -> ArrayInfo:
@@ -93,7 +90,7 @@ def _inspect_numpy(array: NDArray[Any]) -> ArrayInfo:
     return ArrayInfo(array.shape, str(array.dtype), array if readable else None, mapped, shared)
 
 
-def probe(info: ArrayInfo, most_bytes: int) -> Probe | None:
+def take_excerpt(info: ArrayInfo, most_bytes: int) -> Excerpt | None:
     """All of a small array. Of a large one, the middle of evenly spaced rows.
 
     The choice depends on shape alone, since pickling an array changes its strides.
@@ -103,11 +100,11 @@ def probe(info: ArrayInfo, most_bytes: int) -> Probe | None:
         return None
     length = len(array) if array.ndim else 1
     if array.nbytes <= most_bytes:
-        return Probe(np.ascontiguousarray(array).reshape(length, -1), whole=True)
+        return Excerpt(np.ascontiguousarray(array).reshape(length, -1), whole=True)
     row_size = array.size // length
     run = max(1, min(row_size, _RUN, most_bytes // array.itemsize // 4))
     count = min(length, 8 if info.mapped else 256, max(1, most_bytes // array.itemsize // run // 4))
     starts = np.arange(count) * (length - 1) // max(count - 1, 1) * row_size
     places = starts[:, None] + (row_size - run) // 2 + np.arange(run)
     flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
-    return Probe(np.ascontiguousarray(flat[places]), whole=False)
+    return Excerpt(np.ascontiguousarray(flat[places]), whole=False)

@@ -8,10 +8,10 @@ is not.
 import dis
 import sys
 import types
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
+
+from loaderlens.model.caching import cached
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
@@ -23,17 +23,12 @@ _SEEDING = {"set_state", "setstate", "set_rng_state", "set_random_state"}
 SHUFFLING = frozenset({"shuffle", "permutation", "permuted", "randperm"})
 
 
-Result = TypeVar("Result")
-
-
-def per_class(function: Callable[[type], Result]) -> Callable[[type], Result]:
-    """Remember the answer for each class."""
-    return lru_cache(maxsize=1024)(function)
-
-
 @dataclass
 class CodeFacts:
-    """Attributes and globals by their bare name, whichever object they belong to."""
+    """Attributes and globals by their bare name, whichever object they belong to.
+
+    `seeds` and `writes` say whether the code seeds any generator, or changes anything in place.
+    """
 
     added_to: set[str] = field(default_factory=set)
     reset: set[str] = field(default_factory=set)
@@ -56,7 +51,7 @@ class CodeFacts:
         return {method for owner, method in self.calls if owner == name}
 
 
-@lru_cache(maxsize=1024)
+@cached
 def is_library(module_name: str | None) -> bool:
     """Whether a module is part of Python or of an installed package, and so not the user's."""
     package = str(module_name).partition(".")[0]
@@ -64,11 +59,15 @@ def is_library(module_name: str | None) -> bool:
         return False
     module = sys.modules.get(str(module_name))
     path = str(vars(module).get("__file__")) if isinstance(module, types.ModuleType) else ""
-    installed = "site-packages" in path or "dist-packages" in path
-    return installed or package in sys.stdlib_module_names or package in ("torch", "numpy")
+    return is_installed(path) or package in sys.stdlib_module_names or package in ("torch", "numpy")
 
 
-@per_class
+def is_installed(file: str) -> bool:
+    """Whether a source file belongs to an installed package. Debian's Python has its own folder."""
+    return "site-packages" in file or "dist-packages" in file
+
+
+@cached
 def _own_methods(cls: type) -> dict[str, list[types.FunctionType]]:
     methods: dict[str, list[types.FunctionType]] = {}
     for base in cls.__mro__:
@@ -79,7 +78,7 @@ def _own_methods(cls: type) -> dict[str, list[types.FunctionType]]:
     return methods
 
 
-@per_class
+@cached
 def has_library_base(cls: type) -> bool:
     """Whether a library's code may be at work in a class. torch's dataset bases have none."""
     empty = ("builtins", "typing", "abc", "collections.abc", "torch.utils.data.dataset")
@@ -102,6 +101,7 @@ def fetching_methods(cls: type, called: set[str]) -> list[types.FunctionType]:
 
 
 def _function_behind(member: Any) -> types.FunctionType | None:
+    """The function inside a property, a static or class method, or a few decorators."""
     for _ in range(8):
         cls = type(member)
         if cls in (staticmethod, classmethod):
@@ -117,7 +117,7 @@ def _function_behind(member: Any) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
-@lru_cache(maxsize=1024)
+@cached
 def read_code(code: types.CodeType) -> CodeFacts:
     """The facts of one function, and of those defined inside it. Do not change the result."""
     facts = CodeFacts()
@@ -171,17 +171,17 @@ def _note_statement(facts: CodeFacts, last: dis.Instruction, steps: list[dis.Ins
     elif last.opname in _ITEM_STORES:
         facts.writes = True
         if adds:
-            facts.added_to.update(_first_name(steps))
+            facts.added_to.update(_subject(steps))
         elif not augmented and (whole := _wholly_assigned(steps)):
             facts.reset.add(whole)
         elif "+" in operators:
             facts.added_to.update(name for name in loaded if loaded.count(name) > 1)
     elif last.opname == "DELETE_SUBSCR":
         facts.writes = True
-        facts.reset.update(_first_name(steps))
+        facts.reset.update(_subject(steps))
     elif last.opname == "POP_TOP":
         # Called for its effect: random.seed(n), torch.manual_seed(n), seed_everything(n).
-        called = _first_name(steps)
+        called = _subject(steps)
         facts.seeds |= any("seed" in name or name in _SEEDING for name in called)
 
 
@@ -196,16 +196,12 @@ def _wholly_assigned(steps: list[dis.Instruction]) -> str | None:
     return None
 
 
-def _leading_names(steps: list[dis.Instruction]) -> list[str]:
-    """The first dotted name of a statement: ``stats``, ``counts`` for ``self.stats.counts[k]``."""
+def _subject(steps: list[dis.Instruction]) -> list[str]:
+    """The end of a statement's first dotted name, if any: ``counts`` in ``self.x.counts[k]``."""
     names: list[str] = []
     for step in steps:
         if step.opname in _LOADS and (not names or step.opname in ("LOAD_ATTR", "LOAD_METHOD")):
             names.append(step.argval)
         elif names:
             break
-    return names
-
-
-def _first_name(steps: list[dis.Instruction]) -> list[str]:
-    return _leading_names(steps)[-1:]
+    return names[-1:]

@@ -17,9 +17,11 @@ from torch.utils.data import Dataset
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.collation.containers import attributes
+from loaderlens.collation.leaves import hash_text
+from loaderlens.model.caching import cached
 from loaderlens.model.state import StateKind
-from loaderlens.record.state_arrays import inspect_array, probe
-from loaderlens.record.state_code import is_library, per_class
+from loaderlens.record.state_arrays import ArrayInfo, inspect_array, take_excerpt
+from loaderlens.record.state_code import is_library
 
 CONTAINERS = ("sequence", "mapping", "set")
 FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
@@ -27,13 +29,14 @@ _PLAIN = (bool, int, float, complex, str, bytes, range, slice, types.NoneType, n
 _SIMPLE = (*_PLAIN, enum.Enum, pathlib.PurePath, torch.dtype, torch.device, *FUNCTIONS)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
 _MASK = 2**64 - 1
+_LONGEST_INT = 4096  # in bits; Python refuses to print very long ones
 _ITEMS = 32
 """How many items of a container are read. Those of an item count against the same allowance."""
 _WHOLE = 512
 """A container of plain values is read in full up to this length."""
 
 
-@per_class
+@cached
 def kind_of(cls: type) -> StateKind:
     """The kind of a class's instances."""
     by_base: tuple[tuple[Any, StateKind], ...] = (
@@ -87,13 +90,13 @@ def items_of(container: Any, limit: int) -> list[Any]:
     """Up to `limit` items, from all over if that is cheap. A mapping gives (key, value) pairs."""
     base, length = _base_of(type(container)), length_of(container)
     if base in (list, tuple) and length > limit:
-        places = (step * (length - 1) // max(limit - 1, 1) for step in range(limit))
-        return [base.__getitem__(container, place) for place in places]
+        gaps = max(limit - 1, 1)
+        return [base.__getitem__(container, step * (length - 1) // gaps) for step in range(limit)]
     items: Iterable[Any] = dict.items(container) if base is dict else base.__iter__(container)
     return list(itertools.islice(items, limit))
 
 
-@per_class
+@cached
 def _base_of(cls: type) -> Any:
     return next(b for b in (list, tuple, dict, deque, set, frozenset) if issubclass(cls, b))
 
@@ -101,6 +104,8 @@ def _base_of(cls: type) -> Any:
 def plain_text(value: Any) -> str:
     """A bounded text for a value of the kind ``value``, the same in every process."""
     cls = type(value)
+    if cls in (float, bool) or (cls is int and value.bit_length() <= _LONGEST_INT):
+        return repr(value)  # by far the commonest items of a container
     for base in (str, bytes):
         if issubclass(cls, base):
             plain: Any = base
@@ -119,7 +124,7 @@ def plain_text(value: Any) -> str:
         return str(value.__qualname__)
     if issubclass(cls, pathlib.PurePath):
         return repr(pathlib.PurePath.__str__(value)[-400:])
-    if issubclass(cls, int) and int.bit_length(value) > 4096:
+    if issubclass(cls, int) and int.bit_length(value) > _LONGEST_INT:
         return f"an int of {int.bit_length(value)} bits"
     if cls is slice:
         return f"slice({', '.join(map(plain_text, (value.start, value.stop, value.step)))})"
@@ -129,17 +134,14 @@ def plain_text(value: Any) -> str:
     return str(number.__repr__(value)) if number else cls.__name__
 
 
-def digest_text(text: str) -> int:
-    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
-
-
 def digest_generator(generator: Any) -> int:
     """A digest of the state from which the next number follows; 0 if there is none to read."""
     cls = type(generator)
     if issubclass(cls, torch.Generator):
         if generator.device.type != "cpu":
             return 0
-        return digest_array(torch.Generator.get_state(generator), 8192)
+        state = torch.Generator.get_state(generator)  # named, so that it outlives the view of it
+        return _digest_array(inspect_array(state), 8192)
     if issubclass(cls, random.Random):
         if issubclass(cls, random.SystemRandom):
             return 0
@@ -156,10 +158,9 @@ def _digest_numpy_state(state: Any) -> int:
     return xxh3_64_intdigest(state.tobytes() if hasattr(state, "tobytes") else str(state).encode())
 
 
-def digest_array(array: Any, most_bytes: int) -> int:
-    info = inspect_array(array)
-    probed = None if info.mapped else probe(info, most_bytes)
-    return hash((*info.shape, probed.digest() if probed else 0)) & _MASK
+def _digest_array(info: ArrayInfo, most_bytes: int) -> int:
+    excerpt = None if info.mapped else take_excerpt(info, most_bytes)
+    return hash((*info.shape, excerpt.digest() if excerpt else 0)) & _MASK
 
 
 class Contents(NamedTuple):
@@ -168,7 +169,7 @@ class Contents(NamedTuple):
     digest: int
     form: int
     unordered: int
-    traits: list[str]
+    traits: tuple[str, ...]
     cost: int
 
 
@@ -195,7 +196,7 @@ def read_container(container: Any) -> Contents:
         "shared": reader.shared,
         "data": bool(kinds - {"value"}),
     }
-    held = [name for name, holds in traits.items() if holds]
+    held = tuple(name for name, holds in traits.items() if holds)
     return Contents(digest, form, unordered if whole else 0, held, reader.cost)
 
 
@@ -219,7 +220,7 @@ class _Reader:
         kind, form = kind_of(cls), _digest_class(cls)
         self.cost += 1
         if kind == "value":
-            return digest_text(plain_text(value)), form
+            return hash_text(plain_text(value)), form
         if kind == "array":
             return self._read_array(value), form
         if is_machinery(value):
@@ -246,10 +247,9 @@ class _Reader:
         info = inspect_array(array)
         self.handles |= info.mapped
         self.shared |= info.shared
-        probed = None if info.mapped else probe(info, 4096)
-        return hash((*info.shape, probed.digest() if probed else 0)) & _MASK
+        return _digest_array(info, 4096)
 
 
-@per_class
+@cached
 def _digest_class(cls: type) -> int:
-    return digest_text(cls.__qualname__)
+    return hash_text(cls.__qualname__)
