@@ -28,6 +28,7 @@ class Deadline:
         self.armed = False
         self._seconds = seconds
         self._due = float("inf") if seconds is None else time.monotonic() + seconds
+        # The handler, due time and interval of the timer that this one stands in for.
         self._replaced: tuple[Any, float, float] | None = None
         self._done = threading.Event()
         self._thread: threading.Thread | None = None
@@ -66,13 +67,14 @@ class Deadline:
 
     @staticmethod
     def _timer_is_free(delay: float) -> bool:
-        if (
-            not hasattr(signal, "setitimer")
-            or threading.current_thread() != threading.main_thread()
-        ):
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if not hasattr(signal, "setitimer") or not in_main_thread:
+            return False
+        # A handler that was set from C reads as None, and could not be put back.
+        if signal.getsignal(signal.SIGALRM) is None:
             return False
         pending = signal.getitimer(signal.ITIMER_REAL)[0]
-        return signal.getsignal(signal.SIGALRM) is not None and (not pending or pending > delay)
+        return not pending or pending > delay
 
     def _ring(self, number: int, frame: Any) -> None:
         if self.armed:

@@ -61,6 +61,8 @@ def _history(session: Session, loader: Any) -> History:
 
 
 class _Epoch:
+    """One pass of the loop. However it ends, its workers are stopped and its record is closed."""
+
     def __init__(self, loader: Any, session: Session, deadline: Deadline) -> None:
         self._loader, self._session, self._deadline = loader, session, deadline
         self._passes_before = self._passes_begun()
@@ -109,6 +111,7 @@ class _Epoch:
         return sum(history.passes_begun for history in self._session.histories)
 
     def _go_blind_if_unseen(self) -> None:
+        """If the loader has made no iterator of torch's, record its batches from outside."""
         if self._passes_begun() == self._passes_before:
             self._blind = begin_pass(self._loader, [self._session])
             self._blind.go_blind(gaps.NO_TORCH_ITERATOR)

@@ -14,6 +14,7 @@ from loaderlens.collation.containers import attributes
 from loaderlens.model.job import Caller, DatasetTraits
 from loaderlens.model.text import clip
 from loaderlens.record.loader_facts import class_names, dataset_length
+from loaderlens.record.state_code import is_installed
 
 _LIBRARIES = {
     "accelerate": "accelerate",
@@ -23,25 +24,26 @@ _LIBRARIES = {
     "transformers": "transformers",
     "webdataset": "webdataset",
 }
+# These frames differ by rank: often one shows a progress bar, and each starts in its own way.
 _NOT_THE_USERS = {"loaderlens", "torch", "torchdata", "tqdm", *_LIBRARIES, *sys.stdlib_module_names}
 _MARKED_ROWS = 8
 _MOST_STAGES = 64
 
 
 def read_caller() -> Caller:
+    """Where the user's code iterates the loader, and through which training libraries."""
     site, steps = "", []
     libraries: dict[str, None] = {}
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         package = module.partition(".")[0]
-        # Progress bars are often shown on one rank only, and each rank starts in its own way.
         if package in _LIBRARIES:
             libraries[_LIBRARIES[package]] = None
             steps.append(code.co_qualname)
             if module == "accelerate.data_loader":
                 libraries[f"accelerate.{code.co_qualname.partition('.')[0]}"] = None
-        elif package not in _NOT_THE_USERS and "site-packages" not in code.co_filename:
+        elif package not in _NOT_THE_USERS and not is_installed(code.co_filename):
             steps.append(f"{PurePath(code.co_filename).name}:{frame.f_lineno}")
             site = site or steps[-1]
         frame = frame.f_back
@@ -91,6 +93,7 @@ def _digest(value: Any) -> str:
 
 
 def _spread(length: int) -> range:
+    """A few evenly spaced rows."""
     return range(0, length, max(length // _MARKED_ROWS, 1))[:_MARKED_ROWS]
 
 
@@ -138,6 +141,7 @@ def _webdataset_traits(pipeline: Any) -> DatasetTraits:
 
 
 def _stages(first: Any, *links: str) -> Iterator[Any]:
+    """A pipeline's stages, each of which holds the next ones under the attributes `links`."""
     pending = [first]
     for _ in range(_MOST_STAGES):
         if not pending:
@@ -145,4 +149,5 @@ def _stages(first: Any, *links: str) -> Iterator[Any]:
         stage = pending.pop(0)
         yield stage
         for held in map(attributes(stage).get, links):
-            pending += held if type(held) is list else [] if held is None else [held]
+            if held is not None:
+                pending += held if type(held) is list else [held]

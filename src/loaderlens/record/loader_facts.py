@@ -1,7 +1,6 @@
 """Reads a loader's settings, and the facts of the run, without disturbing either."""
 
 import dis
-import os
 import platform
 import random
 from collections.abc import Iterator, Sized
@@ -27,6 +26,7 @@ from loaderlens.model.settings import Collator, LoaderSettings, Plain, SamplerIn
 from loaderlens.model.text import clip, name_of
 from loaderlens.record import seam
 from loaderlens.record.crew import start_method_of
+from loaderlens.record.run_folder import launcher_rank
 
 _LISTS = (list, tuple, range, np.ndarray, torch.Tensor)
 _pretended_rank: ContextVar[tuple[int, int] | None] = ContextVar("rank", default=None)
@@ -49,8 +49,7 @@ def rank_and_world_size() -> tuple[int, int]:
         return pretended
     if dist.is_available() and dist.is_initialized():
         return dist.get_rank(), dist.get_world_size()
-    rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    return (int(rank), int(world_size)) if rank.isdecimal() and world_size.isdecimal() else (0, 1)
+    return launcher_rank()
 
 
 @cache
@@ -74,15 +73,10 @@ def read_settings(loader: Any) -> LoaderSettings:
     def get(name: str, default: Any = None) -> Any:
         return getattr(loader, name, default)
 
-    dataset, batch_sampler, workers = (
-        get("dataset"),
-        get("batch_sampler"),
-        int(get("num_workers", 0)),
-    )
-    stream = seam.is_stream(loader)
-    samplers = (
-        [] if stream else _sampler_chain(get("sampler") if batch_sampler is None else batch_sampler)
-    )
+    dataset, batch_sampler = get("dataset"), get("batch_sampler")
+    workers, stream = int(get("num_workers", 0)), seam.is_stream(loader)
+    outermost = get("sampler") if batch_sampler is None else batch_sampler
+    samplers = [] if stream else _sampler_chain(outermost)
     batching = {} if batch_sampler is None else attributes(batch_sampler)
     batch_size = get("batch_size") or batching.get("batch_size")
     return LoaderSettings(
@@ -203,6 +197,8 @@ def expected_batches(sampler: Any) -> int | None:
             return None
         size = sampler.batch_size
         return int(indices // size if sampler.drop_last else -(-indices // size))
+    if own is RandomSampler.__len__ and type(sampler).num_samples is not RandomSampler.num_samples:
+        return None  # that `__len__` only passes on the subclass's own count
     if own in (SequentialSampler.__len__, RandomSampler.__len__):
         asked = attributes(sampler).get("_num_samples")
         return asked if asked is not None else dataset_length(sampler.data_source)

@@ -18,6 +18,7 @@ def match_loaders(by_rank: dict[int, list[Recording]]) -> list[Group]:
     groups: list[Group] = []
     for rank, loaders in by_rank.items():
         partners: dict[int, int] = {}
+        # The surest test first. Each later one pairs only what is left.
         for key, same_place, same_count in (
             (_kind, True, True),
             (_kind_and_size, True, False),
@@ -25,7 +26,7 @@ def match_loaders(by_rank: dict[int, list[Recording]]) -> list[Group]:
         ):
             _pair(groups, loaders, partners, key, same_place, same_count)
         joined = [groups[partners[n]] if n in partners else {} for n in range(len(loaders))]
-        place = 0
+        place = 0  # a new group goes right after that of this rank's previous loader
         for group, loader in zip(joined, loaders, strict=True):
             if group:
                 place = next(n for n, each in enumerate(groups) if each is group)
@@ -51,9 +52,11 @@ def _pair(
     places = _places(theirs) & _places(ours)
 
     def full_key(loader: Recording) -> Hashable:
+        if not same_place:
+            return key(loader)
         paths = (epoch.caller.path for epoch in loader.epochs)
         place = next((path for path in paths if path in places), None)
-        return key(loader), (place or object()) if same_place else None
+        return key(loader), place or object()  # with no place in common, it equals no other
 
     waiting: dict[Hashable, list[int]] = {}
     for number, loader in theirs.items():

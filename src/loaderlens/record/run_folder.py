@@ -24,7 +24,7 @@ import secrets
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -74,9 +74,9 @@ def ranks_in(run: Path) -> list[tuple[int, int, Path]]:
     return [(world_size, rank, path) for world_size, rank, _, path in sorted(found)]
 
 
-def launcher_rank(variables: tuple[tuple[str, str], ...] = _RANK_VARIABLES[:1]) -> tuple[int, int]:
-    """The rank and world size that the launcher gave this process."""
-    for names in variables:
+def launcher_rank(*, any_launcher: bool = False) -> tuple[int, int]:
+    """The rank and world size in torch's variables, or with `any_launcher` in Slurm's or MPI's."""
+    for names in _RANK_VARIABLES if any_launcher else _RANK_VARIABLES[:1]:
         rank, world_size = (os.environ.get(name, "") for name in names)
         if rank.isdecimal() and world_size.isdecimal():
             return int(rank), int(world_size)
@@ -118,11 +118,7 @@ class RunFolder:
         parent = self._own_folder(rank, world_size) / f"loader-{loader}"
         parent.mkdir(exist_ok=True)
         (parent.parent / ENDED_FILE).unlink(missing_ok=True)
-        for number in itertools.count(passes_before):
-            with suppress(FileExistsError):
-                (parent / f"pass-{number}").mkdir()
-                break
-        return parent / f"pass-{number}"
+        return _new_folder(parent, (f"pass-{n}" for n in itertools.count(passes_before)))
 
     def end(self, failed: bool = False) -> None:
         """Say that this process's record is whole, and which passes it holds."""
@@ -146,7 +142,7 @@ class RunFolder:
         return self._run
 
     def _own_folder(self, rank: int, world_size: int) -> Path:
-        if self._pid != os.getpid():
+        if self._pid != os.getpid():  # forked since
             self._pid, self._own, self._lock = os.getpid(), {}, threading.RLock()
         with self._lock:
             if (rank, world_size) not in self._own:
@@ -154,13 +150,15 @@ class RunFolder:
                     # Such a process leaves without closing the block that it inherited.
                     multiprocessing.util.Finalize(None, self.leave, exitpriority=_BEFORE_QUEUES)
                 run = self.find_run() or self._claim(rank, world_size)
-                self._own[rank, world_size] = _new_folder(run, f"rank-{rank}-of-{world_size}")
+                name = f"rank-{rank}-of-{world_size}"
+                names = (f"{name}.{n}" if n else name for n in itertools.count())
+                self._own[rank, world_size] = _new_folder(run, names)
             return self._own[rank, world_size]
 
     def _claim(self, rank: int, world_size: int) -> Path:
         """Join the latest run of this job, unless it has this rank or an earlier launch."""
         if world_size == 1:
-            rank, world_size = launcher_rank(_RANK_VARIABLES)
+            rank, world_size = launcher_rank(any_launcher=True)
         block = _blocks_begun[self._root]
         _blocks_begun[self._root] += world_size > 1
         key = _digest(world_size, block, *map(os.environ.get, _JOB_VARIABLES))
@@ -173,7 +171,7 @@ class RunFolder:
             if run is None or f"rank-{rank}" in claims or launches - {machine + launch}:
                 run = self._root / f"run-{runs[-1][0] + 1 if runs else 1}-{key}"
             (run / "claims").mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):
+            with suppress(FileExistsError):  # another process claimed the rank first: look again
                 (run / "claims" / f"rank-{rank}").touch(exist_ok=False)
                 for name in (self._family, *([machine + launch] if launch else [])):
                     (run / "claims" / name).touch()
@@ -185,9 +183,10 @@ class RunFolder:
         return self._run
 
 
-def _new_folder(run: Path, name: str) -> Path:
-    for number in itertools.count():
-        folder = run / (f"{name}.{number}" if number else name)
+def _new_folder(parent: Path, names: Iterable[str]) -> Path:
+    """Make the first of these that no process has made."""
+    for name in names:
+        folder = parent / name
         with suppress(FileExistsError):
             folder.mkdir()
             break

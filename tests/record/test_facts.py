@@ -1,0 +1,28 @@
+"""What is read of a loader and of the code that iterates it."""
+
+import pytest
+from torch.utils.data import BatchSampler, RandomSampler
+
+from loaderlens.record.job_facts import read_caller
+from loaderlens.record.loader_facts import expected_batches
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])
+def test_the_site_of_a_loop_is_in_the_users_code(folder):
+    library = {"__name__": "trainer"}
+    exec(compile("def fit(read): return read()", f"lib/{folder}/trainer.py", "exec"), library)
+    assert library["fit"](read_caller).site.startswith("test_facts.py:")
+
+
+def test_a_sampler_with_a_count_of_its_own_is_not_given_the_datasets():
+    class Half(RandomSampler):
+        @property
+        def num_samples(self):
+            return len(self.data_source) // 2
+
+    def batches(sampler):
+        return expected_batches(BatchSampler(sampler, 4, drop_last=False))
+
+    assert batches(RandomSampler(range(40))) == 10
+    assert batches(RandomSampler(range(40), num_samples=9)) == 3
+    assert batches(Half(range(40))) is None
