@@ -1,6 +1,6 @@
 """The right of the picture: a row for each field of the batch, with a cell for each sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from loaderlens.collation.naming import (
@@ -17,11 +17,14 @@ from loaderlens.model.collation import Route
 from loaderlens.model.structure import EVERY, Node
 from loaderlens.model.text import clip
 from loaderlens.render.collation.cells import Cell, sample_cell, shorten, size
-from loaderlens.render.collation.sample_side import SampleSide, matches
+from loaderlens.render.collation.sample_side import SampleSide, heading, matches
 
 MAX_ROWS = 9
+MAX_CELLS = 8
 WIDTH = 54
 """Characters for the cells of one row."""
+_LOOKS = {"concatenated": "joined", "offset": "joined", "kept": "list", "passed": "plain"}
+"""By a route's action; the others give a tensor."""
 _FAILURES = {
     "ragged-lists": "cannot be grouped: lengths differ",
     "missing-key": "missing from a sample",
@@ -41,7 +44,8 @@ class Row:
     Attributes
     ----------
     look
-        ``tensor``, ``joined``, ``list``, ``plain``, ``failed``, or ``ghost`` for what was not made.
+        ``tensor``, ``joined``, ``list``, ``plain`` or ``failed``; ``ghost`` for what was not made,
+        and ``unborn`` for what a later step brings.
     cells
         None stands for samples that are left out of the picture.
     steps
@@ -56,6 +60,10 @@ class Row:
     brackets: tuple[str, str] = ("", "")
 
     @property
+    def name(self) -> str:
+        return heading(self.path) or "batch"
+
+    @property
     def positions(self) -> set[int | None]:
         """The samples that went into it."""
         return {cell.position for cell in self.cells if cell and not cell.absent}
@@ -68,12 +76,13 @@ def lay_out_batch(story: Story, side: SampleSide, selected: str | None) -> tuple
         first = sorted(routes, key=lambda route: selected not in (route.source, route.target))
         rows = [_custom_row(story, side, r) for r in routes if r in first[:MAX_ROWS]]
         return rows, len(routes) - len(rows)
-    if (story.collator != "custom" and story.steps) or any(
-        s.fault != "collate-error" for s in story.steps
-    ):
-        return [_default_row(story, path, column) for path, column in side.columns.items()], max(
-            _count_fields(story.batch) - len(side.columns), 0
-        )
+    # That a custom `collate_fn` raised says nothing of any field.
+    unexplained = story.collator == "custom" and all(
+        step.fault == "collate-error" for step in story.steps
+    )
+    if story.steps and not unexplained:
+        rows = [_default_row(story, path, column) for path, column in side.columns.items()]
+        return rows, max(_count_fields(story.batch) - len(rows), 0)
     leaves = list(story.batch.leaves()) if story.batch else []
     rows = [Row(path, label(node), "plain", [], []) for path, node in leaves[:MAX_ROWS]]
     return rows, len(leaves) - len(rows)
@@ -87,28 +96,31 @@ def _count_fields(batch: Node | None) -> int:
 
 
 def _default_row(story: Story, path: str, column: list[Cell]) -> Row:
+    by_row = {cell.position or 0: cell for cell in column}  # torch keeps the samples' order
     own = [step for step in story.steps if matches(step.field or "", path)]
     steps = [step for step in story.steps if _leads_to(step, path)] + own
     fault = next(
         (step for step in own + steps if step.fault in (*_FAILURES, "ragged-tensors")), None
     )
     if fault:
-        cells = [_without_likes(cell, column) for cell in column]
+        cells = {row: _only_differences(cell, column) for row, cell in by_row.items()}
         return Row(path, f"✕ {_failure(fault)}", "failed", _spaced(cells, story.count), steps)
     if any(step.action == "dropped" for step in steps):
         return Row(path, "dropped: not in the batch", "ghost", [], steps)
     result = node_at(story.batch, path)
     if result is None:
         caption = f"would be {own[-1].after}" if own and story.batch is None else ""
-        return Row(path, caption, "ghost", _spaced([_brief(c) for c in column], story.count), steps)
+        cells = {row: _brief(cell) for row, cell in by_row.items()}
+        return Row(path, caption, "ghost", _spaced(cells, story.count), steps)
     if story.collator == "default_convert":
         return Row(path, label(result), "plain", [replace(column[0], hint=label(result))], steps)
-    cells = [_with_value(story, path, cell, cell.position, result) for cell in column]
+    cells = {row: _with_value(story, path, cell, row, result) for row, cell in by_row.items()}
     look = "tensor" if result.kind == "tensor" else "list"
     return Row(path, label(result), look, _spaced(cells, story.count), steps, _brackets(result))
 
 
 def _leads_to(step: Step, path: str) -> bool:
+    """Whether the step is about a container that holds this field."""
     field = step.field or ""
     ends = [end for end, letter in enumerate(path) if letter in "[."]
     if EVERY in field:
@@ -136,40 +148,39 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
     order = list(story.order or range(story.count))
     if len(set(order)) == len(order) and steps and steps[0].column:
         order = [position for position in order if position in steps[0].column]
-    placed = [(row, p) for row, p in enumerate(order) if p in side.cells][:8]
-    room = size(result) // max(len(order), 1) if route.total else 0
-    cells: list[Cell | None] = []
-    for (row, position), before in zip(placed, [(-1, 0), *placed], strict=False):
-        cell = sample_cell(story, position, source, odd=False, largest=room)
+    padded_size = size(result) // max(len(order), 1) if route.total else 0
+    look = _LOOKS.get(route.action, "tensor")
+    shown = [(row, position) for row, position in enumerate(order) if position in side.cells]
+    cells: dict[int, Cell] = {}
+    for row, position in shown[:MAX_CELLS]:
+        cell = sample_cell(story, position, source, odd=False, largest=padded_size)
         cell = Cell(position, source, "…") if cell.absent else cell
         if route.action == "lengths":
             cell = replace(cell, thumbnail="")
-        if route.action in ("concatenated", "offset", "kept", "passed") or route.batch_dim:
-            cell = _brief(cell)
-        else:
+        # Only then is a row of the result one sample, so that its recorded value is that sample's.
+        if look == "tensor" and not route.batch_dim:
             cell = _with_value(story, path, cell, row, result)
-        cells += [None] * (row > before[0] + 1)
-        cells.append(replace(cell, position=None if story.order is None else position))
-    cells += [None] * (bool(placed) and placed[-1][0] < len(order) - 1 and route.action != "passed")
-    look = {"concatenated": "joined", "offset": "joined", "kept": "list", "passed": "plain"}
+        cells[row] = replace(_brief(cell), position=None if story.order is None else position)
+    count = len(order) if cells and route.action != "passed" else 0
     brackets = _brackets(result) if route.action == "kept" else ("", "")
-    return Row(path, caption, look.get(route.action, "tensor"), _fitted(cells), steps, brackets)
+    return Row(path, caption, look, _spaced(cells, count), steps, brackets)
 
 
-def _with_value(story: Story, path: str, cell: Cell, row: int | None, result: Node) -> Cell:
+def _with_value(story: Story, path: str, cell: Cell, row: int, result: Node) -> Cell:
     """The cell as the batch really has it, which a cast may have changed."""
     values = story.study.cells.get(path, ())
-    if row is None or row >= len(values):
+    if row >= len(values):
         return _brief(cell)
     more = size(result) > (result.shape or (1,))[0]
     return replace(cell, text="" if cell.thumbnail else values[row] + "…" * more, detail="")
 
 
 def _brief(cell: Cell) -> Cell:
+    """The batch's boxes are low: they hold one line of text, or a thumbnail."""
     return replace(cell, text="" if cell.thumbnail else cell.text, detail="")
 
 
-def _without_likes(cell: Cell, column: Sequence[Cell]) -> Cell:
+def _only_differences(cell: Cell, column: Sequence[Cell]) -> Cell:
     """``[57, …]``: of a long shape, only the sizes that differ between these samples."""
     shapes = [other.text[1:-1].split(", ") for other in column]
     cell = replace(cell, detail="", thumbnail="")
@@ -183,14 +194,14 @@ def _without_likes(cell: Cell, column: Sequence[Cell]) -> Cell:
     return cell if all(alike) else replace(cell, text=f"[{kept}]")
 
 
-def _spaced(cells: Sequence[Cell], count: int) -> list[Cell | None]:
-    """With a gap wherever samples are left out."""
+def _spaced(cells: Mapping[int, Cell], count: int) -> list[Cell | None]:
+    """The cells, given by their row of the batch, with a gap wherever rows are left out."""
     spaced: list[Cell | None] = []
     expected = 0
-    for cell in cells:
-        spaced += [None] * (cell.position != expected)
+    for row, cell in cells.items():
+        spaced += [None] * (row != expected)
         spaced.append(cell)
-        expected = (cell.position or 0) + 1
+        expected = row + 1
     return _fitted(spaced + [None] * (expected < count))
 
 

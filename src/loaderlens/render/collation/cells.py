@@ -34,21 +34,19 @@ class Cell:
         return max(len(self.text), len(self.detail) * 5 // 6) + 4 * bool(self.thumbnail)
 
 
-def preview_of(story: Story, position: int) -> SamplePreview:
-    found = (preview for preview in story.study.previews if preview.position == position)
-    return next(found, SamplePreview(position, ""))
-
-
 def sample_cell(
     story: Story, position: int, path: str, odd: bool, largest: int = 0, by_shape: bool = False
 ) -> Cell:
-    """`largest` is the most elements that any sample has here, if they differ."""
+    """`largest` is the most elements that any sample has here, if they differ.
+
+    A short vector shows its values, unless `by_shape` or a difference makes its shape matter more.
+    """
     node = node_at(story.samples.get(position), path)
     if node is None:
         root = story.samples.get(position)
         text = "None" if root and root.kind == "none" else "missing"
         return Cell(position, path, text, odd=odd, absent=True)
-    preview = preview_of(story, position)
+    preview = _preview_of(story, position)
     values = preview.cells.get(path, ())
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
@@ -65,13 +63,13 @@ def sample_cell(
     if "image" in node.traits:
         detail = "PIL image"
     picture = preview.thumbnail if preview.thumbnail_field == path else None
+    if picture and node.kind != "opaque" and (largest or not odd):
+        detail = ""  # it holds only values, which the thumbnail shows better
     return Cell(
         position,
         path,
         shorten(text, MAX_CHARACTERS),
-        ""
-        if picture and node.kind != "opaque" and (largest or not odd)
-        else clip(detail, MAX_CHARACTERS),
+        clip(detail, MAX_CHARACTERS),
         hint=label(node) + (f": {', '.join(values)}" if values else ""),
         thumbnail=base64.b64encode(picture).decode() if picture else "",
         filled=size(node) / largest if largest else None,
@@ -89,6 +87,11 @@ def shorten(text: str, limit: int) -> str:
 
 def size(node: Node) -> int:
     return max(math.prod(node.shape or ()), 0)
+
+
+def _preview_of(story: Story, position: int) -> SamplePreview:
+    found = (preview for preview in story.study.previews if preview.position == position)
+    return next(found, SamplePreview(position, ""))
 
 
 def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.sample_side import heading
 from loaderlens.render.collation.scene import SampleLine, Scene
 from loaderlens.render.markup import render
 
@@ -20,9 +19,6 @@ def scene_html(scene: Scene, step: int | None, position: int | None, field: str 
     last = len(scene.told) - 1
     current = None if step is None else min(max(step, 0), last)
     rows = [_at_step(scene, row, last if current is None else current) for row in scene.rows]
-    odd = [line.position for line in scene.lines if line.odd]
-    shown = list(scene.colours)
-    chosen = position if position in scene.colours else next(iter(odd + shown), None)
     return render(
         "collation/picture.html",
         scene=scene,
@@ -31,9 +27,8 @@ def scene_html(scene: Scene, step: int | None, position: int | None, field: str 
         height=max(_HEADING + sum(map(_height, scene.lines)), _ROW * len(rows)),
         link_width=_LINK_WIDTH,
         current=current,
-        chosen=chosen,
+        chosen=position if position in scene.colours else scene.followed,
         selected_field=field,
-        heading=heading,
     )
 
 

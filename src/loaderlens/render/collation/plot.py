@@ -12,7 +12,6 @@ from loaderlens.collation.story import tell
 from loaderlens.model.recording import Recording
 from loaderlens.render.collation.batch_side import Row
 from loaderlens.render.collation.cells import Cell
-from loaderlens.render.collation.sample_side import heading
 from loaderlens.render.collation.scene import Scene, compose
 from loaderlens.render.theme import GREY, RED, colour
 
@@ -33,8 +32,7 @@ class _Drawing:
         self.scene, self.ax = scene, ax
         self.texts: list[Any] = []
         self.right = 0.0
-        odd = [line.position for line in scene.lines if line.odd]
-        self.chosen = next(iter(odd + list(scene.colours)), None)
+        self.chosen = scene.followed
 
     def draw(self) -> None:
         scene = self.scene
@@ -73,7 +71,7 @@ class _Drawing:
 
     def draw_row(self, row: Row, left: float, top: float) -> None:
         style = {"color": RED} if row.look == "failed" else {}
-        self.write(left, top, f"{heading(row.path) or 'batch'}  {row.caption}", **style)
+        self.write(left, top, f"{row.name}  {row.caption}", **style)
         x, y = left, top + 1.5
         self.write(x, y, row.brackets[0])
         x += len(row.brackets[0])

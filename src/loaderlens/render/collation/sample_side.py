@@ -17,6 +17,7 @@ MAX_COLUMNS = 8
 _MAX_CANDIDATES = 16
 _LIST_ITEMS = 3
 _SHALLOW = 4
+"""Fields up to this depth keep their own order; deeper ones get room last."""
 _BRACKETS = {"mapping": "{}", "namedtuple": "()"}
 
 
@@ -74,17 +75,8 @@ def lay_out_samples(story: Story, positions: Sequence[int], selected: str | None
     odd_steps = [step for step in story.steps if step.odd and step not in faults]
     wanted = [step.field.replace(EVERY, "[0]") for step in faults + odd_steps if step.field]
     wanted = ([selected.replace(EVERY, "[0]")] if selected else []) + wanted[:MAX_COLUMNS]
-    whole = {
-        step.field or "" for step in faults if step.fault in ("ragged-lists", "unsupported-type")
-    }
-    whole |= {
-        r.source
-        for r in story.routes
-        if r.source is not None and r.action not in ("transposed", "kept", "passed", "unknown")
-    }
-    whole |= {step.field or "" for step in story.steps if step.action == "registered"}
     nodes = distinct_nodes([story.samples[position] for position in positions])
-    tree = _Grower(wanted, whole, story.collator == "custom").grow("", nodes)
+    tree = _Grower(wanted, _taken_whole(story), story.collator == "custom").grow("", nodes)
 
     leaves = list(tree.leaves())
     urgent = [path for want in wanted for path in leaves if is_within(path, want)]
@@ -120,6 +112,21 @@ def headings(paths: Sequence[str]) -> list[str]:
     return titles
 
 
+def _taken_whole(story: Story) -> set[str]:
+    """The fields that collation treated as one value. The picture does not open them either."""
+    paths = {
+        step.field or ""
+        for step in story.steps
+        if step.fault in ("ragged-lists", "unsupported-type") or step.action == "registered"
+    }
+    return paths | {
+        route.source
+        for route in story.routes
+        if route.source is not None
+        and route.action not in ("transposed", "kept", "passed", "unknown")
+    }
+
+
 def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]) -> list[Cell]:
     own = [step for step in steps if matches(step.field or "", path)]
     above = [step for step in steps if is_within(path, step.field or "")]
@@ -137,6 +144,8 @@ def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]
 
 
 class _Grower:
+    """Makes a tree of the samples' fields: the `wanted` ones, and others while there is room."""
+
     def __init__(self, wanted: list[str], whole: set[str], custom: bool) -> None:
         self.wanted, self.whole, self.custom = wanted, whole, custom
         self.room = _MAX_CANDIDATES
@@ -153,16 +162,16 @@ class _Grower:
             return Branch(path)
         first = alike[0]
         steps = list(dict.fromkeys(step for node in alike for step in node.steps))
-        total, plain = len(steps), len(steps)
+        total = unasked = len(steps)  # all parts, and those that show without being wanted
         if first.kind == "sequence":
             total = length_of(first)
             steps = [f"[{place}]" for place in range(max(1, min(total, 32)))]
-            plain = total if is_record(first, path) or total == _LIST_ITEMS + 1 else _LIST_ITEMS
+            unasked = total if is_record(first, path) or total == _LIST_ITEMS + 1 else _LIST_ITEMS
         default = "[]" if first.kind == "sequence" and "tuple" not in first.traits else "()"
         branch = Branch(path, _BRACKETS.get(first.kind, default), total)
         for place, step in enumerate(steps):
             is_wanted = any(is_within(want, path + step) for want in self.wanted)
-            if is_wanted or not branch.parts or (self.room > 0 and place < plain):
+            if is_wanted or not branch.parts or (self.room > 0 and place < unasked):
                 inner = list(column_at(dict(enumerate(alike)), step).values())
                 branch.parts.append(self.grow(path + step, inner))
         return branch

@@ -67,9 +67,15 @@ class Scene:
     error: str
     notes: list[str]
 
+    @property
+    def followed(self) -> int | None:
+        """The sample whose way into the batch is drawn at first: an odd one, or else the first."""
+        odd = [line.position for line in self.lines if line.odd]
+        return next(iter([*odd, *self.colours]), None)
+
 
 def told_steps(story: Story) -> tuple[list[Told], int]:
-    """The steps as a view lists them, and how many it leaves out. Faults go last."""
+    """The steps as a view lists them, and how many it leaves out. Faults are cut last."""
     groups = fold_steps(story.steps)
     ranked = sorted(
         range(len(groups)), key=lambda n: (not groups[n][0].fault, not groups[n][0].odd)
@@ -79,22 +85,16 @@ def told_steps(story: Story) -> tuple[list[Told], int]:
 
 
 def compose(story: Story, position: int | None = None, field: str | None = None) -> Scene:
-    side = SampleSide([], [""], {}, {}, False)
-    for limit in (MOST_SAMPLES, FEWEST_SAMPLES) if story.samples else ():
-        if limit == FEWEST_SAMPLES or story.count <= limit:
-            side = lay_out_samples(story, choose_positions(story, limit, position), field)
-            if len(side.cells) <= FEWEST_SAMPLES or _is_narrow(side):
-                break
+    """The picture of a story, with the selected sample and field in sight."""
+    side = _sample_side(story, position, field)
     rows, more_rows = lay_out_batch(story, side, field)
     told, more_steps = told_steps(story)
     nodes = list(story.samples.values())
-    caption = column_label(nodes) if nodes else ""
+    caption = "each " * (len(nodes) > 1) + article(column_label(nodes)) if nodes else ""
     error = story.error
     return Scene(
         samples_title=counted(story.count, "sample") if story.count else "no samples on record",
-        samples_caption=clip(
-            ("each " * (len(nodes) > 1) + article(caption)) if caption else "", 52
-        ),
+        samples_caption=clip(caption, 52),
         batch_title="1 batch" if story.batch else "no batch",
         batch_caption=label(story.batch) if story.batch else "collation failed" * bool(error),
         headings=headings(side.paths),
@@ -107,6 +107,17 @@ def compose(story: Story, position: int | None = None, field: str | None = None)
         error=clip(f"{error.type_name}: {error.message.strip()}", 400) if error else "",
         notes=_notes(story, side, more_rows, more_steps),
     )
+
+
+def _sample_side(story: Story, position: int | None, field: str | None) -> SampleSide:
+    """All samples of a small batch, if the batch's rows have room for them; or else a few."""
+    if not story.samples:
+        return SampleSide([], [""], {}, {}, False)
+    if story.count <= MOST_SAMPLES:
+        side = lay_out_samples(story, choose_positions(story, MOST_SAMPLES, position), field)
+        if len(side.cells) <= FEWEST_SAMPLES or _is_narrow(side):
+            return side
+    return lay_out_samples(story, choose_positions(story, FEWEST_SAMPLES, position), field)
 
 
 def _is_narrow(side: SampleSide) -> bool:
@@ -123,7 +134,7 @@ def _colours(positions: list[int]) -> dict[int, int]:
     return colours
 
 
-def sample_name(story: Story, position: int) -> str:
+def _sample_name(story: Story, position: int) -> str:
     index = story.indices[position]
     return f"sample {position}" if index is None else f"index {safe_repr(index, 12)}"
 
@@ -135,7 +146,7 @@ def _lines(story: Story, side: SampleSide) -> list[SampleLine]:
         if position > expected:
             lines.append(SampleLine(None, f"… {position - expected:,} more", []))
         if position in side.cells:
-            name = sample_name(story, position)
+            name = _sample_name(story, position)
             lines.append(SampleLine(position, name, side.cells[position], position in odd))
         expected = position + 1
     return lines
@@ -146,7 +157,7 @@ def _notes(story: Story, side: SampleSide, more_rows: int, more_steps: int) -> l
     for change in story.study.changed:
         what = f"{change.before} became {change.after}" if change.before else "a value changed"
         place = f" at `{change.field}`" if change.field else ""
-        notes.append(f"In the cast{place}, {what} ({sample_name(story, change.position)}).")
+        notes.append(f"In the cast{place}, {what} ({_sample_name(story, change.position)}).")
     remedy = story.study.remedy
     if story.error and remedy and remedy.gives:
         gives = [f"`{heading(path) or 'batch'}` {kind}" for path, kind in remedy.gives.items()]

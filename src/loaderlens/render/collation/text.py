@@ -3,7 +3,6 @@
 import textwrap
 
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.sample_side import heading
 from loaderlens.render.collation.scene import Scene
 
 WIDTH = 96
@@ -14,7 +13,7 @@ def scene_text(scene: Scene) -> str:
     for line in scene.lines:
         values = _between(scene.marks, [cell.text for cell in line.cells]) if line.cells else []
         samples.append([line.name + " !" * line.odd, *values])
-    batch = [[heading(row.path) or "batch", row.caption, _values(row)] for row in scene.rows]
+    batch = [[row.name, row.caption, _values(row)] for row in scene.rows]
     steps = [
         f"{number}. {told.names}: {told.first.before} → {told.first.after}; "
         f"{'FAILS: ' * bool(told.first.fault)}{told.first.text}"
