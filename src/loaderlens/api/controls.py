@@ -29,8 +29,11 @@ _ENDINGS = {
 def run_controls(
     loader: Any, recording: Recording, held: Iterable[StateEntry], **options: Any
 ) -> tuple[Control, ...]:
-    """Run each control, or say why not. `held` is the dataset's state before the own epochs."""
-    reason = _pointless(loader, recording) or _unsafe(recording, held)
+    """Run a stream again with one worker, to learn what it holds in all; or say why not.
+
+    `held` is the dataset's state before the loader's own epochs.
+    """
+    reason = _pointless(loader, recording) or _unsafe(recording, list(held))
     if reason:
         return (Control(ONE_WORKER, None, reason),)
     # Far more than all workers gave together means that one alone never ends.
@@ -55,10 +58,10 @@ def _pointless(loader: Any, recording: Recording) -> str | None:
     return None if recording.complete else "not all epochs were seen"
 
 
-def _unsafe(recording: Recording, held: Iterable[StateEntry]) -> str | None:
-    """A worker's copy of the dataset is its own, except for these."""
-    hazards = [(entry, _HAZARDS.get(entry.kind)) for entry in held]
-    hazards += [(entry, "shared memory") for entry, _ in hazards if "shared" in entry.traits]
+def _unsafe(recording: Recording, held: list[StateEntry]) -> str | None:
+    """What the dataset holds that a worker's copy would share with the user's, if anything."""
+    hazards = [(entry, _HAZARDS[entry.kind]) for entry in held if entry.kind in _HAZARDS]
+    hazards += [(entry, "shared memory") for entry in held if "shared" in entry.traits]
     # Spawning moves ordinary tensors to shared memory, which matters only if workers write there.
     hazards += [
         (old, "shared memory")
@@ -66,11 +69,11 @@ def _unsafe(recording: Recording, held: Iterable[StateEntry]) -> str | None:
         for old, new in view.changes()
         if "shared" in new.traits
     ]
-    for entry, hazard in hazards:
-        if hazard:
-            name = entry.attribute.removeprefix("global ")
-            return f"`{name}` holds {hazard}, and another run could change it"
-    return None
+    if not hazards:
+        return None
+    entry, hazard = hazards[0]
+    name = entry.attribute.removeprefix("global ")
+    return f"`{name}` holds {hazard}, and another run could change it"
 
 
 def _with_one_worker(loader: Any) -> DataLoader[Any]:

@@ -29,6 +29,7 @@ class EpochView:
     @cached_property
     def workers(self) -> list[int]:
         """Everyone who fetched, or was there to."""
+        # Counting is far quicker than `np.unique`, but needs numbers from 0.
         fetched = np.flatnonzero(np.bincount(self.fetches.worker - UNKNOWN_WORKER))
         expected = range(self.epoch.settings.num_workers) or [MAIN]
         return sorted(
@@ -37,11 +38,9 @@ class EpochView:
 
     @cached_property
     def fetches_by_worker(self) -> dict[int, NDArray[np.intp]]:
-        return self.split_by_worker(self.fetches.worker)
-
-    def split_by_worker(self, column: NDArray[np.int16]) -> dict[int, NDArray[np.intp]]:
-        order = np.argsort(column, kind="stable")
-        edges = np.searchsorted(column[order], self.workers[1:])
+        """Each worker's rows of `fetches`, in order."""
+        order = np.argsort(self.fetches.worker, kind="stable")
+        edges = np.searchsorted(self.fetches.worker[order], self.workers[1:])
         return dict(zip(self.workers, np.split(order, edges), strict=False))
 
     @cached_property
@@ -86,7 +85,8 @@ def find_epoch(recording: Recording, number: int | None, rank: int | None) -> Ep
 
 
 def fetch_of_batch(view: EpochView, batch: int) -> int:
-    if not isinstance(batch, int | np.integer) or not 0 <= batch < view.n_batches:
+    """The row of the recording's fetches for a batch that a user asked for."""
+    if not 0 <= batch < view.n_batches:
         held = _choices(list(range(view.n_batches))) if view.n_batches else "none"
         raise ValueError(f"Epoch {view.epoch.epoch} has no batch {batch!r}; it has {held}.")
     return view.first_fetch + int(batch)

@@ -46,6 +46,7 @@ class Cursor(NamedTuple):
 
 
 def marks_per_track(tracks: int, most: int) -> int:
+    """A track's share of the budget."""
     return max(min(MARK_BUDGET // max(tracks, 1), most), 4)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.collation.naming import shape_text
 from loaderlens.model.structure import VARIES, Node
 from loaderlens.model.text import clip
 
@@ -30,8 +31,7 @@ def size_ranges(shapes: NDArray[np.integer]) -> str:
 def outline(node: Node, depth: int = 3) -> str:
     """Types, dtypes and shapes, down to `depth` containers."""
     if node.is_leaf:
-        sizes = ", ".join("?" if size == VARIES else str(size) for size in node.shape or ())
-        return leaf_kind(node) + ("" if node.shape is None else f" [{sizes}]")
+        return leaf_kind(node) + ("" if node.shape is None else f" {shape_text(node.shape)}")
     if not depth:
         return f"{node.type_name}(…)"
     if node.folded and node.shape:

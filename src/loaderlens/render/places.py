@@ -24,12 +24,13 @@ _KINDS_BY_VIEW: dict[View, tuple[str, ...]] = {
         "shared-file-handle",
     ),
 }
+"""All other kinds open the collation."""
 _BETWEEN_EPOCHS = ("exhausted", "same-order", "stale-workers")
 """Faults that the first epoch cannot show."""
 
 
 class Place(NamedTuple):
-    """`row` is of the samples and `fetch` of the fetches."""
+    """`row` is of the samples and `fetch` of the fetches. `epoch` is None if any will do."""
 
     view: View
     row: int | None
@@ -40,6 +41,8 @@ class Place(NamedTuple):
 
 def place_of(recording: Recording, finding: Finding) -> Place | None:
     """None if the finding points at nothing that a view shows."""
+    if not recording.epochs:
+        return None
     views = (view for view, kinds in _KINDS_BY_VIEW.items() if finding.kind in kinds)
     view: View = next(views, "collation")
     row = finding.rows[0] if finding.rows else None
@@ -51,8 +54,6 @@ def place_of(recording: Recording, finding: Finding) -> Place | None:
         epoch, batch = finding.batches[0]
         fetch = recording.find_batch(batch, epoch)
     if fetch is None and worker is None and view not in ("map", "state"):
-        return None
-    if not recording.epochs:
         return None
     later = recording.epochs[-1].epoch if finding.kind in _BETWEEN_EPOCHS else None
     return Place(view, row, fetch, worker, later)

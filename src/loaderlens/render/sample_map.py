@@ -14,6 +14,8 @@ from loaderlens.render.workers import MEANINGS
 _COLUMNS = 128
 _LABELLED_COLUMNS = 48
 _MAX_CURSORS = 64
+_THINNEST = 0.12
+"""The least share of a lane's height that a mark gets."""
 
 
 class SampleMap:
@@ -31,11 +33,13 @@ class SampleMap:
         else:
             keys = identity
         self.identified = self.by_index or bool(keys.any())
+        # An identity of 0 is unknown, but an index or a label of 0 is one like any other.
         first = _first_rows(keys, unknown=(keys == 0) & (keys is identity))
         self._is_first = first == np.arange(len(samples))
         if self.by_index:
             self.low = min(int(samples.index.min()), 0)
             self.high = max(int(samples.index.max()), (view.epoch.dataset_length or 0) - 1)
+            # Unsigned, since the distance between two int64 indices may not fit in an int64.
             places = samples.index.view(np.uint64) - np.int64(self.low).view(np.uint64)
         else:
             self.low, self.high = 0, max(int(self._is_first.sum()) - 1, 0)
@@ -70,9 +74,9 @@ class SampleMap:
             for kind in kinds:
                 if count := int(counts[kind][cell]):
                     row = self.view.first_row + int(examples[kind][cell])
-                    height = max(float(count / room), 0.12)
+                    height = max(float(count / room), _THINNEST)
                     marks[lane].append(self._mark(kind, column, count, row, height, bottom))
-                    bottom = min(bottom + height, 0.88)
+                    bottom = min(bottom + height, 1 - _THINNEST)
         lanes = zip(self.workers, marks, strict=True)
         return [Track(worker_name(worker), lane, worker=worker) for worker, lane in lanes]
 
@@ -99,10 +103,10 @@ class SampleMap:
         if not self.identified:
             return "A cell is a sample, in order of arrival. Repeats cannot be told in this trace."
         column = "a dataset index" if self.by_index else "one distinct sample"
-        number = " The number is the batch that it went into."
-        return f"A column is {column}, and a cell marks who fetched it." + number * (
-            self.columns <= _LABELLED_COLUMNS
-        )
+        caption = f"A column is {column}, and a cell marks who fetched it."
+        if self.columns <= _LABELLED_COLUMNS:
+            caption += " The number is the batch that it went into."
+        return caption
 
     def _mark(
         self, kind: str, column: int, count: int, row: int, height: float, bottom: float

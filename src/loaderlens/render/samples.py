@@ -72,18 +72,16 @@ def find_samples(view: EpochView, query: str) -> NDArray[np.intp]:
 def _label_matches(view: EpochView, query: str) -> NDArray[np.bool_]:
     """Samples whose index or name is exactly `query`, or failing that holds it."""
     # Labels are searched as they are stored, in JSON: decoding a million would take seconds.
-    stored = encode_label(query)
-    for exact in (True, False):
-        if exact:
-            hits = [label in (stored, query) for label in view.recording.labels]
-        else:
-            part = stored[1:-1].lower()
-            hits = [part in label.lower() for label in view.recording.labels]
+    stored, labels = encode_label(query), view.recording.labels
+
+    def samples_with(hits: list[bool]) -> NDArray[np.bool_]:
         wanted = np.array([*hits, False])  # the last is for -1, no label
-        found: NDArray[np.bool_] = wanted[view.samples.name] | wanted[view.samples.index_label]
-        if found.any():
-            break
-    return found
+        return np.asarray(wanted[view.samples.name] | wanted[view.samples.index_label])
+
+    if (exact := samples_with([label in (stored, query) for label in labels])).any():
+        return exact
+    part = stored[1:-1].lower()
+    return samples_with([part in label.lower() for label in labels])
 
 
 def samples_html(recording: Recording, rows: Sequence[int], previews: Previews) -> Markup:

@@ -21,6 +21,7 @@ BARS = 64
 DRAWN_FIELDS = 8
 MAX_FIELDS = 300
 KINDS = ("usual", "short", "odd", "failed")
+"""From the best to the worst."""
 USUAL, SHORT, ODD, FAILED = range(4)
 MEANINGS = {"short": "short batch", "odd": "unlike the others", "failed": "failed"}
 _USUAL_SHARE = 0.75
@@ -51,9 +52,9 @@ class FieldShapes:
 class Shapes:
     """The batches of an epoch as runs of like neighbours, none of which spans two bars."""
 
-    def __init__(self, view: EpochView, bars: int = BARS) -> None:
+    def __init__(self, view: EpochView) -> None:
         self.view = view
-        self.per_bar = max(-(-view.n_batches // bars), 1)
+        self.per_bar = max(-(-view.n_batches // BARS), 1)
         batches = view.fetches.take(slice(view.n_batches))
         bar = np.arange(view.n_batches) // self.per_bar
         self._starts = run_starts(bar, batches.layout, batches.n_samples, batches.failed)
@@ -63,6 +64,7 @@ class Shapes:
         self._seen = runs.worker != UNKNOWN_WORKER
         short = self._seen & (runs.n_samples < (view.epoch.settings.batch_size or 0))
         self._kinds = np.where(runs.failed, FAILED, np.where(short, SHORT, USUAL)).astype(np.int8)
+        self._leaves: dict[int, dict[str, Node]] = {}  # by layout, as tips ask for them
 
     @cached_property
     def fields(self) -> list[FieldShapes]:
@@ -99,6 +101,7 @@ class Shapes:
         for field in self.drawn(selected):
             bars = self._bars(field.elements, field.kinds, field.path)
             tracks.append(Track(field.name, bars, field.description, field=field.path))
+        # Where no fetch was seen the counts are unknown, and their track says nothing.
         return tracks if self._seen.any() or len(tracks) == 1 else tracks[1:]
 
     def cursor(self, batch: int) -> Cursor:
@@ -111,6 +114,7 @@ class Shapes:
     def _field(self, path: str, places: list[tuple[Node, slice, NDArray[np.intp]]]) -> FieldShapes:
         layouts = self.view.recording.layouts
         elements = np.zeros(len(self._runs))
+        # A variant is a dtype with a number of dimensions, which is -1 for what has no shape.
         variants: dict[tuple[str, int], list[tuple[NDArray[np.intp], NDArray[np.int64]]]] = {}
         batches: Counter[tuple[str, int]] = Counter()
         for leaf, where, runs in places:
@@ -184,10 +188,6 @@ class Shapes:
             self._leaves[layout] = dict(node.leaves()) if node else {}
         leaf = self._leaves[layout].get(path)
         return outline(leaf) if leaf else "no such field" if layout >= 0 else "nothing on record"
-
-    @cached_property
-    def _leaves(self) -> dict[int, dict[str, Node]]:
-        return {}
 
 
 def shapes_html(shapes: Shapes, selected: str | None = None) -> Markup:

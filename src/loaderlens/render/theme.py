@@ -28,7 +28,7 @@ def stylesheet() -> str:
         f".{colour_class(number)}{{--ll-colour:{value};--ll-tint:{value}33}}"
         for number, value in enumerate(PALETTE)
     )
-    named = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "pink": PINK, "sky": SKY, "red": RED}
+    named = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "sky": SKY, "red": RED}
     variables = "".join(f"--ll-{name}:{value};" for name, value in named.items())
     text = "".join(file.read_text(encoding="utf-8") for file in files)
     return f".ll{{{variables}}}{palette}" + re.sub(r"(?s)(?:/\*.*?\*/|\s)+", " ", text)

@@ -24,13 +24,14 @@ MEANINGS = {
     "margin": "start and end of the epoch",
 }
 SHORTEST_WINDOW = 1e-5
-_ACTIVITY = {"prefetched": "ready for the loop", "waiting": "waited for", "working": "worked on"}
+_ACTIVITY = {"waiting": "waited for", "working": "worked on"}
 _OPEN = {"fetch": Status.FETCHING, "collate": Status.COLLATING}
-_UNDERLINE = 0.2
-_CHARACTER_WIDTH = 0.011
 _FEWEST_BINS = 12
-_THINNEST = 0.06
 _MAX_SAMPLES_SEARCHED = 200_000
+# As shares of a lane's height or width.
+_UNDERLINE = 0.2  # the foot of a worker's lane, kept for batches that lay ready
+_THINNEST = 0.06  # of a binned bar, so that a small share still shows
+_CHARACTER_WIDTH = 0.011
 
 
 class Window(NamedTuple):
@@ -73,15 +74,16 @@ class Timeline:
             last = float(np.fmax.reduce(column, initial=last))
         self.whole = Window(0.0, max(last - origin, SHORTEST_WINDOW))
 
-        def ended(end: NDArray[np.float64], open_status: Status) -> NDArray[np.float64]:
-            return np.where(fetches.status == open_status, last, end)
+        def ended(kind: str, end: NDArray[np.float64]) -> NDArray[np.float64]:
+            """What was still under way runs to the end of the record."""
+            return np.where(fetches.status == _OPEN[kind], last, end)
 
         received = np.where(fetches.batch >= 0, fetches.wait_end, np.nan)
         next_request = np.append(fetches.wait_start[1:], np.nan)[: len(fetches)]
         in_worker = fetches.worker != MAIN
         times = {
-            "fetch": (fetches.start, ended(fetches.fetch_end, Status.FETCHING)),
-            "collate": (fetches.collate_start, ended(fetches.collate_end, Status.COLLATING)),
+            "fetch": (fetches.start, ended("fetch", fetches.fetch_end)),
+            "collate": (fetches.collate_start, ended("collate", fetches.collate_end)),
             "prefetched": (fetches.collate_end, np.where(in_worker, fetches.wait_start, np.nan)),
             "waiting": (fetches.wait_start, received),
             "working": (received, next_request),
@@ -111,6 +113,7 @@ class Timeline:
         fewest_bins = min(budget, _FEWEST_BINS)
         tracks, binned = [], False
         loop = "your loop" if self.view.recording.about.driver == "user" else "the loop"
+        # The lane without a worker is the loop's.
         for worker, rows in [*lanes.items(), (None, np.arange(self.view.n_batches))]:
             kinds = ("waiting", "working") if worker is None else ("fetch", "collate", "prefetched")
             spans = {kind: self._spans(kind, rows).within(window) for kind in kinds}
@@ -182,11 +185,11 @@ class Timeline:
         if _OPEN.get(kind) == self.view.fetches.status[row]:
             took = "never ended"  # its bar runs to the end of the record
         left, width = window.place(start, end)
-        tip = f"{name}: {_ACTIVITY.get(kind, kind)} {took}"
         if kind == "prefetched":
             return Mark(kind, left, width, f"{name}: ready {took} early", _UNDERLINE, fetch=fetch)
+        tip = f"{name}: {_ACTIVITY.get(kind, kind)} {took}"
         label = "" if kind == "fetch" else _fitting(f"{kind} · {took}", width)
-        if kind not in self._failed:
+        if kind in ("waiting", "working"):  # the loop's lane has no underline, and no failures
             return Mark(kind, left, width, tip, label=label, fetch=fetch)
         if self._failed[kind][row]:
             kind, tip = "failed", f"{tip}, failed"
@@ -224,9 +227,10 @@ class Timeline:
         marks = []
         room = 1 - _UNDERLINE if "fetch" in spans else 1.0
         stacked = np.full(bins, 1 - room)
+        middles = window.start + (np.arange(bins) + 0.5) * window.length / bins
         for kind, found in spans.items():
             shares = _shares(found, window, bins)
-            middles = window.start + (np.arange(bins) + 0.5) * window.length / bins
+            # A click on a bar selects the fetch that began last before its middle.
             nearest = np.searchsorted(np.maximum.accumulate(found.start), middles) - 1
             for place in np.flatnonzero(shares > 0.005).tolist():
                 share = float(shares[place])
@@ -238,6 +242,7 @@ class Timeline:
                     height, bottom = max(share * room, _THINNEST), float(stacked[place])
                     stacked[place] += height
                 marks.append(Mark(kind, place / bins, 1 / bins, tip, height, bottom, fetch=fetch))
+        # A failure is never binned away.
         for kind in [kind for kind in self._failed if kind in spans]:
             found = spans[kind]
             for place in np.flatnonzero(self._failed[kind][found.fetch])[:bins]:
@@ -271,6 +276,7 @@ def ticks(window: Window) -> list[tuple[float, str]]:
     step = next(power * m for m in (1, 2, 5, 10) if window.length / (power * m) <= 7)
     scale, unit = (1, "s") if window.end >= 1 else (1e3, "ms")
     decimals = max(-math.floor(math.log10(step * scale) + 1e-9), 0)
+    # A tick within about half a step of the end would have no room for its label.
     times = np.arange(math.ceil(window.start / step), window.end / step - 0.55) * step
     return [(window.place(t, t)[0], f"{t * scale:,.{decimals}f} {unit}") for t in times.tolist()]
 

@@ -81,6 +81,7 @@ def loader_line(settings: LoaderSettings) -> str:
     plain = sampler in ("", "SequentialSampler") or (
         sampler == "RandomSampler" and settings.shuffle
     )
+    # What is false is left out, so "None" and "False" are given as text where they must show.
     arguments = {
         "batch_size": None if own_batches else str(settings.batch_size),
         "shuffle": plain and settings.shuffle,
@@ -128,7 +129,7 @@ def verdict_html(
         findings=findings_html(findings, links, unfolded),
         error=error,
         error_text=error_text(error) if error else "",
-        explained=any(finding.severity == "error" for finding in findings),
+        explained=_explains_error(findings),
     )
 
 
@@ -140,7 +141,7 @@ def verdict_text(recording: Recording, findings: Sequence[Finding]) -> str:
     if _all_clear(recording, findings):
         lines.append("No fault found.")
     blocks = ["\n".join(lines), findings_text(findings)]
-    if recording.error and not any(finding.severity == "error" for finding in findings):
+    if recording.error and not _explains_error(findings):
         blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
     return "\n\n".join(block for block in blocks if block)
 
@@ -148,6 +149,10 @@ def verdict_text(recording: Recording, findings: Sequence[Finding]) -> str:
 def _all_clear(recording: Recording, findings: Sequence[Finding]) -> bool:
     only_notes = all(finding.severity == "note" for finding in findings)
     return recording.complete and recording.error is None and only_notes
+
+
+def _explains_error(findings: Sequence[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
 
 
 def _epoch_name(recording: Recording, epoch: Epoch) -> str:

@@ -23,6 +23,7 @@ MEANINGS = {
 _TEXT_LINES = 16
 _TEXT_BAR = 24
 _counts: WeakKeyDictionary[Recording, WorkerCounts] = WeakKeyDictionary()
+"""Counting covers all epochs at once, so it is done once for a recording."""
 
 
 class WorkerLine(NamedTuple):
@@ -34,6 +35,8 @@ class WorkerLine(NamedTuple):
 
 
 class WorkerBars:
+    """A bar for each worker of one epoch on one rank."""
+
     def __init__(self, view: EpochView) -> None:
         self.view = view
         if view.recording not in _counts:
