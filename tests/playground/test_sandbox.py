@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import loaderlens as ll
-from loaderlens.widgets.playground_sandbox import PRESETS
+from loaderlens.widgets.sandbox import PRESETS
 from tests.playground.reading import markup, shown
 
 SCALE = 10

@@ -12,8 +12,8 @@ from loaderlens.api.playground_typed import collate_typed
 from loaderlens.model.settings import Detail
 from loaderlens.record.options import Options, SampleId
 from loaderlens.widgets.playground import Playground
-from loaderlens.widgets.playground_sandbox import Sandbox
 from loaderlens.widgets.playground_settings import DEFAULT, Settings, changed
+from loaderlens.widgets.sandbox import Sandbox
 
 
 @overload
@@ -49,7 +49,7 @@ def playground(
         `persistent_workers`, `prefetch_factor`, `start_method`, `seed`, `epochs`, and
         `collate_fn`, which is a function to start with, or a dict of named ones to choose from.
         A loader's own are the default; for a dataset, torch's, except that `batch_size` is 4.
-        The sandbox takes `sample`, `batch_size` and `in_worker`.
+        The sandbox takes `sample`, `batch_size`, `collate_fn` and `in_worker`.
 
     Examples
     --------
@@ -75,8 +75,10 @@ def playground(
 
 def _adopt(runner: LoaderRunner, given: Any) -> Any:
     """Add the user's functions to the menu, and return the choice to start with."""
+    if given is None:
+        return DEFAULT
     if not isinstance(given, Mapping):
-        return runner.adopt(given) if callable(given) else DEFAULT if given is None else given
+        return runner.adopt(given) if callable(given) else given
     for name, function in given.items():
         if not callable(function):
             raise TypeError(f"collate_fn[{name!r}] must be a function, not {function!r}.")

@@ -1,4 +1,7 @@
-"""A finding's generated `collate_fn`, as an object that any kind of worker can be sent."""
+"""A finding's generated `collate_fn`, as an object that any kind of worker can be sent.
+
+It has a module of its own so that a spawned worker need not import the widgets.
+"""
 
 from functools import cached_property
 from typing import Any

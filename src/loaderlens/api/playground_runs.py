@@ -35,6 +35,11 @@ class LoaderRunner:
         A dataset, a loader, or a function that makes either.
     variables
         The caller's, so that the code on show can use their names.
+
+    Attributes
+    ----------
+    opening : dict
+        The given loader's own settings, where the controls start.
     """
 
     def __init__(
@@ -59,6 +64,10 @@ class LoaderRunner:
     def adopt(
         self, collate_fn: Callable[..., Any], name: str | None = None, expression: str = ""
     ) -> str:
+        """Add a function to the menu, and return its name there.
+
+        The code on show calls it by the caller's variable, or else by `expression`.
+        """
         known = [each for each, function in self._collate_fns.items() if function is collate_fn]
         if known and name is None:
             return known[0]
@@ -99,13 +108,13 @@ class LoaderRunner:
 
     def _remarks(self, recording: Recording) -> list[str]:
         remarks = []
-        for limit in {"max_batches", "max_seconds"} & {
-            e.ending for e in recording.epochs if not e.finished
-        }:
-            remarks.append(
-                f"The playground stops at `{limit}={getattr(self._limits, limit):g}`. Pass a "
-                "larger one to `playground` to see more."
-            )
+        endings = {epoch.ending for epoch in recording.epochs if not epoch.finished}
+        for limit in ("max_batches", "max_seconds"):
+            if limit in endings:
+                remarks.append(
+                    f"The playground stops at `{limit}={getattr(self._limits, limit):g}`. Pass a "
+                    "larger one to `playground` to see more."
+                )
         empty = not len(recording.samples) and recording.complete and recording.settings.stream
         if empty and self._has_delivered and not self._is_factory:
             remarks.append(
@@ -116,6 +125,7 @@ class LoaderRunner:
         return remarks
 
     def _name(self, thing: Any, fallback: str) -> str:
+        """The caller's variable that holds `thing`; not one of IPython's, such as ``_3``."""
         names = (name for name, value in list(self._variables.items()) if value is thing)
         return next((name for name in names if not name.startswith("_")), fallback)
 
@@ -132,10 +142,8 @@ class LoaderRunner:
             plain = isinstance(value, int | float | str)
             kept[name] = repr(value) if plain else self._name(value, f"{loader}.{inside}{name}")
         remarks = []
-        if from_loader and type(made).__iter__ not in (
-            DataLoader.__iter__,
-            TracedDataLoader.__iter__,
-        ):
+        plain_iters = DataLoader.__iter__, TracedDataLoader.__iter__
+        if from_loader and type(made).__iter__ not in plain_iters:
             remarks.append(
                 f"{type(made).__name__} has an `__iter__` of its own. The playground runs a plain "
                 "DataLoader with the same arguments."
@@ -161,7 +169,6 @@ def _identifier(function: Any, fallback: str) -> str:
 def _summed_up(caught: list[warnings.WarningMessage]) -> list[str]:
     counts = Counter(f"{each.category.__name__}: {safe_str(each.message, 600)}" for each in caught)
     lines = [text + f" ({count:,} times)" * (count > 1) for text, count in counts.items()]
-    more = len(lines) - _MAX_WARNINGS
-    return [clip(line, 700) for line in lines[:_MAX_WARNINGS]] + [f"And {more:,} more."] * (
-        more > 0
-    )
+    if len(lines) > _MAX_WARNINGS:
+        lines[_MAX_WARNINGS:] = [f"And {len(lines) - _MAX_WARNINGS:,} more."]
+    return [clip(line, 700) for line in lines]

@@ -15,7 +15,7 @@ from loaderlens.api.explanation import explain
 from loaderlens.api.playground_copies import seeded
 from loaderlens.api.playground_fix import SuggestedCollate
 from loaderlens.record.deadline import Deadline, TimeUp
-from loaderlens.widgets.playground_sandbox import Collated
+from loaderlens.widgets.sandbox import Collated
 
 _FILE = "<sample>"
 
@@ -30,7 +30,8 @@ def collate_typed(
 ) -> Collated:
     """What the typed code assigns goes into a copy of `variables`, and no further."""
     names = {**variables, "torch": torch, "np": np, "namedtuple": namedtuple}
-    collate_fn = SuggestedCollate(fix) if fix else None if batch_size else default_convert
+    default = None if batch_size else default_convert
+    collate_fn = SuggestedCollate(fix) if fix else default
     with seeded(0), Deadline(max_seconds) as deadline:
         try:
             deadline.armed = True
@@ -52,7 +53,9 @@ def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:
         raise ValueError("The last line must be the sample itself, such as (torch.ones(3) * i, i).")
     sample = compile(ast.Expression(last.value), _FILE, "eval")
     # A class is made once, as in a dataset, or no two samples would share a type.
-    steps = [(compile(ast.Module([line], []), _FILE, "exec"), _defines(line)) for line in before]
+    steps = [
+        (compile(ast.Module([line], []), _FILE, "exec"), _defines_class(line)) for line in before
+    ]
     samples = []
     for number in range(count):
         names["i"] = number
@@ -63,7 +66,7 @@ def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:
     return samples
 
 
-def _defines(statement: ast.stmt) -> bool:
+def _defines_class(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call):
         return ast.unparse(statement.value.func).lower().endswith(("namedtuple", "make_dataclass"))
     return isinstance(statement, ast.ClassDef)

@@ -75,6 +75,7 @@ class Explorer(anywidget.AnyWidget):
         self._scene = Scene(recording)
         self._findings = list(findings)
         self._updates = 0
+        # An empty link is a button, which sends the finding's number back.
         links = {n: "" for n, f in enumerate(findings[:MAX_FINDINGS]) if place_of(recording, f)}
         body = render(
             "templates/explorer.html",
@@ -163,7 +164,7 @@ class Explorer(anywidget.AnyWidget):
     def _changes(self) -> dict[str, Any]:
         if not self._scene.recording.epochs:
             return {}
-        self._updates += 1
+        self._updates += 1  # so that the status differs, and is sent, even if nothing else does
         parts = self._scene.changed_parts()
         parts["status"] = self._scene.status() | {"update": self._updates}
         return {f"_{name}": part for name, part in parts.items()}

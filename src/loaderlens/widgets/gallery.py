@@ -8,11 +8,10 @@ import ipywidgets
 
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.gallery import sides_html, story_html
+from loaderlens.widgets.bench import Bench, classed, close_all, problem_html, themed
 from loaderlens.widgets.explorer import Explorer
-from loaderlens.widgets.playground_base import Bench, classed, close_all, problem_html, themed
 
 SIDES = ("broken", "fixed")
-_LOADING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,8 @@ class Gallery(Bench):
         The ipywidgets menus, ``"family"`` and ``"kind"``.
     """
 
+    _opened_by = "gallery"
+
     def __init__(self, shelf: Shelf, kind: str) -> None:
         super().__init__()
         self.add_class("ll-gallery")
@@ -61,8 +62,7 @@ class Gallery(Bench):
 
     def select(self, kind: str) -> None:
         """Choose an example by its kind, such as ``"ragged-tensors"``, and wait for its run."""
-        if self.comm is None:
-            raise RuntimeError("This gallery is closed. Call `loaderlens.gallery` again.")
+        self._require_open()
         self._move_controls({"family": self._shelf.get(kind).family})
         self._move_controls({"kind": kind})
         self._turns.now()
@@ -104,16 +104,10 @@ class Gallery(Bench):
         return f"<Gallery: {self.example.kind}, {self.example.title}>"
 
     def _follow_controls(self) -> None:
-        menu = self.controls["kind"]
         kinds = self._shelf.families[self.controls["family"].value]
-        if menu.value not in kinds:
-            menu.unobserve(self._on_change, "value")
-            with menu.hold_sync():
-                menu.options = [
-                    (self._shelf.get(kind).title.replace("`", ""), kind) for kind in kinds
-                ]
-                menu.value = kinds[0]
-            menu.observe(self._on_change, "value")
+        if self.controls["kind"].value not in kinds:
+            titles = [self._shelf.get(kind).title.replace("`", "") for kind in kinds]
+            self._offer("kind", kinds, titles)
         self._story.value = themed(story_html(self.example))
 
     def _refresh(self) -> None:
@@ -144,9 +138,7 @@ class Gallery(Bench):
             self._explorer = Explorer(recording, findings, verdict=False)
         below = [self._side, self._explorer] if self._explorer else []
         self._result.children = [self._report, *below]
-        if earlier is not None:
-            # anywidget logs an error if a widget is closed while the page is still loading it.
-            self._turns.later(_LOADING_SECONDS, earlier.close)
+        self._retire(earlier)
 
 
 def _recordings(comparison: Any) -> list[Any]:

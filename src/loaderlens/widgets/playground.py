@@ -3,7 +3,6 @@
 import dataclasses
 import multiprocessing
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,13 +14,23 @@ from loaderlens.render.comparison import comparison_html
 from loaderlens.render.comparison.wording import headline as changes_headline
 from loaderlens.render.verdict import headline
 from loaderlens.render.words import seconds
-from loaderlens.widgets import playground_settings as rules
+from loaderlens.widgets.bench import Bench, classed, fragment, problem_html, size_slider
 from loaderlens.widgets.explorer import Explorer
-from loaderlens.widgets.playground_base import Bench, classed, fragment, problem_html, size_slider
-from loaderlens.widgets.playground_settings import DEFAULT, SUGGESTED, Settings, Subject
+from loaderlens.widgets.playground_settings import (
+    DEFAULT,
+    MAX_SEED,
+    NAMES,
+    SUGGESTED,
+    Settings,
+    Subject,
+    changed,
+    forbidden,
+    in_effect,
+    loader_code,
+    suggested_code,
+)
 
 _BATCH_SIZES = [*range(1, 11), 12, 16, 20, 32, 64, 128, 256]
-_LOADING_SECONDS = 3
 _COLUMNS = {
     "Batches": ("batch_size", "shuffle", "drop_last", "collate_fn"),
     "Workers": ("num_workers", "persistent_workers", "prefetch_factor", "start_method"),
@@ -108,7 +117,7 @@ class Playground(Bench):
         elif function is None and "collate_fn" in changes:
             changes["collate_fn"] = DEFAULT
         subject, choices = self._runner.subject, self._collate_choices()
-        self._show_settings(rules.changed(self._positions(), subject, choices, changes))
+        self._show_settings(changed(self._positions(), subject, choices, changes))
         self._turns.now()
 
     @property
@@ -119,12 +128,12 @@ class Playground(Bench):
     @property
     def disabled(self) -> dict[str, str]:
         """The controls that are disabled, each with the reason."""
-        return rules.forbidden(self._positions(), self._runner.subject)
+        return forbidden(self._positions(), self._runner.subject)
 
     @property
     def code(self) -> str:
         """Plain torch for the present settings."""
-        return rules.loader_code(self._in_effect(), self._runner.subject, self._suggestion)
+        return loader_code(self._in_effect(), self._runner.subject, self._suggestion)
 
     @property
     def trace(self) -> Any:
@@ -161,12 +170,13 @@ class Playground(Bench):
         return [DEFAULT, *self._runner.subject.collate_fns, *suggested]
 
     def _positions(self) -> Settings:
+        """Where the controls stand, disabled ones too."""
         values = {name: control.value for name, control in self.controls.items()}
         values["batch_size"] = values["batch_size"] or None
         return Settings(**values)
 
     def _in_effect(self) -> Settings:
-        return rules.in_effect(self._positions(), self._runner.subject)
+        return in_effect(self._positions(), self._runner.subject)
 
     def _show_settings(self, settings: Settings) -> None:
         self._move_controls(vars(settings) | {"batch_size": settings.batch_size or 0})
@@ -195,12 +205,11 @@ class Playground(Bench):
                 self._show_problem(problem)
 
     def _show(self, run: Run, settings: Settings) -> None:
-        comparable = self._latest and self._latest.recording.epochs and run.recording.epochs
-        comparison = (
-            self._runner.compare(self._latest, run) if self._latest and comparable else None
-        )
+        comparison = None
+        if self._latest and self._latest.recording.epochs and run.recording.epochs:
+            comparison = self._runner.compare(self._latest, run)
         remarks = [*self._runner.subject.remarks, *run.remarks]
-        if settings.collate_fn != SUGGESTED and (code := rules.suggested_code(run.findings)):
+        if settings.collate_fn != SUGGESTED and (code := suggested_code(run.findings)):
             self._suggestion = code
             self._offer("collate_fn", self._collate_choices())
             remarks.append(f"A finding offers a fix: set `collate_fn` to “{SUGGESTED}” to try it.")
@@ -214,8 +223,7 @@ class Playground(Bench):
         )
         explorer = Explorer(run.recording, run.findings)
         if self._explorer is not None and run.recording.epochs:
-            with suppress(ValueError):  # the earlier one may be empty
-                explorer.view = self._explorer.view
+            explorer.view = self._explorer.view
         self._latest, self._ran_with = run, settings
         self._comparison, self._problem = comparison, None
         self._replace_result(report, explorer, f"Ran in {seconds(run.seconds)}.")
@@ -229,15 +237,13 @@ class Playground(Bench):
         earlier, self._explorer = self._explorer, explorer
         self._report.value = report
         self._result.children = [self._report, *([explorer] if explorer else [])]
-        if earlier is not None:
-            # anywidget logs an error if a widget is closed while the page is still loading it.
-            self._turns.later(_LOADING_SECONDS, earlier.close)
+        self._retire(earlier)
         if not self._turns.outdated:
             self._say(status, busy=False)
 
 
 def _moved(before: Settings, after: Settings) -> list[str]:
-    pairs = ((name, getattr(before, name), getattr(after, name)) for name in rules.NAMES)
+    pairs = ((name, getattr(before, name), getattr(after, name)) for name in NAMES)
     return [f"{name} {old} → {new}" for name, old, new in pairs if old != new]
 
 
@@ -255,7 +261,7 @@ def _controls(collate_fns: list[str]) -> dict[str, Any]:
         "prefetch_factor": slider(1, 8),
         "start_method": ipywidgets.Dropdown(options=multiprocessing.get_all_start_methods()),
         "epochs": slider(1, 5),
-        "seed": ipywidgets.BoundedIntText(min=0, max=rules.MAX_SEED),
+        "seed": ipywidgets.BoundedIntText(min=0, max=MAX_SEED),
     }
     for name, control in controls.items():
         control.description = name

@@ -16,6 +16,12 @@ _LEAST = {"batch_size": 1, "num_workers": 0, "prefetch_factor": 1, "seed": 0, "e
 _LINE_LENGTH = 88
 
 
+def usual_start_method() -> str:
+    """Asking without `allow_none` would fix the method for the whole process."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
 @dataclass(frozen=True)
 class Settings:
     """One position of the controls. `collate_fn` is the name of a choice."""
@@ -27,7 +33,7 @@ class Settings:
     num_workers: int = 0
     persistent_workers: bool = False
     prefetch_factor: int = 2
-    start_method: str = field(default_factory=lambda: usual_start_method())
+    start_method: str = field(default_factory=usual_start_method)
     seed: int = 0
     epochs: int = 1
 
@@ -59,12 +65,6 @@ class Subject:
     remarks: tuple[str, ...] = ()
 
 
-def usual_start_method() -> str:
-    """Asking without `allow_none` would fix the method for the whole process."""
-    chosen = multiprocessing.get_start_method(allow_none=True)
-    return chosen or multiprocessing.get_all_start_methods()[0]
-
-
 def forbidden(settings: Settings, subject: Subject) -> dict[str, str]:
     """The controls that torch allows no choice of just now, each with the reason."""
     reasons: dict[str, str] = {}
@@ -90,11 +90,11 @@ def in_effect(settings: Settings, subject: Subject) -> Settings:
 
 
 def changed(
-    settings: Settings, subject: Subject, choices: Iterable[str], changes: Mapping[str, Any]
+    settings: Settings, subject: Subject, collate_fns: list[str], changes: Mapping[str, Any]
 ) -> Settings:
     """The settings after changes that came from Python, which may be anything."""
     for name, value in changes.items():
-        _check(name, value, list(choices))
+        _check(name, value, collate_fns)
     plain: dict[str, Any] = {
         name: int(v) if name in _LEAST and v is not None else v for name, v in changes.items()
     }
@@ -155,6 +155,7 @@ def loader_code(settings: Settings, subject: Subject, suggestion: str = "") -> s
 
 
 def _filled(arguments: list[str]) -> list[str]:
+    """As many arguments on each indented line as fit."""
     lines = arguments[:1]
     for argument in arguments[1:]:
         if len(lines[-1]) + len(argument) < _LINE_LENGTH - 7:

@@ -46,8 +46,8 @@ class Scene:
         self.selector = Selector(recording, lambda epoch: self._pictures_of(epoch).view)
         self.selection = Selection()
         self.view: View = "collation"
-        self.window: Window | None = None
-        self.step: int | None = None
+        self.window: Window | None = None  # None is the whole epoch
+        self.step: int | None = None  # None is the last, of any batch
         self.listed: NDArray[np.intp] | None = None  # rows shown in place of the whole epoch
         self.listed_as = ""
         self.offset = 0
@@ -64,9 +64,8 @@ class Scene:
         before, self.selection = self.selection, selection
         if (before.epoch, before.global_rank) != (selection.epoch, selection.global_rank):
             self.window, self.listed, self.offset = None, None, 0
-        if selection.fetch is None or selection == dataclasses.replace(
-            before, field=selection.field
-        ):
+        only_the_field = selection == dataclasses.replace(before, field=selection.field)
+        if selection.fetch is None or only_the_field:
             return
         if self.listed is not None and selection.sample not in self.listed:
             self.listed = None
@@ -82,16 +81,14 @@ class Scene:
         self.window = None if window.length >= self.pictures.timeline.whole.length else window
 
     def find(self, query: str) -> None:
+        """List the samples that match; all of them for an empty query."""
         self.view = "samples"
         if query.strip():
             self._list(find_samples(self.pictures.view, query), f"matching “{query.strip()}”")
         else:
-            self.list_all()
-
-    def list_all(self) -> None:
-        self.listed, self.offset = None, 0
-        if self.selection.fetch is not None:
-            self._turn_to(self.selection.fetch, self.selection.sample)
+            self.listed, self.offset = None, 0
+            if self.selection.fetch is not None:
+                self._turn_to(self.selection.fetch, self.selection.sample)
 
     def show(self, finding: Finding) -> None:
         """Select a finding's batch, field and samples, and open the view that tells most."""
@@ -253,8 +250,8 @@ class Scene:
     def _caption(self) -> str:
         selection = self.selection
         if selection.fetch is None:
-            idle = selection.worker is not None
-            return f"{worker_name(selection.worker or 0)} fetched nothing" if idle else "no batch"
+            idle = selection.worker
+            return "no batch" if idle is None else f"{worker_name(idle)} fetched nothing"
         caption = fetch_caption(self.recording, selection.fetch)
         if selection.sample is not None:
             caption += f" · {sample_name(self.recording, selection.sample)}"

@@ -1,7 +1,8 @@
-"""What the playground and the sandbox share: their frame, their fragments and their cleaning up."""
+"""What the playground, the sandbox and the gallery share: controls above a result."""
 
 import ast
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,9 @@ import ipywidgets
 import torch.utils.data
 
 from loaderlens.model.text import clip
-from loaderlens.render.markup import ROOT_CLASSES, render
+from loaderlens.render.markup import ROOT_CLASSES, environment
 from loaderlens.render.theme import stylesheet
-from loaderlens.widgets.playground_turns import Turns
+from loaderlens.widgets.turns import Turns
 
 _NOT_THE_USERS = (
     str(Path(__file__).parents[1]),
@@ -19,11 +20,13 @@ _NOT_THE_USERS = (
     ast.__file__,
 )
 _CSS = (Path(__file__).parent / "playground.css").read_text(encoding="utf-8")
+_LOADING_SECONDS = 3
 
 
 def fragment(macro: str, **context: Any) -> str:
     """One of the macros in ``templates/playground.html``, as the value of an HTML widget."""
-    return themed(render("templates/playground.html", macro=macro, context=context))
+    macros = environment.get_template("templates/playground.html").module
+    return themed(getattr(macros, macro)(**context))
 
 
 def problem_html(title: str, error: BaseException) -> str:
@@ -35,6 +38,7 @@ def problem_html(title: str, error: BaseException) -> str:
 
 
 def themed(html: str) -> str:
+    """Like `framed`, without the style sheet, which a bench holds once."""
     return f'<div class="{ROOT_CLASSES}">{html}</div>' if html.strip() else ""
 
 
@@ -53,9 +57,13 @@ def close_all(widget: Any) -> None:
 
 
 class Bench(ipywidgets.VBox):
-    """Controls above a result, which is dimmed for as long as it lags behind them."""
+    """Controls above a result, which is dimmed for as long as it lags behind them.
+
+    A subclass makes `controls`, calls `_lay_out`, and implements `_refresh`.
+    """
 
     controls: dict[str, Any]
+    _opened_by = "playground"
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,6 +90,7 @@ class Bench(ipywidgets.VBox):
         (self._result.add_class if busy else self._result.remove_class)("ll-stale")
 
     def _move_controls(self, values: dict[str, Any]) -> None:
+        """Move controls without asking for a run."""
         self._muted = True
         try:
             for name, value in values.items():
@@ -91,14 +100,15 @@ class Bench(ipywidgets.VBox):
             self._muted = False
         self._follow_controls()
 
-    def _offer(self, name: str, choices: list[str]) -> None:
-        """Give a menu other choices, and keep the chosen one."""
+    def _offer(self, name: str, choices: Sequence[str], titles: Sequence[str] = ()) -> None:
+        """Give a menu other choices, and keep the chosen one if it is among them."""
         control = self.controls[name]
-        if list(control.options) != choices:
+        options = list(zip(titles, choices, strict=True) if titles else choices)
+        if list(control.options) != options:
             chosen = control.value if control.value in choices else choices[0]
             control.unobserve(self._on_change, "value")
             with control.hold_sync():
-                control.options = choices
+                control.options = options
                 control.value = chosen
             control.observe(self._on_change, "value")
 
@@ -106,11 +116,19 @@ class Bench(ipywidgets.VBox):
         """Update what needs no run. This may be called on any thread."""
 
     def _refresh(self) -> None:
+        """Run for the present controls, and show the result. `Turns` decides when."""
         raise NotImplementedError
+
+    def _retire(self, explorer: Any) -> None:
+        """Close an explorer that is no longer on show, if there was one."""
+        if explorer is not None:
+            # anywidget logs an error if a widget is closed while the page is still loading it.
+            self._turns.later(_LOADING_SECONDS, explorer.close)
 
     def _require_open(self) -> None:
         if self.comm is None:
-            raise RuntimeError("This playground is closed. Call `loaderlens.playground` again.")
+            name = self._opened_by
+            raise RuntimeError(f"This {name} is closed. Call `loaderlens.{name}` again.")
 
     def close(self) -> None:
         """Remove the widget from the notebook, and give up a run that is under way."""
@@ -133,6 +151,7 @@ def _size_options(sizes: list[int]) -> list[tuple[str, int]]:
 
 
 def _make_room(control: Any, value: Any) -> None:
+    """Stretch a slider to a value that Python set beyond it."""
     if isinstance(control, ipywidgets.SelectionSlider):
         sizes = [size for _, size in control.options]
         if value not in sizes:

@@ -11,7 +11,7 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.render.collation import collation_html, count_steps
 from loaderlens.render.findings import findings_html, tally
-from loaderlens.widgets.playground_base import (
+from loaderlens.widgets.bench import (
     Bench,
     classed,
     fragment,
@@ -41,6 +41,8 @@ _STEP_MILLISECONDS = 1400
 
 @dataclass(frozen=True)
 class Collated:
+    """An `Explanation`, with the parts of it that the sandbox draws."""
+
     explanation: Any
     recording: Recording
     findings: Sequence[Finding]
@@ -110,7 +112,7 @@ class Sandbox(Bench):
         self._turns.catch_up()
         values = {name: self._checked(name, value) for name, value in changes.items()}
         wants_fix = values.get("collate_fn") == SUGGESTED
-        if wants_fix:
+        if wants_fix:  # whether there is one shows only once the new sample has been collated
             self._offer("collate_fn", [DEFAULT, SUGGESTED])
         self._move_controls(values)
         self._turns.now()
@@ -169,10 +171,11 @@ class Sandbox(Bench):
         self.controls["sample"].rows = min(max(typed.count("\n") + 1, 2), 12)
 
     def _refresh(self) -> None:
-        typed, size, _, in_worker = (control.value for control in self.controls.values())
+        typed, in_worker = self.controls["sample"].value, self.controls["in_worker"].value
+        size = self.controls["batch_size"].value or None
         try:
             # The fix is written for these very samples, so the default comes first.
-            collated = self._collate(typed, size or None, "", in_worker)
+            collated = self._collate(typed, size, "", in_worker)
             self._suggestion = suggested_code(collated.findings) if size else ""
             self._offer("collate_fn", [DEFAULT, SUGGESTED] if self._suggestion else [DEFAULT])
             fix = self._suggestion if self.controls["collate_fn"].value == SUGGESTED else ""
