@@ -22,8 +22,9 @@ LARGE = {
 }
 
 
-def recording_of(samples, **options):
-    return ll.trace(DataLoader(samples, batch_size=len(samples)), **options).recording
+def recording_of(samples, collate_fn=None, **options):
+    loader = DataLoader(samples, batch_size=len(samples), collate_fn=collate_fn)
+    return ll.trace(loader, **options).recording
 
 
 def test_the_text_twin_shows_the_transposition():
@@ -69,6 +70,43 @@ def test_the_selected_sample_and_field_are_brought_into_view():
 def test_a_sample_without_boxes_is_drawn():
     samples = [(torch.ones(2), torch.ones(boxes, 4)) for boxes in (0, 1)]
     assert "index 0 ( 1.0 1.0 [0, 4] )" in repr(ll.explain(samples, list))
+
+
+def batch_row(samples, collate_fn=None):
+    """The values in the first row of the batch's side, as the text twin has them."""
+    text = collation_text(recording_of(samples, collate_fn), 0)
+    return text.split("\n\n")[1].splitlines()[1].split("  ", 3)[3]
+
+
+def test_a_row_is_cut_only_as_far_as_it_must_be():
+    assert batch_row(["a", "b", "a_long_name.jpg", "c"]) == "['a', 'b', 'a_long_name.jpg', 'c']"
+    assert batch_row([f"a_long_name_{i}.jpg" for i in range(4)]).startswith("['a…me_0.jpg', ")
+
+
+def test_a_cut_drops_whole_numbers():
+    samples = [torch.tensor([1000, 2000, 3000]) + i for i in range(5)]
+    assert batch_row(samples, torch.cat).startswith("1000…  1001…")
+
+
+def test_a_field_of_unknown_origin_shows_that_it_goes_on():
+    samples = [torch.arange(30) + i for i in range(7)]
+    row = batch_row(samples, lambda samples: torch.stack(samples) * 3 + 1)
+    assert row == "1…  4…  7…  10…  13…  …"
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_padding_is_hatched_on_its_own_side(left):
+    def pad(samples):
+        sides = [(0, 4 - len(sample))[:: -1 if left else 1] for sample in samples]
+        return torch.stack(list(map(torch.nn.functional.pad, samples, sides)))
+
+    explanation = ll.explain([torch.tensor([7]), torch.tensor([1, 2, 3, 4])], pad)
+    assert ('llc-pad-left"' in explanation._repr_html_()) == left
+    patches = explanation.plot(Figure().subplots()).patches
+    place = next(n for n, patch in enumerate(patches) if patch.get_hatch())
+    box, hatching = patches[place - 1], patches[place]
+    assert hatching.get_width() == pytest.approx(0.75 * box.get_width())
+    assert (hatching.get_x() == box.get_x()) == left
 
 
 def test_users_text_stays_text():

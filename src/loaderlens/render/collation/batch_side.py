@@ -15,14 +15,15 @@ from loaderlens.collation.step import Step
 from loaderlens.collation.story import Story
 from loaderlens.model.collation import Route
 from loaderlens.model.structure import EVERY, Node
-from loaderlens.model.text import clip
 from loaderlens.render.collation.cells import Cell, sample_cell, shorten, size
 from loaderlens.render.collation.sample_side import SampleSide, heading, matches
 
 MAX_ROWS = 9
 MAX_CELLS = 8
+_MAX_OWNERLESS = 5
 WIDTH = 54
 """Characters for the cells of one row."""
+_NARROWEST_CELL = 4
 _LOOKS = {"concatenated": "joined", "offset": "joined", "kept": "list", "passed": "plain"}
 """By a route's action; the others give a tensor."""
 _FAILURES = {
@@ -58,6 +59,7 @@ class Row:
     cells: list[Cell | None]
     steps: list[Step]
     brackets: tuple[str, str] = ("", "")
+    pad_left: bool = False
 
     @property
     def name(self) -> str:
@@ -141,8 +143,7 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
     steps = [step for step in story.steps if step.target == route.target][:1]
     caption = f"{label(result)} · {route.action}"
     if route.action in ("unknown", "added") or result is None:
-        values = story.study.cells.get(path, ())[:5]
-        return Row(path, caption, "plain", [Cell(None, path, clip(v, 8)) for v in values], steps)
+        return Row(path, caption, "plain", _ownerless_cells(story, path, result), steps)
     if route.action == "transposed":
         return Row(path, caption, "plain", [], steps)
     order = list(story.order or range(story.count))
@@ -163,7 +164,17 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
         cells[row] = replace(_brief(cell), position=None if story.order is None else position)
     count = len(order) if cells and route.action != "passed" else 0
     brackets = _brackets(result) if route.action == "kept" else ("", "")
-    return Row(path, caption, look, _spaced(cells, count), steps, brackets)
+    return Row(path, caption, look, _spaced(cells, count), steps, brackets, route.pad_left)
+
+
+def _ownerless_cells(story: Story, path: str, result: Node | None) -> list[Cell | None]:
+    """The first rows of a field that is not known to come from any sample."""
+    recorded = len(story.study.cells.get(path, ()))
+    if result is None or not recorded:
+        return []
+    rows = range(min(recorded, _MAX_OWNERLESS))
+    cells = {row: _with_value(story, path, Cell(None, path, ""), row, result) for row in rows}
+    return _spaced(cells, (result.shape or (1,))[0])
 
 
 def _with_value(story: Story, path: str, cell: Cell, row: int, result: Node) -> Cell:
@@ -171,7 +182,7 @@ def _with_value(story: Story, path: str, cell: Cell, row: int, result: Node) -> 
     values = story.study.cells.get(path, ())
     if row >= len(values):
         return _brief(cell)
-    more = size(result) > (result.shape or (1,))[0]
+    more = len(values[row].split(" ")) * (result.shape or (1,))[0] < size(result)
     return replace(cell, text="" if cell.thumbnail else values[row] + "…" * more, detail="")
 
 
@@ -206,8 +217,12 @@ def _spaced(cells: Mapping[int, Cell], count: int) -> list[Cell | None]:
 
 
 def _fitted(cells: list[Cell | None]) -> list[Cell | None]:
-    shown = max(sum(cell is not None for cell in cells), 1)
-    room = max((WIDTH - 2 * (len(cells) - shown)) // shown - 1, 4)
+    """Shorten the longest texts, no further than the row needs."""
+    lengths = [max(len(cell.text), _NARROWEST_CELL) for cell in cells if cell]
+    free = WIDTH - len(lengths) - 2 * (len(cells) - len(lengths))  # less the spaces and the gaps
+    room = max(lengths, default=0)
+    while room > _NARROWEST_CELL and sum(min(length, room) for length in lengths) > free:
+        room -= 1
     return [cell and replace(cell, text=shorten(cell.text, room)) for cell in cells]
 
 

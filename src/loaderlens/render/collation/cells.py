@@ -78,11 +78,17 @@ def sample_cell(
 
 
 def shorten(text: str, limit: int) -> str:
-    """A string loses its middle, since file names differ at the end."""
-    if len(text) <= limit or not text.endswith(("'", '"')):
+    """A string loses its middle, since file names differ at the end.
+
+    Several numbers lose whole ones, since a part of one would read as another.
+    """
+    if len(text) <= limit:
         return clip(text, limit)
-    start = max((limit - 1) // 4, 1)
-    return f"{text[:start]}…{text[start + 1 - limit :]}"
+    if text.endswith(("'", '"')):
+        start = max((limit - 1) // 4, 1)
+        return f"{text[:start]}…{text[start + 1 - limit :]}"
+    whole_words = text[:limit].rpartition(" ")[0]
+    return clip(f"{whole_words}…" if whole_words else text, limit)
 
 
 def size(node: Node) -> int:

@@ -78,7 +78,7 @@ class _Drawing:
         for cell in row.cells:
             width = max(len(cell.text), 3) + 1.0 if cell else 1.5
             if cell:
-                self.box(cell, x, y, width, padded=row.look == "tensor")
+                self.box(cell, x, y, width, row)
             else:
                 self.write(x, y, "…")
             x += width + 0.4 * (row.look != "joined")
@@ -100,7 +100,8 @@ class _Drawing:
                 y += 1.1
         return y
 
-    def box(self, cell: Cell, x: float, y: float, width: float, padded: bool = False) -> None:
+    def box(self, cell: Cell, x: float, y: float, width: float, row: Row | None = None) -> None:
+        """A cell of a sample, or of this `row` of the batch."""
         hue = GREY if cell.position is None else colour(self.scene.colours[cell.position])
         strength = 0 if cell.absent else 0.45 if cell.position == self.chosen else 0.16
         top = y - _BOX / 2
@@ -109,9 +110,10 @@ class _Drawing:
         self.ax.add_patch(Rectangle((x, top), width, _BOX, fc=fill, ec=edge, linestyle=dashes))
         if cell.filled is not None:
             real = width * min(cell.filled, 1)
-            if padded:
+            if row and row.look == "tensor":
+                corner = x if row.pad_left else x + real, top
                 style = {"fill": False, "hatch": "////", "edgecolor": GREY, "linewidth": 0}
-                self.ax.add_patch(Rectangle((x + real, top), width - real, _BOX, **style))  # type: ignore[arg-type]
+                self.ax.add_patch(Rectangle(corner, width - real, _BOX, **style))  # type: ignore[arg-type]
             else:
                 self.ax.add_patch(Rectangle((x, top + _BOX - 0.2), real, 0.2, facecolor=hue))
         self.write(x + width / 2, y, cell.text, ha="center")
