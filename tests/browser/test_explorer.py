@@ -66,8 +66,32 @@ def test_python_and_the_menus_set_the_selection(lab):
     lab.run("explorer.select(epoch=1, batch=6)")
     expect(part(output, "slider")).to_have_value("6")
     expect(output.get_by_role("combobox", name="Epoch")).to_have_value("1")
+    expect(output.get_by_role("combobox", name="Rank")).to_be_hidden()
     output.get_by_label("Worker", exact=True).select_option(label="worker 1")
     expect(part(output, "caption")).to_have_text("batch 1 · worker 1 · 4 samples")
+
+
+def test_the_rank_menu_turns_every_view_to_that_rank(lab):
+    # Rank 0 has five batches of rows from 0, and rank 1 has one of rows from 100.
+    output = lab.run(
+        f"{IMPORTS}explorer = ll.examples.get('rank-imbalance').run().explore()\nexplorer"
+    )
+    rank, slider = output.get_by_role("combobox", name="Rank"), part(output, "slider")
+    expect(rank.locator("option")).to_have_text(["0", "1"])
+    expect(output.get_by_role("combobox", name="Epoch")).to_be_hidden()
+    slider.fill("3")
+    expect(part(output, "caption")).to_contain_text("batch 3")
+
+    rank.select_option("1")
+    expect(part(output, "worker-totals")).to_have_text("4 delivered · 4 distinct")
+    expect(output.get_by_role("heading", name="epoch 0, rank 1")).to_have_count(3)
+    expect(output.get_by_role("tabpanel")).to_contain_text("100.0 50.0")
+    expect(slider).to_have_attribute("max", "0")
+    assert lab.value("(explorer.global_rank, explorer.batch)") == (1, 0)
+
+    output.get_by_text("Show me").click()
+    expect(rank).to_have_value("0")
+    expect(part(output, "worker-totals")).to_have_text("20 delivered · 20 distinct")
 
 
 def test_show_me_goes_to_the_sample_at_fault(lab):

@@ -1,5 +1,8 @@
+import dataclasses
+
 import matplotlib.pyplot as plt
 import pytest
+from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
@@ -57,6 +60,14 @@ def test_a_title_names_the_epoch_and_rank_if_there_are_several(name, healthy):
     several = getattr(ll.Trace(synthetic(epochs=2, ranks=2)).plot, name)(1, global_rank=1)
     assert " · epoch 1, rank 1" in several.get_title("left")
     assert "epoch" not in getattr(healthy.plot, name)().get_title("left")
+
+
+def test_a_rank_is_drawn_in_the_epoch_in_which_it_failed(ragged):
+    recording = synthetic(epochs=2, ranks=2)
+    *before, third, fourth = recording.epochs
+    failed = [replace(epoch, error=ragged.recording.error) for epoch in (third, fourth)]
+    plot = ll.Trace(dataclasses.replace(recording, epochs=(*before, *failed))).plot
+    assert "epoch 1, rank 1" in plot.workers(global_rank=1).get_title("left")
 
 
 def test_a_negative_epoch_counts_from_the_end_as_in_collation():

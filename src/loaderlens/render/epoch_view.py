@@ -64,14 +64,12 @@ def ranks_of(recording: Recording) -> list[int]:
 
 def leading_epoch(recording: Recording) -> Epoch | None:
     """The epoch to show first: the one that failed, or else the first that has a batch."""
-    epochs = recording.epochs
-    return min(epochs, key=lambda e: (e.error is None, not e.delivered_batches), default=None)
+    return min(recording.epochs, key=_dullness, default=None)
 
 
 def find_epoch(recording: Recording, number: int | None, rank: int | None) -> Epoch:
-    """The epoch that a user asked for. What they leave open follows `leading_epoch`."""
-    leading = leading_epoch(recording)
-    if leading is None:
+    """The epoch that a user asked for. What they leave open is chosen as in `leading_epoch`."""
+    if not recording.epochs:
         raise ValueError("This trace is empty: the loader has not been iterated yet.")
     ranks = ranks_of(recording)
     if rank is not None and rank not in ranks:
@@ -81,7 +79,7 @@ def find_epoch(recording: Recording, number: int | None, rank: int | None) -> Ep
     if not matching:
         numbers = sorted({epoch.epoch for epoch in on_rank})
         raise ValueError(f"This trace has no epoch {number!r}; it has {_choices(numbers)}.")
-    return min(matching, key=lambda epoch: epoch is not leading)
+    return min(matching, key=_dullness)
 
 
 def fetch_of_batch(view: EpochView, batch: int) -> int:
@@ -116,6 +114,10 @@ def sample_name(recording: Recording, row: int) -> str:
         return f"index {safe_repr(index, 30)}"
     name = recording.label(int(recording.samples.name[row]))
     return f"row {row:,}" if name is None else safe_repr(name, 30)
+
+
+def _dullness(epoch: Epoch) -> tuple[bool, bool]:
+    return epoch.error is None, not epoch.delivered_batches
 
 
 def _choices(numbers: list[int]) -> str:

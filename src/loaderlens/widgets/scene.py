@@ -160,6 +160,7 @@ class Scene:
             "last_page": self.offset + PAGE >= len(self._rows()),
             "cursors": [cursor._asdict() for cursor in self._cursors()],
             "texts": {
+                "where": self.pictures.view.name and f"· {self.pictures.view.name}",
                 "caption": self._caption(),
                 "step": f"step {step + 1} of {steps}" if steps else "",
                 "page": self._page_caption(),
