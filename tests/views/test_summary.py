@@ -3,7 +3,7 @@ from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
 import loaderlens as ll
 from loaderlens.model.finding import Finding
-from loaderlens.render.findings import findings_html, findings_text
+from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
 from loaderlens.render.summary import summary_html, summary_text
 from loaderlens.render.verdict import loader_line
 from loaderlens.render.words import seconds
@@ -98,6 +98,12 @@ def test_backticks_mark_code_and_nothing_else_is_markup():
         "      z = 1",
         "  It ran.",
     ]
+
+
+def test_text_and_html_count_the_findings_that_they_leave_out():
+    findings = [Finding("kind", "note", "", "")] * (MAX_FINDINGS + 1)
+    assert findings_text(findings).endswith("1 more finding in `.findings`.")
+    assert texts(findings_html(findings), "p")[-1].startswith("1 more finding in .findings")
 
 
 def test_code_that_findings_share_is_given_once():

@@ -47,7 +47,7 @@ def findings_text(findings: Sequence[Finding], width: int = 96) -> str:
     """The same for a terminal."""
     blocks = [_finding_text(finding, width) for finding in as_shown(findings[:MAX_FINDINGS])]
     if len(findings) > MAX_FINDINGS:
-        blocks.append(f"{len(findings) - MAX_FINDINGS:,} more are in `.findings`.")
+        blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} in `.findings`.")
     return "\n\n".join(blocks)
 
 

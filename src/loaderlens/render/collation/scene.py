@@ -170,7 +170,7 @@ def _notes(story: Story, side: SampleSide, more_rows: int, more_steps: int) -> l
     if side.folded and not more_rows:
         notes.append("`…` stands for fields or items that the picture leaves out.")
     if more_rows:
-        notes.append(f"The batch has {counted(more_rows, 'more field')} than are shown.")
+        notes.append(f"The batch has {counted(more_rows, 'more field')}, not shown.")
     if more_steps:
         notes.append(f"{counted(more_steps, 'more step')} not listed; `.steps` has them all.")
     return notes + story.notes

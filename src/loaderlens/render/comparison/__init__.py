@@ -9,6 +9,7 @@ from loaderlens.render.comparison.picture import draw_order
 from loaderlens.render.comparison.rows import comparison_rows
 from loaderlens.render.comparison.wording import headline, notes
 from loaderlens.render.markup import render
+from loaderlens.render.words import counted
 
 MAX_ROWS = 60
 OPEN_ROWS = 6
@@ -36,7 +37,7 @@ def comparison_text(difference: Difference) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
     if len(rows) > MAX_ROWS:
-        lines.append(f"{len(rows) - MAX_ROWS:,} more rows are in `.table`.")
+        lines.append(f"{counted(len(rows) - MAX_ROWS, 'more row')} in `.table`.")
     title = f"{difference.before.name} → {difference.after.name}: "
     blocks = [title + " · ".join(headline(difference)), "\n".join(lines)]
     return "\n\n".join(blocks + [textwrap.fill(note, 96) for note in notes(difference)])
