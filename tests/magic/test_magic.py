@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -76,7 +78,7 @@ def test_a_failing_cell_shows_its_error_once_and_then_the_explorer(kernel):
     assert (cell.reply["status"], cell.reply["ename"]) == ("error", "RuntimeError")
     assert cell.kinds == ["stdout", "error", "display", "widget"]
     assert "----> 3 for batch in" in cell.text("error")
-    assert "magic.py" not in cell.text("error")
+    assert str(Path("loaderlens", "magic")) not in cell.text("error")
     assert "stack expects" in "".join(cell.reply["traceback"])
     assert kernel.value("ll_traces[0].findings[0].kind") == "ragged-tensors"
     assert kernel.run("1 / 0").kinds == ["error"]

@@ -1,6 +1,6 @@
 import pytest
 
-from loaderlens.api.pasted_code import read_pasted
+from loaderlens.magic.pasted_code import read_pasted
 
 CASES = {
     "output": (">>> x = [1]\n>>> x\n[1]\n>>> y = 2", "x = [1]\nx\n\ny = 2"),

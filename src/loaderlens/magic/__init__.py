@@ -13,7 +13,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
-from loaderlens.api.pasted_code import read_pasted
+from loaderlens.magic.pasted_code import read_pasted
 
 if TYPE_CHECKING:
     from loaderlens.api.trace import Trace
@@ -129,6 +129,7 @@ class LoaderLensMagics(Magics):
 
         def show_error(kind: type, error: BaseException, lines: list[str]) -> None:
             if _is_clean_exit(error):
+                # IPython follows a SystemExit with advice on how to leave the shell.
                 warnings.filterwarnings("ignore", "To exit: use", UserWarning, "IPython")
             elif _is_expected(error, raises):
                 # As text, since tools take a notebook with an error output for a failed one.
@@ -179,6 +180,7 @@ def _show(traces: list["Trace"], error: BaseException | None, options: argparse.
 
 
 def _explorer(trace: "Trace") -> Any:
+    """IPython in a terminal has no kernel and so no widgets. It gets the summary."""
     from IPython.core.getipython import get_ipython
 
     return trace.explore() if hasattr(get_ipython(), "kernel") else trace
