@@ -33,7 +33,7 @@ class Comparison:
                     f"The trace {name!r} is empty: its loader has not been iterated yet. "
                     "Loop over it, then compare."
                 )
-        needed_controls = [] if second.controls else _found_by_controls(first, earlier)
+        needed_controls = [] if _controlled(second) else _found_by_controls(first, earlier)
         self.difference = Difference(
             Pair(first, second), Pair(earlier, later), names, needed_controls
         )
@@ -205,6 +205,12 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
     if not isinstance(names, tuple | list) or len(names) != 2:
         raise ValueError(f'names must be two texts, such as ("broken", "fixed"), not {names!r}.')
     return Comparison(a, b, Pair(*map(str, names)))
+
+
+def _controlled(recording: Recording) -> bool:
+    """Whether `diagnose` ran its control, or skipped it because no stream is being divided."""
+    divided = recording.settings.stream and recording.settings.num_workers > 1
+    return any(control.recording is not None or not divided for control in recording.controls)
 
 
 def _found_by_controls(recording: Recording, findings: list[Finding]) -> list[Finding]:

@@ -107,7 +107,10 @@ class Side:
 
 
 class Difference:
-    """The measures of a comparison, each worked out when it is first asked for."""
+    """The measures of a comparison, each worked out when it is first asked for.
+
+    `needed_controls` are the findings of `before` that took a control run which `after` lacks.
+    """
 
     def __init__(
         self,
@@ -155,7 +158,10 @@ class Difference:
         return self._only_in(1)
 
     def alone(self, which: int) -> NDArray[np.intp] | None:
-        """The places of one side's samples that the other never got; None if it still might."""
+        """The places of the samples that only `before` (0) or only `after` (1) got.
+
+        None if the other was cut short, and so might still have got them.
+        """
         if self.match is None:
             return None
         places = (self.match.before, self.match.after)[which]

@@ -102,6 +102,8 @@ def within_epochs(keys: NDArray[Any], epochs: NDArray[Any]) -> Keys:
 
 
 class _Sorted:
+    """One side's deliveries grouped by key, so that the nth of a key meets the other side's nth."""
+
     def __init__(self, keys: Keys, size: int) -> None:
         self.keys = keys
         self.order = np.argsort(keys, kind="stable")
@@ -119,7 +121,12 @@ class _Sorted:
 
 
 def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | None:
-    """One key for each delivery of `before`, then of `after`."""
+    """One key for each delivery of `before`, then of `after`.
+
+    Names are the user's own word. Indices come next, since they survive a change of dtype or
+    augmentation, but only where they can be trusted to mean the same samples on both sides.
+    """
+    # A side that delivered nothing has no say.
     sides = [side for side in (before, after) if len(side)] or [before, after]
     if all(side.has_names for side in sides):
         return "name", _label_numbers(before, after, "name")
@@ -136,6 +143,7 @@ def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | 
     if indices is not None and len(lengths) == 1:
         return "index", indices
     shared = 0 if contents is None else _count_shared(contents, len(before))
+    # Two splits may differ in length and share no content, yet index one dataset beneath.
     if indices is not None and not shared and any(side.through_subset for side in sides):
         return "index", indices
     if contents is None or not shared:
@@ -171,6 +179,7 @@ def _label_numbers(before: Deliveries, after: Deliveries, column: str) -> Keys:
 
 
 def _codes(values: NDArray[Any]) -> Keys:
+    """Numbers from 0 up that are equal where the values are, and so can index an array."""
     return np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
 
 
