@@ -84,3 +84,12 @@ def test_bad_input_exits_with_2_and_one_line(capsys, arguments, said):
     assert main(arguments.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert said in line
+
+
+def test_json_does_not_give_0_for_samples_that_were_not_seen(capsys):
+    loader = DataLoader(Rows(12), 4, num_workers=1, persistent_workers=True)
+    list(loader)
+    ll.trace(loader).save("unseen.llens")
+    assert main(["show", "unseen.llens", "--json"]) == 0
+    (shown,) = json.loads(capsys.readouterr().out)["loaders"]
+    assert (shown["samples"], shown["batches"]) == (None, 3)

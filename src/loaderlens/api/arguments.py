@@ -1,6 +1,7 @@
 """Checks what users pass to `trace` and its relatives, and says what to pass instead."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -49,7 +50,7 @@ def loaders_within(thing: Any, depth: int = _WRAPPER_DEPTH) -> list[Any]:
         parts = list(thing[:_MOST_PARTS])
     else:
         held = thing if type(thing) is dict else attributes(thing)
-        parts = [part for part, _ in zip(held.values(), range(_MOST_PARTS), strict=False)]
+        parts = list(islice(held.values(), _MOST_PARTS))
     return [each for part in parts for each in loaders_within(part, depth - 1)] if depth else []
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
 
-from loaderlens.api.untouched import copy_samples
+from loaderlens.api.sample_copies import copy_samples
 from loaderlens.collation.step import Step
 from loaderlens.collation.story import tell
 from loaderlens.model.errors import RecordedError
@@ -62,6 +62,7 @@ class Explanation:
         def concerns_batch(finding: Finding) -> bool:
             if not finding.rows:
                 return batch in finding.batches or len(fetches) == 1
+            # Its rows are sorted, and may be a million.
             return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
         return list(filter(concerns_batch, collation_rules.find(self._recording)))
@@ -119,11 +120,6 @@ def explain(
             copies, function, batched=batched, in_worker=in_worker
         )
     return Explanation(recording, 0, batch, error)
-
-
-def explain_recorded(recording: Recording, fetch: int) -> Explanation:
-    """The explanation of one row of `Recording.fetches`, as it really ran."""
-    return Explanation(recording, fetch)
 
 
 def _as_list(samples: Any) -> list[Any]:

@@ -9,14 +9,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from loaderlens.model.columns import NO_INDEX, UNKNOWN_WORKER, Samples, Status
-from loaderlens.model.counts import count_workers
+from loaderlens.model.counts import COUNT_COLUMNS, count_workers
 from loaderlens.model.labels import decode_label
 from loaderlens.model.recording import Recording
+from loaderlens.model.state import StateEntry
+from loaderlens.model.state_changes import state_changes
 from loaderlens.model.structure import VARIES, Node
 
 _HEX_DIGITS = 16
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 """With it a table can share the recording's columns, since no edit of the table reaches them."""
+_STATE_COLUMNS = {
+    "epoch": "int64",
+    "global_rank": "int64",
+    "worker": "int64",
+    "attribute": "string",
+    "before": "string",
+    "after": "string",
+    "changed": "bool",
+}
 
 
 def samples_frame(samples: Samples, labels: Sequence[str], named: bool) -> pd.DataFrame:
@@ -56,6 +67,7 @@ def batches_frame(recording: Recording) -> pd.DataFrame:
 
 
 def fields_frame(recording: Recording) -> pd.DataFrame:
+    """Each distinct layout is described once, and its rows are repeated for each of its batches."""
     fetches = recording.fetches.take(recording.fetches.delivered & (recording.fetches.layout >= 0))
     layouts, which = np.unique(fetches.layout, return_inverse=True)
     leaves = [list(_leaf_rows(recording.layouts.node(int(layout)))) for layout in layouts]
@@ -74,9 +86,29 @@ def fields_frame(recording: Recording) -> pd.DataFrame:
 
 def workers_frame(recording: Recording) -> pd.DataFrame:
     columns: dict[str, Any] = count_workers(recording).columns()
-    for name in ("fetched", "samples", "distinct", "repeats", "batches"):
+    for name in COUNT_COLUMNS:
         columns[name] = _nullable_if_needed(columns[name], -1)
     return pd.DataFrame(columns)
+
+
+def state_frame(recording: Recording) -> pd.DataFrame:
+    rows = [
+        (
+            row.epoch,
+            row.global_rank,
+            row.worker,
+            row.attribute,
+            _summary(row.before),
+            _summary(row.after),
+            row.after is not None and (row.before is None or row.after.differs_from(row.before)),
+        )
+        for row in state_changes(recording)
+    ]
+    return pd.DataFrame(rows, columns=list(_STATE_COLUMNS)).astype(_STATE_COLUMNS)
+
+
+def _summary(entry: StateEntry | None) -> str | None:
+    return None if entry is None else entry.summary
 
 
 def _leaf_rows(batch: Node | None) -> Iterator[tuple[Any, ...]]:

@@ -1,16 +1,19 @@
 """`load` and `load_all`: open a saved trace, or a folder that was recorded in."""
 
 import os
+import sys
 import warnings
-from numbers import Integral
+from numbers import Real
 from pathlib import Path
 
+from loaderlens.api.lookup import require_loader_number, require_whole
 from loaderlens.api.trace import Trace
 from loaderlens.model.errors import TraceFileError
 from loaderlens.model.evidence import Gap
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
 from loaderlens.record import run_folder
+from loaderlens.render.words import counted
 
 _MOST_NAMED = 6
 
@@ -20,7 +23,7 @@ def load(
     *,
     loader: int | None = None,
     run: int | None = None,
-    max_bytes: int = MAX_UNPACKED_BYTES,
+    max_bytes: int | None = MAX_UNPACKED_BYTES,
 ) -> Trace:
     """Open a file that `Trace.save` wrote, or a folder that `watch` recorded in.
 
@@ -35,7 +38,7 @@ def load(
     run
         Which run, counting from 1, in a folder that was used more than once. By default the latest.
     max_bytes
-        The most memory that the contents may take.
+        The most memory that the contents may take. None lifts the limit.
 
     Raises
     ------
@@ -64,39 +67,37 @@ def load(
 
 
 def load_all(
-    path: str | os.PathLike[str], *, run: int | None = None, max_bytes: int = MAX_UNPACKED_BYTES
+    path: str | os.PathLike[str],
+    *,
+    run: int | None = None,
+    max_bytes: int | None = MAX_UNPACKED_BYTES,
 ) -> list[Trace]:
     """Like `load`, but one Trace for each loader, in order of first use."""
     return [Trace(recording) for recording in _read(path, run, max_bytes)]
 
 
 def busiest(recordings: list[Recording]) -> int:
+    """The place of the one with the most samples, or where none were seen, the most batches."""
     sizes = [(len(each.samples), len(each.fetches)) for each in recordings]
     return sizes.index(max(sizes))
 
 
 def describe_loader(recording: Recording) -> str:
     """``Photos at train.py:42, 120 batches``."""
-    site = next((epoch.caller.site for epoch in recording.epochs), "")
-    batches = sum(epoch.delivered_batches for epoch in recording.epochs)
-    place = f" at {site}" if site else ""
-    return f"{recording.settings.dataset}{place}, {batches:,} batch{'es' * (batches != 1)}"
+    place = f" at {recording.site}" if recording.site else ""
+    return f"{recording.settings.dataset}{place}, {counted(recording.delivered_batches, 'batch')}"
 
 
-def require_loader_number(loader: int, count: int) -> int:
-    _require_whole("loader", loader)
-    if not -count <= loader < count:
-        has = f"loaders 0 to {count - 1}" if count > 1 else "only loader 0"
-        raise IndexError(f"There is no loader {loader}: this recording has {has}.")
-    return int(loader) % count
-
-
-def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int) -> list[Recording]:
+def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) -> list[Recording]:
+    if max_bytes is None:
+        max_bytes = sys.maxsize
+    elif not isinstance(max_bytes, Real):
+        raise TypeError(f"max_bytes must be a number of bytes, or None, not {max_bytes!r}.")
     source = Path(path).expanduser()
     if not source.exists():
         raise FileNotFoundError(f"There is no trace at {source.absolute()}. Check the path.")
     if run is not None:
-        _require_whole("run", run)
+        require_whole("run", run)
     if source.is_dir():
         return _read_folder(source, run, max_bytes)
     if run is not None:
@@ -112,6 +113,7 @@ def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recordin
         numbers = ", ".join(str(number) for number, _ in runs)
         raise IndexError(f"There is no run {run} in {folder}. It has: {numbers}.")
     wanted = [each for each in runs if run in (None, each[0])]
+    # A later start of the job may have failed before it iterated anything.
     number, chosen = next((each for each in wanted[::-1] if has_recordings(each[1])), wanted[-1])
     recordings = read_run(chosen, max_bytes)
     if not recordings:
@@ -127,8 +129,3 @@ def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recordin
         "Open another with `load(folder, run=N)`, or `--run N` on the command line.",
     )
     return [with_gaps([each], [gap]) for each in recordings]
-
-
-def _require_whole(name: str, value: object) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")

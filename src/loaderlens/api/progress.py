@@ -8,6 +8,8 @@ SHOWN_AFTER = 2.0
 
 
 class Progress:
+    """Called after each batch, with how many its epoch is expected to have, if that is known."""
+
     def __init__(self, epochs: int, max_batches: int | None) -> None:
         self._epochs, self._max_batches = epochs, max_batches
         self._due = time.monotonic() + SHOWN_AFTER

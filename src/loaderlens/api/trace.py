@@ -87,7 +87,7 @@ class Trace:
     @property
     def state(self) -> "pd.DataFrame":
         """One row for each attribute of the dataset that changed or differs, process and epoch."""
-        from loaderlens.api.state_frame import state_frame
+        from loaderlens.api.frames import state_frame
 
         return self._table("state", state_frame)
 
@@ -102,11 +102,11 @@ class Trace:
         self, batch: int = 0, epoch: int = 0, global_rank: int | None = None
     ) -> "Explanation":
         """How one recorded batch was collated, as it really ran."""
-        from loaderlens.api.explanation import explain_recorded
+        from loaderlens.api.explanation import Explanation
         from loaderlens.api.lookup import require_batch
 
         recording = self.recording
-        return explain_recorded(recording, require_batch(recording, batch, epoch, global_rank))
+        return Explanation(recording, require_batch(recording, batch, epoch, global_rank))
 
     def explore(self) -> "Explorer":
         """The interactive explorer."""
@@ -166,6 +166,7 @@ class Trace:
         return summary_html(*self._verdict())
 
     def _verdict(self) -> tuple[Recording, list[Finding]]:
+        """A recording and its own findings. Read one by one, a running loop could part them."""
         from loaderlens.rules import find_all
 
         return self._once("verdict", lambda recording: (recording, find_all(recording)))
@@ -175,6 +176,7 @@ class Trace:
         return self._once(name, make).copy(deep=False)
 
     def _once(self, name: str, make: Callable[[Recording], Derived]) -> Derived:
+        """Keep what `make` derives until a running loop has moved on to a new recording."""
         recording = self.recording
         if self._derived[0] is not recording:
             self._derived = recording, {}

@@ -36,6 +36,7 @@ class Watch:
         self._session.open()
         self._open = True
         if self._session.folder is not None:
+            # For a process that ends inside the block: a forked rank, or `loaderlens run`.
             self._session.folder.close_block = lambda error: self.__exit__(None, error, None)
         return self
 

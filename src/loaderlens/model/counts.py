@@ -10,6 +10,8 @@ from loaderlens.model.columns import MAIN, NO_INDEX, Table
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 
+COUNT_COLUMNS = ("fetched", "samples", "distinct", "repeats", "batches")
+"""The columns of `WorkerCounts` in which -1 means not known. In `worker` it is the main process."""
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,6 +57,7 @@ def _count_epoch(recording: Recording, epoch: Epoch, keys: NDArray[np.uint64]) -
     fetches = recording.fetches.take(recording.fetch_rows_of(epoch))
 
     def total(worker: NDArray[Any], weights: NDArray[Any] | None = None) -> NDArray[Any]:
+        """For each of `workers`, how often it stands in the column, or its sum of `weights`."""
         known = worker >= workers[0]
         weights = None if weights is None else weights[known]
         return np.bincount(worker[known] - workers[0], weights, len(workers))[: len(workers)]
@@ -62,7 +65,7 @@ def _count_epoch(recording: Recording, epoch: Epoch, keys: NDArray[np.uint64]) -
     by, keys = samples.worker[samples.delivered], keys[rows][samples.delivered]
     delivered = total(by)
     ordered = np.sort(keys)
-    if (ordered[1:] != ordered[:-1]).all():
+    if (ordered[1:] != ordered[:-1]).all():  # no repeats: the usual case, and much the cheaper
         distinct, repeats = delivered, np.zeros_like(delivered)
     else:
         distinct = np.array([len(np.unique(keys[by == worker])) for worker in workers])

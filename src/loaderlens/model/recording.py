@@ -50,6 +50,15 @@ class Recording:
         return self.epochs[0].settings if self.epochs else LoaderSettings()
 
     @property
+    def site(self) -> str:
+        """The line that first iterated the loader, as ``train.py:42``; empty if not known."""
+        return self.epochs[0].caller.site if self.epochs else ""
+
+    @property
+    def delivered_batches(self) -> int:
+        return sum(epoch.delivered_batches for epoch in self.epochs)
+
+    @property
     def error(self) -> ErrorInfo | None:
         return next((epoch.error for epoch in self.epochs if epoch.error), None)
 

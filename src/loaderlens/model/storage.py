@@ -103,6 +103,7 @@ def load_recording(path: str | os.PathLike[str], max_bytes: int = MAX_UNPACKED_B
         try:
             archive = zipfile.ZipFile(file)
         except Exception:
+            # A zip's index is at its end. A trace that was cut off still begins with its manifest.
             file.seek(0)
             if _MANIFEST.encode() in file.read(64):
                 raise _damaged(source, "its end is missing or unreadable") from None
