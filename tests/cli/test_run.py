@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 import loaderlens as ll
+from loaderlens.cli.parser import parse
 from tests.ranks.jobs import environment
 
 REPORTER = """
@@ -132,3 +133,10 @@ def test_bad_arguments_are_refused_before_the_script_starts(tmp_path, arguments,
     assert (ended.returncode, ended.stdout) == (2, "")
     assert said in ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+@pytest.mark.parametrize("options", ["-q -o out", "-qo out", "-qoout", "--output=out -q"])
+def test_the_script_is_found_behind_any_spelling_of_the_options(options):
+    arguments = parse(["run", *options.split(), "train.py", "-o", "mine"])
+    assert (arguments.output, arguments.quiet) == ("out", True)
+    assert arguments.passed_on == ["train.py", "-o", "mine"]

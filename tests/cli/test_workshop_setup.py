@@ -71,3 +71,10 @@ def test_doctor_names_what_fails_and_how_to_mend_it(monkeypatch, capsys):
     assert "OSError: no room" in text
     assert "--shm-size" in text
     assert "To mend: versions, kernel, workers, shared memory." in text
+
+
+def test_doctor_looks_for_the_compiler_that_the_notebook_will_use(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", sys.executable)
+    assert doctor.check_compiler() == ("ok", sys.executable, "")
+    monkeypatch.setenv("CXX", str(tmp_path / "missing"))
+    assert doctor.check_compiler().status == "note"

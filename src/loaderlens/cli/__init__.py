@@ -16,8 +16,9 @@ _CANNOT_RUN = 2
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand, and give the exit code."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    # Called from other Python code, a command must not replace the process or change its stdout.
     arguments.owns_process = argv is None
-    if isinstance(sys.stdout, io.TextIOWrapper) and argv is None:
+    if arguments.owns_process and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     module = importlib.import_module(f"{__name__}.{arguments.module}")
     try:

@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import multiprocessing
+import os
 import platform
 import re
 import shutil
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import loaderlens
-from loaderlens.cli.lab import notebooks_folder
+from loaderlens.cli.lab import files_to_copy, notebooks_folder
 
 _PATIENCE = 120
 _LITTLE_SPACE = 256 << 20
@@ -116,9 +117,7 @@ def _numbers(version: str) -> list[int]:
 
 
 def check_notebooks() -> Result:
-    count = sum(
-        not path.parent.name.startswith(".") for path in notebooks_folder().rglob("*.ipynb")
-    )
+    count = sum(path.suffix == ".ipynb" for path in files_to_copy(notebooks_folder()))
     return Result("ok", f"{count} to open with `loaderlens lab`")
 
 
@@ -180,9 +179,12 @@ def check_disk() -> Result:
 
 
 def check_compiler() -> Result:
-    compiler = next(filter(None, map(shutil.which, ("c++", "g++", "clang++"))), None)
+    """Looks where the notebook that builds a libtorch program does."""
+    name = os.environ.get("CXX", "c++")
+    compiler = shutil.which(name)
     if compiler is None:
-        return Result("note", "none found", "One notebook skips its libtorch program without it.")
+        remedy = "One notebook skips its libtorch program without it. CXX can name another."
+        return Result("note", f"{name} was not found", remedy)
     return Result("ok", compiler)
 
 

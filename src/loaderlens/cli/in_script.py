@@ -15,7 +15,17 @@ ORDERS_VARIABLE = "LOADERLENS_RUN"
 
 
 class Orders(NamedTuple):
-    """`first` is true for the script's own process, which is the one to print the verdict."""
+    """The command's options, as they travel in the environment.
+
+    Attributes
+    ----------
+    shown_as
+        The folder as the user typed it, or None for a temporary one.
+    family
+        A token by which the script and the processes that it starts find the same run.
+    first
+        True for the script's own process, which is the one to print the verdict.
+    """
 
     folder: str
     shown_as: str | None

@@ -44,21 +44,23 @@ def notebooks_folder() -> Path:
     raise UsageError("This installation has no notebooks. Install loaderlens again.")
 
 
+def files_to_copy(source: Path) -> list[Path]:
+    """Those under `source`, relative to it, without checkpoints and caches."""
+    files = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
+    unwanted = (".", "__pycache__")
+    return [path for path in files if not any(part.startswith(unwanted) for part in path.parts)]
+
+
 def copy_notebooks(source: Path, folder: Path) -> tuple[int, int]:
     """Copy what is not there yet. Gives how many files were copied, and how many left alone."""
     copied = kept = 0
-    for path in sorted(source.rglob("*")):
-        relative = path.relative_to(source)
-        if not path.is_file() or any(
-            part.startswith((".", "__pycache__")) for part in relative.parts
-        ):
-            continue
+    for relative in files_to_copy(source):
         target = folder / relative
         if os.path.lexists(target):
             kept += 1
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target, target.name) as file:
-            file.write(path.read_bytes())
+            file.write((source / relative).read_bytes())
         copied += 1
     return copied, kept

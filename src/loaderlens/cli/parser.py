@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import loaderlens
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
-_LEAST_CAP = 1 << 18
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -119,7 +118,8 @@ def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[li
             return argv[:place], argv[place + 1 :]
         if word.startswith("-m") or not word.startswith("-"):
             break
-        place += 2 if word in with_value else 1
+        last_option = re.sub(r"^-q+", "-", word)  # as in -qo
+        place += 2 if last_option in with_value else 1
     return argv[:place], argv[place:]
 
 
@@ -139,6 +139,11 @@ def _size(text: str) -> int:
 
 
 def _cap(text: str) -> int:
-    if _size(text) < _LEAST_CAP:
-        raise argparse.ArgumentTypeError(f"{text} leaves no room to record. Give at least 256K.")
-    return _size(text)
+    # Not at the top: each Python that starts under `loaderlens run` imports this module.
+    from loaderlens.record.options import MIN_BYTES
+
+    size = _size(text)
+    if size < MIN_BYTES:
+        least = f"{MIN_BYTES // _UNITS['K']}K"
+        raise argparse.ArgumentTypeError(f"{text} leaves no room to record. Give at least {least}.")
+    return size

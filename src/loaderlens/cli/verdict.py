@@ -37,6 +37,7 @@ def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
 
 def _is_our_turn(run: Path, failed: bool) -> bool:
     """The last rank to end speaks, or the first to fail, since the rest are about to be killed."""
+    # Each `loaderlens run` is a family. Under torchrun there is one a rank, and some may be late.
     scripts = len(list(run.glob("claims/family-*")))
     local = os.environ.get("LOCAL_WORLD_SIZE", "") if launcher_rank()[1] > 1 else ""
     to_come = local.isdecimal() and scripts < int(local)
@@ -61,6 +62,7 @@ def _all_ended(run: Path) -> bool:
 
 
 def _verdict(run: Path, path: str) -> str:
+    # Before the imports, which a script that had no loader should not have to wait for.
     if next(run.glob("rank-*/loader-*/pass-*"), None) is None:
         return _NOTHING_SEEN
 
@@ -74,7 +76,7 @@ def _verdict(run: Path, path: str) -> str:
         name = f"Loader {number}: {describe_loader(trace.recording)}"
         # A script that builds its loader anew in each epoch has many that are alike.
         gist = (
-            tuple(epoch.caller.site for epoch in trace.recording.epochs[:1]),
+            trace.recording.site,
             trace.recording.settings.dataset,
             frozenset(
                 (each.kind, each.field) for each in trace.findings if each.severity != "note"
