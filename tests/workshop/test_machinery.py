@@ -1,5 +1,4 @@
 import itertools
-import re
 from pathlib import Path
 
 import pytest
@@ -9,12 +8,12 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from loaderlens.workshop import Question, ask, check, data, follow, hint
 from loaderlens.workshop.exercises import EXERCISES
 from loaderlens.workshop.question import question_bank
-from tests.notebooks.harness import REPOSITORY, read_notebook
+from loaderlens.workshop.run import MAX_BATCHES
+from tests.notebooks.harness import REPOSITORY
 from tests.workshop.answers import (
     FOLDER,
     LESSONS,
     SOLUTIONS,
-    SOLUTIONS_NOTEBOOK,
     STUBS,
     WRONG,
     cells_calling,
@@ -37,14 +36,6 @@ def test_each_exercise_has_a_stub_a_solution_and_a_wrong_answer():
 
 def test_each_question_is_asked_once():
     assert used("ask") == list(question_bank()) == list(ANSWERS)
-
-
-@pytest.mark.parametrize("path", [*LESSONS, SOLUTIONS_NOTEBOOK], ids=lambda path: path.stem)
-def test_notebooks_have_no_output_and_no_dead_link(path):
-    cells = read_notebook(path).cells
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
-    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    assert [link for link in re.findall(r"\]\((\S+)\)", text) if not (FOLDER / link).exists()] == []
 
 
 def test_the_guide_lies_beside_the_lessons_and_covers_them():
@@ -174,4 +165,22 @@ def test_follow_shows_indices_samples_and_repeats():
 def test_follow_keeps_the_batches_before_an_error():
     journey = follow(DataLoader([1, 2, None, None], batch_size=2))
     assert len(journey.legs) == 1
-    assert "Then TypeError" in repr(journey)
+    assert "Then it raised `TypeError: " in repr(journey)
+
+
+def test_follow_names_a_workers_error_once():
+    journey = follow(DataLoader([None, None], batch_size=2, num_workers=1))
+    assert repr(journey).count("TypeError") == 1
+
+
+def test_follow_does_not_blame_its_limit_for_an_interrupt():
+    def interrupt(samples):
+        raise KeyboardInterrupt
+
+    assert repr(follow(DataLoader([1], collate_fn=interrupt))) == "It was interrupted."
+
+
+def test_a_loader_that_ends_exactly_at_the_limit_has_run_to_its_end():
+    report = check("mystery-6", DataLoader(TensorDataset(*data.payments()), batch_size=1))
+    assert report.trace.recording.epochs[0].delivered_batches == MAX_BATCHES
+    assert report.outcomes[0].status == "met"

@@ -119,6 +119,7 @@ def identify(samples: Sequence[Sample], expected: Sequence[Sample]) -> list[int 
 
 
 def _as_vector(sample: Sample) -> NDArray[np.float64]:
+    """Each part's shape and then its values, so that one comparison covers both."""
     parts = [torch.as_tensor(part).detach().cpu().double().numpy() for part in sample]
     return np.concatenate([np.concatenate([part.shape, part.ravel()]) for part in parts])
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.model.text import clip
 from loaderlens.render.findings import tally
 from loaderlens.render.words import counted
 from loaderlens.workshop.forms import Form, Sample, identify
-from loaderlens.workshop.run import MAX_BATCHES, MAX_SECONDS, BeforeEpoch, Run, run_loader
+from loaderlens.workshop.run import MAX_BATCHES, BeforeEpoch, Run, run_loader
 
 _DEPENDS_ON_SPEED = {"straggler"}
 
@@ -59,28 +58,24 @@ class Exercise:
 
 
 def _stopped(run: Run) -> str:
-    if error := run.trace.error:
-        # From a worker, the message is a whole traceback that ends in the original error.
-        last_line = (str(error).strip().splitlines() or [""])[-1]
-        name = type(error).__name__
-        said = clip(f"{name}: {last_line.removeprefix(f'{name}: ')}".rstrip(": "), 300)
-        return f"After {counted(len(run.batches), 'batch')} it raised `{said.replace('`', '')}`"
-    endings = {epoch.ending for epoch in run.trace.recording.epochs}
-    if "max_batches" in endings:
-        return f"It was still going after {MAX_BATCHES} batches, far more than this task has."
-    if "max_seconds" in endings:
-        return f"It was still going after {MAX_SECONDS} seconds."
-    if "interrupt" in endings:
-        return "The check was interrupted."
-    return "" if run.batches else "It gave no batch at all."
+    if run.error_line:
+        return f"After {counted(len(run.batches), 'batch')} it raised `{run.error_line}`"
+    too_long = f"It was still going after {MAX_BATCHES} batches, far more than this task has."
+    return run.why_cut_short(too_long) or ("" if run.batches else "It gave no batch at all.")
 
 
 def shaped(form: Form) -> Goal:
-    return Goal(str(form), lambda run: next(filter(None, map(form.fault, run.batches)), ""), True)
+    """A gate, since later goals take the batches apart by this form."""
+
+    def fault(run: Run) -> str:
+        return next(filter(None, map(form.fault, run.batches)), "")
+
+    return Goal(str(form), fault, gate=True)
 
 
 def batches_of(size: int, form: Form, *, all_full: bool = False) -> Goal:
     def fault(run: Run) -> str:
+        # Each worker of a stream ends on a batch of its own.
         may_be_short = 0 if all_full else max(run.loader.num_workers, 1)
         for epoch in run.epochs:
             sizes = [len(form.values(batch)[0]) for batch in epoch]
@@ -130,7 +125,7 @@ def miscount(samples: Sequence[Sample], expected: Sequence[Sample], noun: str) -
         parts.append(f"{wrong} had wrong values.")
     if repeated:
         parts.append(f"{len(repeated)} came more than once (no. {_listing(repeated)}).")
-    if missing and len(missing) != wrong:
+    if missing and len(missing) != wrong:  # or else the missing ones are just the wrong ones
         parts.append(f"{len(missing)} never came (no. {_listing(missing)}).")
     return " ".join(parts)
 

@@ -40,13 +40,14 @@ class Journey:
     def __init__(self, run: Run, across_epochs: bool) -> None:
         self.trace = run.trace
         self.legs = _legs(run, across_epochs)
+        self._ending = _ending(run)
 
     def __repr__(self) -> str:
         lines = [
             f"epoch {leg.epoch}, batch {leg.batch}: {', '.join(leg.samples)} -> {leg.result}"
             for leg in self.legs
         ]
-        return "\n".join([*lines, self._ending()]).strip()
+        return "\n".join([*lines, self._ending]).strip()
 
     def _repr_html_(self) -> str:
         recording = self.trace.recording
@@ -58,16 +59,8 @@ class Journey:
             repeats=sum(sum(leg.repeated) for leg in self.legs),
             total=sum(len(leg.samples) for leg in self.legs),
             most=MAX_SAMPLES,
-            ending=self._ending(),
+            ending=self._ending,
         )
-
-    def _ending(self) -> str:
-        if error := self.trace.error:
-            last_line = (str(error).strip().splitlines() or [""])[-1]
-            return f"Then {type(error).__name__}: {last_line} `ll.trace(loader)` says why."
-        if not all(epoch.finished for epoch in self.trace.recording.epochs):
-            return f"Stopped early: at most {MAX_BATCHES} batches of an epoch are followed."
-        return "" if self.legs else "The loader gave no batch."
 
 
 def follow(loader: DataLoader[Any], *, epochs: int = 1, across_epochs: bool = False) -> Journey:
@@ -85,6 +78,13 @@ def follow(loader: DataLoader[Any], *, epochs: int = 1, across_epochs: bool = Fa
     return Journey(
         run_loader(loader, epochs, max_batches=MAX_BATCHES, sample_id=repr), across_epochs
     )
+
+
+def _ending(run: Run) -> str:
+    if run.error_line:
+        return f"Then it raised `{run.error_line}`. For the cause, run `ll.trace(loader)`."
+    too_long = f"Stopped early: at most {MAX_BATCHES} batches of an epoch are followed."
+    return run.why_cut_short(too_long) or ("" if run.batches else "The loader gave no batch.")
 
 
 def _legs(run: Run, across_epochs: bool) -> list[Leg]:

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from loaderlens.api.watch import watch
-from loaderlens.workshop.showing import coloured, look_up, show
+from loaderlens.workshop.lookup import look_up
+from loaderlens.workshop.showing import coloured, show
 
 AN_ERROR = "an error"
 

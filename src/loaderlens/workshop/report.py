@@ -9,8 +9,9 @@ from torch.utils.data import DataLoader
 from loaderlens.api.trace import Trace
 from loaderlens.workshop.exercises import EXERCISES
 from loaderlens.workshop.goals import Exercise
+from loaderlens.workshop.lookup import look_up
 from loaderlens.workshop.run import run_loader
-from loaderlens.workshop.showing import look_up, show
+from loaderlens.workshop.showing import show
 
 Status = Literal["met", "unmet", "waiting"]
 _MARKS: dict[Status, str] = {"met": "✓", "unmet": "✗", "waiting": "○"}

@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 
 from loaderlens.api.run import trace
 from loaderlens.api.trace import Trace
+from loaderlens.model.text import clip
 
 MAX_BATCHES = 200
 """More than any exercise has, so that an endless stream is stopped by count and not by time."""
@@ -31,8 +32,32 @@ class Run:
     def batches(self) -> list[Any]:
         return [batch for epoch in self.epochs for batch in epoch]
 
+    @property
+    def error_line(self) -> str:
+        """The loader's error as ``Type: message``, fit to stand in backticks; or nothing."""
+        error = self.trace.error
+        if error is None:
+            return ""
+        # From a worker, the message is a whole traceback that ends in the original error.
+        last_line = (str(error).strip().splitlines() or [""])[-1]
+        name = type(error).__name__
+        said = f"{name}: {last_line.removeprefix(f'{name}: ')}".rstrip(": ")
+        return clip(said, 300).replace("`", "")
+
+    def why_cut_short(self, at_max_batches: str) -> str:
+        """What stopped a loader that had more to give, or nothing."""
+        reasons = {
+            "max_batches": at_max_batches,
+            "max_seconds": f"It was still going after {MAX_SECONDS} seconds.",
+            "interrupt": "It was interrupted.",
+        }
+        endings = (epoch.ending for epoch in self.trace.recording.epochs if not epoch.finished)
+        return next((reasons[ending] for ending in endings if ending in reasons), "")
+
 
 class _Keeper:
+    """Stands around the loader, so that `trace` drives the loop and the batches are kept."""
+
     def __init__(self, loader: DataLoader[Any], before_epoch: BeforeEpoch | None) -> None:
         self.loader = loader
         self.epochs: list[list[Any]] = []

@@ -1,9 +1,7 @@
 """The workshop's templates. They hold no script, so they work while the kernel is busy or gone."""
 
-import difflib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -12,8 +10,6 @@ from pygments.formatters import HtmlFormatter  # type: ignore[import-untyped,unu
 from pygments.lexers import PythonLexer  # type: ignore[import-untyped,unused-ignore]
 
 from loaderlens.render.markup import environment, framed
-
-Entry = TypeVar("Entry")
 
 _FOLDER = Path(__file__).parent / "templates"
 _STYLE = (_FOLDER / "workshop.css").read_text(encoding="utf-8")
@@ -30,17 +26,3 @@ def coloured(code: str) -> Markup:
     """Python as escaped HTML, in the colours of the notebook's editor."""
     formatter = HtmlFormatter(nowrap=True, classprefix="ll-py-")
     return Markup(highlight(code, PythonLexer(), formatter).rstrip())
-
-
-def look_up(name: object, entries: Mapping[str, Entry], what: str) -> Entry:
-    """The entry of that name, or an error that offers the names there are."""
-    if not isinstance(name, str):
-        raise TypeError(
-            f"The {what}'s name comes first, such as {next(iter(entries))!r}; "
-            f"got a {type(name).__name__}."
-        )
-    if name not in entries:
-        close = difflib.get_close_matches(name, entries, n=1)
-        offer = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(entries)}."
-        raise ValueError(f"There is no {what} named {name!r}. {offer}")
-    return entries[name]
