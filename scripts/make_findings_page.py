@@ -1,4 +1,4 @@
-"""Write docs/findings.md from the catalogue of examples."""
+"""Write docs/findings.md from the examples: ``python -m scripts.make_findings_page``."""
 
 import ast
 from pathlib import Path

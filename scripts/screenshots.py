@@ -39,16 +39,18 @@ ll.explain(samples)"""
 
 
 def save(lab: Lab, name: str, down_to: str | None = None) -> None:
-    """Save the notebook's last cell, code and output, in 256 colours to keep the file small."""
+    """Save the notebook's last cell, code and output, in 256 colours to keep the file small.
+
+    `down_to` selects the element above which the picture ends.
+    """
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(500)
     cell = lab.notebook.locator(".jp-Cell").last
     box = cell.bounding_box()
     if down_to:
         box["height"] = cell.locator(down_to).bounding_box()["y"] - box["y"] - 2
-    picture = Image.open(io.BytesIO(lab.page.screenshot(clip=box, style=UNCLUTTERED))).convert(
-        "RGB"
-    )
+    shot = lab.page.screenshot(clip=box, style=UNCLUTTERED)
+    picture = Image.open(io.BytesIO(shot)).convert("RGB")
     picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
     lab.clear()
 
