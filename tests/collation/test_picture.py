@@ -78,6 +78,20 @@ def batch_row(samples, collate_fn=None):
     return text.split("\n\n")[1].splitlines()[1].split("  ", 3)[3]
 
 
+@pytest.mark.parametrize(
+    ("samples", "collate_fn", "row"),
+    [
+        ([torch.tensor([1, 2, 3]), torch.tensor([4, 5, 6])], None, "1 2 3  4 5 6"),
+        ([torch.tensor([1, 2]), torch.tensor([1.5, 2.5])], None, "1.0 2.0  1.5 2.5"),
+        ([[1, 2], [3, 4]], torch.tensor, "1 2  3 4"),
+        ([torch.tensor([1]), torch.tensor([1, 2])], lambda s: pad_sequence(s, True), "1 0  1 2"),
+        ([torch.arange(30), torch.arange(30) + 1], None, "0…  1…"),
+    ],
+)
+def test_short_rows_are_shown_whole(samples, collate_fn, row):
+    assert batch_row(samples, collate_fn) == row
+
+
 def test_a_row_is_cut_only_as_far_as_it_must_be():
     assert batch_row(["a", "b", "a_long_name.jpg", "c"]) == "['a', 'b', 'a_long_name.jpg', 'c']"
     assert batch_row([f"a_long_name_{i}.jpg" for i in range(4)]).startswith("['a…me_0.jpg', ")

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loaderlens.collation.containers import classify
 from loaderlens.collation.live import first_children, items, kind_of, traits_of, view
@@ -62,7 +63,7 @@ def preview(position: int, sample: Any) -> SamplePreview:
 
 
 def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
-    """The first value in each of the first rows, for the first fields of a batch of `count`."""
+    """Each of the first rows as text, for the first fields of a batch of `count`."""
     cells: dict[str, tuple[str, ...]] = {}
     waiting = [("", batch)]
     for _ in range(4 * MAX_FIELDS):
@@ -71,14 +72,21 @@ def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
         path, value = waiting.pop()
         array = view(value)
         if array is not None and array.size:
-            rows = np.atleast_1d(array)
-            corners: Any = (slice(MAX_ROWS), *[0] * (rows.ndim - 1))
-            cells[path] = tuple(map(value_text, rows[corners].tolist()))
+            rows = np.atleast_1d(array)[:MAX_ROWS]
+            cells[path] = _row_texts(rows)
         elif kind_of(value) == "sequence" and _is_gathered(value, count):
             cells[path] = tuple(map(value_text, items(value)[:MAX_ROWS]))
         else:
             waiting += [(path + step, child) for step, child in reversed(_shown(value))]
     return cells
+
+
+def _row_texts(rows: NDArray[Any]) -> tuple[str, ...]:
+    """All values of short vectors, with spaces between them; of any other rows, the first."""
+    if rows.ndim == 2 and rows.shape[1] <= MAX_SHORT:
+        return tuple(" ".join(map(value_text, row)) for row in rows.tolist())
+    corners: Any = (slice(None), *[0] * (rows.ndim - 1))
+    return tuple(map(value_text, rows[corners].tolist()))
 
 
 def _is_gathered(sequence: Any, count: int) -> bool:

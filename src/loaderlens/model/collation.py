@@ -113,7 +113,8 @@ class BatchStudy(Struct, frozen=True, omit_defaults=True):
     Attributes
     ----------
     cells
-        For the first few fields of the batch, the first value of each of the first few rows.
+        For the first few fields of the batch, each of the first few rows: a short vector's values
+        with spaces between them, or else the row's first value.
     routes
         What a custom `collate_fn` did, as far as the values show.
     order
