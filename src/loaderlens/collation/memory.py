@@ -59,13 +59,13 @@ def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
     with plain_torch():
         if not has_values(tensor):
             return 0
+        tensor = tensor.detach()
+        parts = _dense_parts(tensor)
+        if len(parts) == 1 and parts[0] is tensor and tensor.nbytes > REORDER_BYTES:
+            order = () if tensor.is_contiguous() else memory_order(tensor.stride())
+            parts, seed = [tensor.permute(order) if order else tensor], reseed(seed, order)
         digest = xxh3_64(seed=seed)
-        for part in _dense_parts(tensor.detach()):
-            if part.nbytes > REORDER_BYTES and not part.is_contiguous():
-                order = sorted(range(part.dim()), key=part.stride().__getitem__, reverse=True)
-                if order != sorted(order):
-                    digest.update(bytes(order))
-                    part = part.permute(order)
+        for part in parts:
             in_place = part.is_cpu and part.is_contiguous()
             if in_place and not part.is_complex() and (start := part.data_ptr()):
                 digest.update(ADDRESS_SPACE[start : start + part.nbytes])
@@ -76,6 +76,16 @@ def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
                     return 0
                 digest.update(view)
         return digest.intdigest()
+
+
+def memory_order(strides: tuple[int, ...]) -> tuple[int, ...]:
+    """The dimensions, from the one with the longest stride."""
+    return tuple(sorted(range(len(strides)), key=strides.__getitem__, reverse=True))
+
+
+def reseed(seed: int, order: tuple[int, ...]) -> int:
+    """Sets apart equal bytes that lie in another order than row-major."""
+    return seed if list(order) == sorted(order) else xxh3_64_intdigest(bytes(order), seed)
 
 
 def hash_array(array: np.ndarray[Any, Any], seed: int) -> int:

@@ -21,7 +21,9 @@ from loaderlens.collation.memory import (
     REORDER_BYTES,
     hash_rows,
     hash_tensor,
+    memory_order,
     plain_torch,
+    reseed,
 )
 from loaderlens.model.caching import cached
 
@@ -30,6 +32,7 @@ _SHAPE = attrgetter("shape")
 _NBYTES = attrgetter("nbytes")
 _TENSOR_KIND = attrgetter("dtype", "requires_grad", "is_cpu")
 _IS_CONTIGUOUS = torch.Tensor.is_contiguous
+_STRIDE = torch.Tensor.stride
 _DATA_PTR = torch.Tensor.data_ptr
 
 
@@ -97,14 +100,21 @@ class TensorsLike:
 
 
 def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Scanned | None:
-    """Contiguous CPU tensors of one dtype."""
+    """CPU tensors of one dtype: all contiguous, or all large and permuted alike."""
     kinds = set(map(_TENSOR_KIND, tensors))
     dtype, requires_grad, is_cpu = kinds.pop()
-    if kinds or not is_cpu or dtype.is_complex or not all(map(_IS_CONTIGUOUS, tensors)):
+    if kinds or not is_cpu or dtype.is_complex:
         return None
-    top = _plain_tensor_head(dtype, requires_grad)
     shapes = list(map(_SHAPE, tensors))
     alike = shapes.count(shapes[0]) == len(shapes)
+    order: tuple[int, ...] = ()
+    if not all(map(_IS_CONTIGUOUS, tensors)):
+        strides = set(map(_STRIDE, tensors))
+        large = tensors[0].layout is torch.strided and tensors[0].nbytes > REORDER_BYTES
+        order = memory_order(strides.pop())
+        if strides or not (large and alike and tensors[0].permute(order).is_contiguous()):
+            return None
+    top = _plain_tensor_head(dtype, requires_grad)
     forms = [(top, shapes[0])] * len(shapes) if alike else list(zip(repeat(top), shapes))
     if not hashing:
         return forms, []
@@ -113,7 +123,7 @@ def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Scanned | None:
         return None
     memory, digest = ADDRESS_SPACE, xxh3_64_intdigest
     if alike:
-        size, seed = tensors[0].nbytes, shape_seed(top.dtype, shapes[0])
+        size, seed = tensors[0].nbytes, reseed(shape_seed(top.dtype, shapes[0]), order)
         return forms, [digest(memory[start : start + size], seed) for start in addresses]
     return forms, [
         digest(memory[start : start + tensor.nbytes], shape_seed(top.dtype, shape))

@@ -1,15 +1,17 @@
 """Looks at the values of a batch, and decides which batches get the costly checks."""
 
+from array import array
 from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import add
 from typing import Any
 
-import numpy as np
 from torch.utils.data import default_collate, default_convert
 
 from loaderlens.collation.forms import Form, leads_with
 from loaderlens.collation.non_finite import find_non_finite
 from loaderlens.collation.probe import Probe
-from loaderlens.collation.scan import FieldHashes, scan
+from loaderlens.collation.scan import FieldHashes, scan, signed
 from loaderlens.model.columns import Fact
 from loaderlens.model.evidence import Gap, NonFiniteBatch, Studied
 from loaderlens.model.text import safe_str
@@ -26,6 +28,10 @@ FIELD_PRINT_SAMPLES = {False: 2048, True: 65_536}  # by whether the dataset is a
 FIELD_PRINT_FIELDS = range(2, 17)
 FIELD_PRINT_EPOCHS = 4
 _MOST_BATCH_EVENTS = 64
+_FINGERPRINT = int(Fact.FINGERPRINT)
+
+_Row = tuple[int, int, int, int]
+"""Of .facts: sample, field, fact and value."""
 
 
 class Inspector:
@@ -136,7 +142,7 @@ class Inspector:
             self._lost("the search for NaN and infinity", error)
             return
         kinds = (Fact.NAN, Fact.POSITIVE_INFINITY, Fact.NEGATIVE_INFINITY)
-        facts = [
+        facts: list[_Row] = [
             (row + place, self._spool.ids.label_id(path), kind, count)
             for place, found in enumerate(in_samples)
             for path, *counts in found
@@ -144,7 +150,7 @@ class Inspector:
             if count
         ]
         if facts:
-            self._write_facts(np.array(facts, dtype=np.int64))
+            self._write_facts(facts)
             return
         for found in in_batch[: self._batch_events_left]:
             self._batch_events_left -= 1
@@ -188,33 +194,28 @@ class Inspector:
         self.gap(what, f"loaderlens met a {type(error).__name__} of its own in {what}.")
 
     def _write_changes(self, fields: list[FieldHashes], row: int) -> None:
-        changed = [
+        changed: list[_Row] = [
             (row + position, self._spool.ids.label_id(field.path), Fact.CHANGED, 0)
             for field in fields
             for position, now in zip(field.positions, field.hashes, strict=True)
             if now and self._on_return[position].get(field.path) not in (0, now)
         ]
-        if changed:
-            self._write_facts(np.array(changed, dtype=np.int64))
+        self._write_facts(changed)
 
     def _write_field_prints(self, fields: list[FieldHashes], row: int) -> None:
         if len({field.path for field in fields}) not in FIELD_PRINT_FIELDS:
             return
-        facts = np.empty((sum(len(field.hashes) for field in fields), 4), dtype=np.int64)
-        used = 0
-        for field in fields:
-            block = facts[used : used + len(field.hashes)]
-            block[:, at.X_SAMPLE] = field.positions
-            block[:, at.X_FIELD] = self._spool.ids.label_id(field.path)
-            block[:, at.X_VALUE] = field.hashes
-            used += len(block)
-        facts[:, at.X_SAMPLE] += row
-        facts[:, at.X_FACT] = Fact.FINGERPRINT
-        self._write_facts(facts[facts[:, at.X_VALUE] != 0])
+        facts: list[_Row] = []
+        for path, positions, hashes in fields:
+            label = self._spool.ids.label_id(path)
+            pairs = zip(positions, hashes, strict=True)
+            facts += [(row + place, label, _FINGERPRINT, each) for place, each in pairs if each]
+        self._write_facts(facts)
 
-    def _write_facts(self, facts: np.ndarray[Any, Any]) -> None:
-        if not len(facts):
-            return
-        self._spool.flush()
-        rows = np.column_stack([facts, facts.sum(axis=1) + at.ROW_SALT])
-        self._facts.append(rows.size)[:] = rows.data.cast("B").cast("q")
+    def _write_facts(self, facts: list[_Row]) -> None:
+        if facts:
+            self._spool.flush()
+            checks = signed([(sum(fact) + at.ROW_SALT) % (1 << 64) for fact in facts])
+            cells = self._facts.append(len(facts) * at.FACT_WIDTH)
+            rows = map(add, facts, zip(checks))
+            cells[:] = array("q", list(chain.from_iterable(rows)))
