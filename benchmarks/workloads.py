@@ -1,6 +1,6 @@
 """The loaders that the benchmarks run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -96,26 +96,15 @@ def tiny_dataset(length: int) -> TensorDataset:
     return TensorDataset(torch.rand(length, 16, generator=chance), torch.arange(length) % 10)
 
 
-MakeLoader = Callable[[int], DataLoader]
+WORKLOADS: dict[str, tuple[Callable[[Path], Dataset], int, Any]] = {
+    "image": (lambda folder: Photos(folder, 1280), 32, None),
+    "text": (lambda _: Sentences(60_000), 32, pad_sentences),
+    "tiny": (lambda _: tiny_dataset(200_000), 64, None),
+    "nested": (lambda _: Steps(60_000), 32, None),
+}
+"""How to make each dataset, its batch size and its collate_fn."""
 
 
-def workloads(folder: Path) -> Iterator[tuple[str, MakeLoader]]:
-    """Each workload's name, and a function from the number of workers to its loader."""
-    specifications = {
-        "image": (lambda: Photos(folder, 640), 32, None),
-        "text": (lambda: Sentences(60_000), 32, pad_sentences),
-        "tiny": (lambda: tiny_dataset(200_000), 64, None),
-        "nested": (lambda: Steps(60_000), 32, None),
-    }
-    for name, (make_dataset, batch_size, collate_fn) in specifications.items():
-        yield name, _maker(make_dataset, batch_size, collate_fn)
-
-
-def _maker(make_dataset: Callable[[], Dataset], batch_size: int, collate_fn: Any) -> MakeLoader:
-    made: list[Dataset] = []
-
-    def make(workers: int) -> DataLoader:
-        made[:] = made or [make_dataset()]
-        return DataLoader(made[0], batch_size, num_workers=workers, collate_fn=collate_fn)
-
-    return make
+def make_loader(name: str, folder: Path, workers: int) -> DataLoader:
+    make_dataset, batch_size, collate_fn = WORKLOADS[name]
+    return DataLoader(make_dataset(folder), batch_size, num_workers=workers, collate_fn=collate_fn)
