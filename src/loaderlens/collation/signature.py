@@ -39,5 +39,9 @@ def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> object
     if depth == _MAX_DEPTH or len(parts) > MAX_ITEMS:
         raise UnusualError
     for part in parts:
-        marks.append(signature(part, tensors, depth + 1))
+        if type(part) is _TENSOR:  # the usual case, which is spared a call
+            tensors.append(part)
+            marks.append(_TENSOR_MARKS(part))
+        else:
+            marks.append(signature(part, tensors, depth + 1))
     return tuple(marks)

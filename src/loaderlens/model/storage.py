@@ -28,7 +28,7 @@ FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 20
-_OBJECT_GROWTH = 8
+TEXT_GROWTH = 8
 """Parsed text takes several times its length in memory, and is counted so against the limit."""
 
 
@@ -157,9 +157,9 @@ class _Reader:
             )
 
     def recording(self, prefix: str) -> Recording:
-        text = self._member(f"{prefix}details.json", _OBJECT_GROWTH)
+        text = self._member(f"{prefix}details.json", TEXT_GROWTH)
         details = msgspec.json.decode(text, type=_Details)
-        labels = self._member(f"{prefix}labels.jsonl", _OBJECT_GROWTH).decode().splitlines()
+        labels = self._member(f"{prefix}labels.jsonl", TEXT_GROWTH).decode().splitlines()
         layouts = Layouts(
             details.skeletons,
             self._table(f"{prefix}layouts", {"skeleton": np.dtype(np.int32)})["skeleton"],

@@ -11,6 +11,8 @@ from loaderlens.model.columns import NO_INDEX, Fetches, Samples, Status
 from loaderlens.record import spool_format as at
 from loaderlens.record.spool_reader import Journal, Rows, known_ids, seconds
 
+Times = NDArray[np.float64]
+
 _ENDS_IN_DATASET = (Status.FETCHING, Status.FETCH_FAILED)
 
 
@@ -149,8 +151,10 @@ def _build_samples(
         return (stored if has.all() else np.where(np.repeat(has, counts), stored, missing))[kept]
 
     # Fresh memory costs more here than arithmetic does, so results go straight to their own type.
-    duration = np.subtract(end, start, out=np.empty(len(end), dtype=np.float32))
-    duration *= np.float32(1e-9)
+    duration = np.empty(len(end), dtype=np.float32)
+    with np.errstate(all="ignore"):  # a record that was never sealed may hold anything
+        np.subtract(end, start, out=duration)
+        start -= origin / 1e9
     duration[end == 0] = np.nan
     position = np.arange(len(end), dtype=np.int32)
     position -= np.repeat(records.firsts.astype(np.int32), counts)
@@ -168,23 +172,23 @@ def _build_samples(
         fingerprint=0 if fingerprint is None else fingerprint.view(np.uint64),
         name=ids(at.S_NAME, len(journal.labels)),
         layout=ids(at.S_LAYOUT, len(journal.skeleton_ids)),
-        start=seconds(start[kept], origin),
+        start=start[kept],
         duration=duration[kept],
         **common,
     )
     return samples, np.flatnonzero(begun)
 
 
-def _times(records: Records) -> tuple[Rows, Rows, NDArray[np.bool_], NDArray[np.bool_]]:
+def _times(records: Records) -> tuple[Times, Times, NDArray[np.bool_], NDArray[np.bool_]]:
     """For each sample that was asked for: its start and end, and whether it returned and began."""
     headers, counts = records.headers, records.counts
     flags = headers[:, at.F_FLAGS]
-    end = records.column(at.S_END)
+    end, fetch_start = records.column(at.S_END).view(np.float64), headers[:, at.F_START] / 1e9
     start = np.roll(end, 1)
-    start[records.firsts[counts > 0]] = headers[counts > 0, at.F_START]
+    start[records.firsts[counts > 0]] = fetch_start[counts > 0]
     rechecked = flags & at.RECHECKED != 0
     own_starts = Records(records.cells, records.places[rechecked]).column(at.S_START)
-    start[_runs(records.firsts[rechecked], counts[rechecked])] = own_starts
+    start[_runs(records.firsts[rechecked], counts[rechecked])] = own_starts.view(np.float64)
 
     returned = end != 0
     if returned.all():
@@ -193,5 +197,5 @@ def _times(records: Records) -> tuple[Rows, Rows, NDArray[np.bool_], NDArray[np.
     in_dataset = np.repeat(np.isin(headers[:, at.F_STATUS], _ENDS_IN_DATASET), counts)
     bulk = np.repeat(flags & at.BULK != 0, counts)
     begun = returned | bulk | (in_dataset & (start != 0))
-    start = np.where(bulk, np.repeat(headers[:, at.F_START], counts), start)
+    start = np.where(bulk, np.repeat(fetch_start, counts), start)
     return start, end, np.where(bulk, ~in_dataset, returned), begun

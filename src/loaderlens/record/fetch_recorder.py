@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from loaderlens.collation.non_finite import surely_finite
 from loaderlens.model.columns import MAIN, Status
-from loaderlens.model.evidence import Failure, Gap, Snapshot
+from loaderlens.model.evidence import Failure
 from loaderlens.record import seam
 from loaderlens.record import spool_format as at
 from loaderlens.record.batch_shapes import BatchShape, BatchShapes
@@ -20,7 +20,7 @@ from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.inspector import RECHECKED, Inspector
 from loaderlens.record.options import Orders
 from loaderlens.record.spool import NO_CELLS, Spool
-from loaderlens.record.state import take_snapshot
+from loaderlens.record.state import snapshot_event
 from loaderlens.record.taps import (
     IndexTap,
     RecheckTap,
@@ -119,8 +119,8 @@ class FetchRecorder:
             fetcher.collate_fn = self._collate_fn
             # Nothing of the user's, and no map of a file, is kept beyond the fetch.
             self._samples.clear()
-            self._collate_fn = self._tap.source = None
-            self._record = self._tap.ends = NO_CELLS
+            self._collate_fn = self._tap.source = self._tap.ends = None
+            self._record = NO_CELLS
 
     def _begin(self, source: Any, index: Any, task: int) -> Any:
         """Add the fetch's record, and give what is to stand in for the dataset."""
@@ -144,9 +144,10 @@ class FetchRecorder:
         if flags == at.BULK:
             return source
         tap: Any = SourceTap(self._samples, at.column(record, at.S_SOURCE)) if layers else self._tap
-        tap.source, tap.ends = beneath, record[at.HEADER_CELLS + count :]
+        tap.source, tap.ends = beneath, record[at.HEADER_CELLS + count :].cast("B").cast("d")
         if flags == at.RECHECKED:
-            tap = RecheckTap(tap, at.column(record, at.S_START), self._inspector.begin_recheck())
+            starts = at.column(record, at.S_START).cast("B").cast("d")
+            tap = RecheckTap(tap, starts, self._inspector.begin_recheck())
         return subsets_over(tap, layers) if layers else tap
 
     def _write_header(self, task: int, indices: Any, columns: int, flags: int) -> None:
@@ -319,12 +320,3 @@ def in_fetch() -> bool:
     """
     ours = FetchRecorder.fetch.__code__, FetchRecorder.start.__code__
     return any(frame.f_code in ours for frame, _ in traceback.walk_stack(sys._getframe()))
-
-
-def snapshot_event(
-    moment: Literal["before", "after"], dataset: Any, collate_fn: Any, values: bool
-) -> Snapshot | Gap:
-    try:
-        return Snapshot(moment, take_snapshot(dataset, collate_fn, values=values))
-    except Exception as error:
-        return Gap(f"The dataset's state could not be read ({type(error).__name__}).")

@@ -20,6 +20,7 @@ from loaderlens.model.evidence import Gap
 from loaderlens.model.integrity import check_references
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
+from loaderlens.model.storage import TEXT_GROWTH
 from loaderlens.record import run_folder as layout
 from loaderlens.record import spool_format as at
 from loaderlens.record.assemble import PassFiles, assemble
@@ -27,8 +28,8 @@ from loaderlens.record.matching import Group, match_loaders
 from loaderlens.record.spool_reader import read_bytes
 
 _PASS_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
-_TEXT_GROWTH = 8
-"""Parsed text takes several times its length in memory, and is counted so against the limit."""
+_GROWTH = {".events": TEXT_GROWTH, ".json": TEXT_GROWTH, ".fetches": max(at.TABLE_GROWTH.values())}
+"""How many times its size on disk a file counts for against the limit on memory."""
 _MOST_NAMED = 8
 
 Parsed = TypeVar("Parsed")
@@ -189,8 +190,7 @@ def _require_size(run: Path, max_bytes: int) -> None:
     total = 0
     for path in itertools.chain(run.glob("rank-*/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
         with suppress(OSError):
-            growth = _TEXT_GROWTH if path.suffix in (".events", ".json") else 1
-            total += path.stat().st_size * growth
+            total += path.stat().st_size * _GROWTH.get(path.suffix, 1)
     if total > max_bytes:
         raise TraceFileError(
             f"{run} would take about {total:,} bytes of memory, more than {max_bytes:,}. If you "

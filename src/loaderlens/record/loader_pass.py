@@ -4,11 +4,9 @@ import dataclasses
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from time import perf_counter_ns, sleep
-from typing import Any, Literal
-
-from msgspec.structs import replace
+from typing import Any
 
 from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 from loaderlens.model.epoch import Ending, Epoch
@@ -18,21 +16,13 @@ from loaderlens.record import spool_format as at
 from loaderlens.record.blind import BlindIterator
 from loaderlens.record.crew import Crew, portable
 from loaderlens.record.deadline import TimeUp
-from loaderlens.record.fetch_recorder import FetchRecorder, in_fetch, snapshot_event
+from loaderlens.record.epoch_notes import EpochNotes
+from loaderlens.record.fetch_recorder import FetchRecorder, in_fetch
 from loaderlens.record.frames import describe_error, detached, unseen, user_frames
-from loaderlens.record.job_facts import is_resumed, read_caller, read_traits
-from loaderlens.record.loader_facts import (
-    dataset_length,
-    expected_batches,
-    rank_and_world_size,
-    read_settings,
-)
-from loaderlens.record.loop_log import LoopLog
 from loaderlens.record.options import Orders, Plan
 
 _PATIENCE_AT_END = 2.0
 _PATIENCE_AT_BREAK = 0.2
-_MOST_UPDATES = 64
 _NAP = 0.0002
 
 
@@ -47,29 +37,22 @@ class Pass:
         self.in_hand: tuple[int, int, int] | None = None  # worker, task and batch number
         self.error: BaseException | None = None
         self._on_finish: Callable[[Pass], None] | None = on_finish
-        self._pid = os.getpid()
+        self._forked = False
         self._loader = weakref.ref(loader)
         self._iterator: Callable[[], Any] = lambda: None
-        self._watched = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
         self._crew: Crew | None = None
         self._fetcher: FetchRecorder | None = None
-        self._batches = self._numbered = self._updates = 0
+        self._numbered = 0
         self._blind = self._stuck = self._in_next = False
         self._exits_told: set[int] = set()
+        self._notes = EpochNotes(loader, plan)
+        self.log = self._notes.log
+        self._has_workers = self.epoch.settings.num_workers > 0
+        _passes.add(self)
 
-        settings = read_settings(loader)
-        self._has_workers = settings.num_workers > 0
-        now = self._seconds(perf_counter_ns())
-        self.epoch = replace(
-            Epoch(0, *rank_and_world_size(), settings, now, now, "open"),
-            resumed=is_resumed(loader),
-            caller=read_caller(),
-            traits=read_traits(self._watched[0]),
-        )
-        self.log = LoopLog(plan.folder, plan.loop_allowance)
-        self.log.write(at.Opened(at.SPOOL_VERSION, plan.about, plan.origin))
-        self._measure(loader)
-        self._snapshot("before")
+    @property
+    def epoch(self) -> Epoch:
+        return self._notes.epoch
 
     def is_of(self, loader: Any) -> bool:
         return self._loader() is loader
@@ -147,7 +130,7 @@ class Pass:
 
     @unseen
     def next(self, iterator: Any, real_next: Callable[[Any], Any]) -> Any:
-        if not self.open or os.getpid() != self._pid:
+        if not self.open or self._forked:
             return real_next(iterator)
         self.asked = True
         ledger = seam.task_ledger(iterator) if self._has_workers else None
@@ -174,15 +157,15 @@ class Pass:
         end = perf_counter_ns()
         if origin is None:
             self.go_blind(gaps.names_moved(["_task_info"]))
-        task, worker = origin or (-1, UNKNOWN_WORKER if self.epoch.settings.num_workers else MAIN)
+        task, worker = origin or (-1, UNKNOWN_WORKER if self._has_workers else MAIN)
         layout = self.log.describe(batch) if self._blind else 0
         self.log.delivery(at.GOT_BATCH, task, worker, layout, start, end)
         self.in_hand = worker, task, self._numbered
-        self._batches += 1
+        self._notes.batches += 1
         self._numbered += 1
         self.steps += 1
-        if self.epoch.ending != "open":  # the loop caught an error and went on
-            self._update(ending="open")
+        if self._notes.epoch.ending != "open":  # the loop caught an error and went on
+            self._notes.update(ending="open")
 
     def raised(
         self, error: BaseException, start: int, origin: tuple[int, int] | None = None
@@ -192,7 +175,7 @@ class Pass:
         self.steps += 1
         if isinstance(error, KeyboardInterrupt | TimeUp):
             self._note_stall(start, error)
-            self._update(ending="max_seconds" if isinstance(error, TimeUp) else "interrupt")
+            self._notes.update(ending="max_seconds" if isinstance(error, TimeUp) else "interrupt")
             return
         ended = isinstance(error, StopIteration)
         if ended and (origin is None or settings.stream):
@@ -206,7 +189,7 @@ class Pass:
         else:
             self.log.delivery(at.GOT_ERROR, *origin, 0, start, end)
         if ended:  # __getitem__ raised StopIteration, which the loop takes for the end
-            self._update(ending="exhausted")
+            self._notes.update(ending="exhausted")
         else:
             self.fail(error)
 
@@ -216,9 +199,9 @@ class Pass:
         if self.error is None:
             self.error = detached(error)
             described = describe_error(error, values=self.plan.options.values)
-            self._update(ending="error", error=described)
+            self._notes.update(ending="error", error=described)
         elif self.epoch.ending != "error":
-            self._update(ending="error")
+            self._notes.update(ending="error")
 
     def _failed_to_start(self, loader: Any, error: BaseException, began: int) -> None:
         self.asked = True
@@ -249,7 +232,7 @@ class Pass:
 
     def note_exits(self) -> bool:
         """Record workers that have ended, and say whether one ended badly."""
-        if self._crew is None or self.plan.folder is None or os.getpid() != self._pid:
+        if self._crew is None or self.plan.folder is None or self._forked:
             return False
         codes = self._crew.exit_codes()
         for worker in codes.keys() - self._exits_told:
@@ -280,30 +263,25 @@ class Pass:
 
     def finish(self, ending: Ending) -> None:
         """End the pass. `ending` counts unless the pass already knows a better reason."""
-        if not self.open or os.getpid() != self._pid:
+        if not self.open or self._forked:
             return
         self.open = False
         try:
-            if ending == "exhausted" or self.epoch.ending == "open":
-                self.epoch = replace(self.epoch, ending=ending)
-            self._update()
+            self._notes.end(ending)
             if self._crew is not None:
                 whole = self.epoch.finished
                 self._crew.stand_down(_PATIENCE_AT_END if whole else _PATIENCE_AT_BREAK)
-            self._snapshot("after")
-            if self.epoch.settings.stream and self.asked and self.epoch.ending == "exhausted":
-                self._update(dataset_length=dataset_length(self._watched[0]), end=self.epoch.end)
+            self._notes.look_back(self.asked)
         except Exception as error:
             self.log.write(gaps.recording_stopped(error))
         finally:
             if self._fetcher is not None:
                 self._fetcher.close()
-            self.log.close()
+            self._notes.close()
             if (iterator := self._iterator()) is not None:
                 seam.release_iterator(iterator)
             on_finish, self._on_finish = self._on_finish, None
             self._crew = self._fetcher = self.in_hand = None
-            self._watched = None, None
             if on_finish is not None:
                 on_finish(self)
 
@@ -315,16 +293,6 @@ class Pass:
         except Exception as error:
             self.log.write(gaps.recording_stopped(error))
 
-    def _measure(self, loader: Any) -> None:
-        """A stream's length waits until its end, since asking may take as long as the pass."""
-        length = batches = None
-        if not self.epoch.settings.stream:
-            with suppress(Exception):
-                length = dataset_length(loader.dataset)
-                batching = loader.batch_sampler
-                batches = expected_batches(loader.sampler if batching is None else batching)
-        self._update(dataset_length=length, expected_batches=batches)
-
     def _orders(self, pickled: bool) -> Orders | None:
         orders = self.plan.orders(self.epoch.settings.num_workers)
         if orders is None:
@@ -335,24 +303,20 @@ class Pass:
             self.log.write(gaps.sample_id_not_sent(error))
             return dataclasses.replace(orders, sample_id=None)
 
-    def _snapshot(self, moment: Literal["before", "after"]) -> None:
-        if self.plan.options.detail == "full" and self._watched[0] is not None:
-            self.log.write(snapshot_event(moment, *self._watched, self.plan.options.values))
-
-    def _update(self, **changes: Any) -> None:
-        now = {"end": self._seconds(perf_counter_ns()), "delivered_batches": self._batches}
-        self.epoch = replace(self.epoch, **(now | changes))
-        # A loop that catches errors for days must not fill the disk with news of them.
-        self._updates += 1
-        if self._updates <= _MOST_UPDATES or not self.open:
-            self.log.write(at.Progress(self.epoch))
-
-    def _seconds(self, clock: int) -> float:
-        return (clock - self.plan.origin) / 1e9
-
 
 def _origin(ledger: Any, recorder: FetchRecorder | None, begun: Any) -> tuple[int, int] | None:
     """The task and worker behind what `next` just gave, if any."""
     if ledger is not None:
         return ledger.taken  # type: ignore[no-any-return]
     return None if recorder is None or recorder.begun == begun else (recorder.begun - 1, MAIN)
+
+
+def _disown_passes() -> None:
+    """A forked child has copies of the passes, and must not write to their files."""
+    for each in _passes:
+        each._forked = True
+
+
+_passes: "weakref.WeakSet[Pass]" = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_passes)

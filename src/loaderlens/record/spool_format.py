@@ -40,6 +40,7 @@ HEADER_BYTES = HEADER_CELLS * CELL_BYTES
 NUMBERED, LABELLED, BULK, RECHECKED = 1, 2, 4, 8
 # Its columns, with a cell for each sample that was asked for; the later ones may be left out.
 # Only a RECHECKED fetch has starts. In any other, a sample begins when the one before it ends.
+# Starts and ends are the float64 of `time.perf_counter`, which is quicker to write than an int.
 S_INDEX, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME, S_START = range(7)
 LEAST_COLUMNS, MOST_COLUMNS = 2, 7
 

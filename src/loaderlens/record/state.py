@@ -9,7 +9,7 @@ import random
 import types
 from collections import deque
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from torch.utils.data import get_worker_info
 
 from loaderlens.collation.containers import attributes
 from loaderlens.model.caching import cached
+from loaderlens.model.evidence import Gap, Snapshot
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.text import clip
 from loaderlens.record.state_code import (
@@ -253,3 +254,12 @@ def _class_state(cls: type) -> tuple[tuple[type, str], ...]:
         if kind_of(type(value)) == "generator"
         or not (is_library(base.__module__) or hasattr(type(value), "__get__"))
     )
+
+
+def snapshot_event(
+    moment: Literal["before", "after"], dataset: Any, collate_fn: Any, values: bool
+) -> Snapshot | Gap:
+    try:
+        return Snapshot(moment, take_snapshot(dataset, collate_fn, values=values))
+    except Exception as error:
+        return Gap(f"The dataset's state could not be read ({type(error).__name__}).")

@@ -5,13 +5,12 @@ the one before it ends.
 """
 
 from collections.abc import Callable, Iterator
-from time import perf_counter_ns
+from time import perf_counter
 from typing import Any
 
 from torch.utils.data import Subset
 
 from loaderlens.record.frames import unseen
-from loaderlens.record.spool import NO_CELLS
 
 
 class Tap:
@@ -20,7 +19,7 @@ class Tap:
     def __init__(self, samples: list[Any]) -> None:
         self.samples = samples
         self.source: Any = None
-        self.ends = NO_CELLS
+        self.ends: Any = None
 
 
 class IndexTap(Tap):
@@ -29,7 +28,7 @@ class IndexTap(Tap):
     @unseen
     def __getitem__(self, index: Any) -> Any:
         sample = self.source[index]
-        self.ends[len(self.samples)] = perf_counter_ns()
+        self.ends[len(self.samples)] = perf_counter()
         self.samples.append(sample)
         return sample
 
@@ -43,7 +42,7 @@ class StreamTap(Tap):
     @unseen
     def __next__(self) -> Any:
         sample = next(self.source)
-        self.ends[len(self.samples)] = perf_counter_ns()
+        self.ends[len(self.samples)] = perf_counter()
         self.samples.append(sample)
         return sample
 
@@ -65,7 +64,7 @@ class SourceTap(Tap):
         except (TypeError, ValueError, RuntimeError):
             pass
         sample = self.source[index]
-        self.ends[place] = perf_counter_ns()
+        self.ends[place] = perf_counter()
         self.samples.append(sample)
         return sample
 
@@ -76,7 +75,7 @@ class RecheckTap:
     That takes time, which is not the next sample's, so each start is written too.
     """
 
-    def __init__(self, tap: Any, starts: memoryview, on_return: Callable[[Any], None]) -> None:
+    def __init__(self, tap: Any, starts: Any, on_return: Callable[[Any], None]) -> None:
         self._tap = tap
         self._starts = starts
         self._on_return = on_return
@@ -86,14 +85,14 @@ class RecheckTap:
 
     @unseen
     def __getitem__(self, index: Any) -> Any:
-        self._starts[len(self._tap.samples)] = perf_counter_ns()
+        self._starts[len(self._tap.samples)] = perf_counter()
         sample = self._tap[index]
         self._on_return(sample)
         return sample
 
     @unseen
     def __next__(self) -> Any:
-        self._starts[len(self._tap.samples)] = perf_counter_ns()
+        self._starts[len(self._tap.samples)] = perf_counter()
         sample = next(self._tap)
         self._on_return(sample)
         return sample
