@@ -1,17 +1,16 @@
 """`compare`: two traces side by side."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader
 
+from loaderlens.api.comparison_doubts import doubts
 from loaderlens.api.trace import Trace
 from loaderlens.model.comparison import Difference, Fate, Pair
 from loaderlens.model.comparison_fields import Shape
 from loaderlens.model.comparison_samples import Basis
 from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,9 +32,8 @@ class Comparison:
                     f"The trace {name!r} is empty: its loader has not been iterated yet. "
                     "Loop over it, then compare."
                 )
-        needed_controls = [] if _controlled(second) else _found_by_controls(first, earlier)
         self.difference = Difference(
-            Pair(first, second), Pair(earlier, later), names, needed_controls
+            Pair(first, second), Pair(earlier, later), names, doubts(first, earlier, second)
         )
 
     @property
@@ -205,18 +203,3 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
     if not isinstance(names, tuple | list) or len(names) != 2:
         raise ValueError(f'names must be two texts, such as ("broken", "fixed"), not {names!r}.')
     return Comparison(a, b, Pair(*map(str, names)))
-
-
-def _controlled(recording: Recording) -> bool:
-    """Whether `diagnose` ran its control, or skipped it because no stream is being divided."""
-    divided = recording.settings.stream and recording.settings.num_workers > 1
-    return any(control.recording is not None or not divided for control in recording.controls)
-
-
-def _found_by_controls(recording: Recording, findings: list[Finding]) -> list[Finding]:
-    from loaderlens.rules import find_all
-
-    if not recording.controls:
-        return []
-    plain = {(f.kind, f.field) for f in find_all(dataclasses.replace(recording, controls=()))}
-    return [finding for finding in findings if (finding.kind, finding.field) not in plain]

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from loaderlens.api.arguments import require_loader
-from loaderlens.api.controls import run_controls
+from loaderlens.api.control_runs import run_controls
 from loaderlens.api.run import record_run
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail

@@ -17,6 +17,8 @@ from loaderlens.model.recording import Recording
 
 Value = TypeVar("Value")
 Fate = Literal["fixed", "introduced", "remaining", "unconfirmed"]
+Doubts = dict[tuple[str, str | None], str]
+"""By a finding's kind and field: why the later run could not have shown it."""
 
 
 class Pair(NamedTuple, Generic[Value]):
@@ -107,17 +109,14 @@ class Side:
 
 
 class Difference:
-    """The measures of a comparison, each worked out when it is first asked for.
-
-    `needed_controls` are the findings of `before` that took a control run which `after` lacks.
-    """
+    """The measures of a comparison, each worked out when it is first asked for."""
 
     def __init__(
         self,
         recordings: Pair[Recording],
         findings: Pair[Sequence[Finding]],
         names: Pair[str],
-        needed_controls: Sequence[Finding] = (),
+        doubts: Doubts | None = None,
     ) -> None:
         first, second = ({epoch.epoch for epoch in each.epochs} for each in recordings)
         self.epoch_numbers = sorted(first & second)
@@ -128,7 +127,7 @@ class Difference:
                 for parts in zip(names, recordings, findings, strict=True)
             )
         )
-        self._needed_controls = needed_controls
+        self._doubts = doubts or {}
 
     @cached_property
     def match(self) -> Match | None:
@@ -245,8 +244,8 @@ class Difference:
             return "was not all seen"
         if not self.got_as_far:
             return "failed" if after.error else "was cut short"
-        if any((f.kind, f.field) == (finding.kind, finding.field) for f in self._needed_controls):
-            return "had no control runs"
+        if (finding.kind, finding.field) in self._doubts:
+            return self._doubts[finding.kind, finding.field]
         in_common = any(epoch in self.epoch_numbers for epoch, _ in finding.batches)
         if self.all_epochs.after < self.all_epochs.before and not in_common:
             return "ran fewer epochs"

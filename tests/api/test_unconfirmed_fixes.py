@@ -1,0 +1,67 @@
+"""A finding counts as fixed only where the later run could have shown it."""
+
+import time
+
+import pytest
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+import loaderlens as ll
+
+
+class LosesTheRemainder(IterableDataset):
+    def __init__(self, length, held=None):
+        self.length, self.held = length, held
+
+    def __iter__(self):
+        worker = get_worker_info()
+        share = self.length // worker.num_workers
+        return iter(range(worker.id * share, (worker.id + 1) * share))
+
+
+def diagnosed(dataset):
+    return ll.diagnose(DataLoader(dataset, 5, num_workers=2))
+
+
+@pytest.fixture(scope="module")
+def broken():
+    return diagnosed(LosesTheRemainder(11))
+
+
+@pytest.mark.parametrize("dataset", [LosesTheRemainder(10), range(10)], ids=["ran", "map-style"])
+def test_a_control_that_ran_or_is_not_needed_confirms_the_fix(broken, dataset):
+    assert ll.compare(broken, diagnosed(dataset)).fixed == ["lost-samples"]
+
+
+def test_a_control_that_was_not_safe_to_run_confirms_nothing(broken):
+    still_broken = diagnosed(LosesTheRemainder(11, held=iter([1, 2])))
+    assert still_broken.recording.controls[0].recording is None
+    change = ll.compare(broken, still_broken)
+    assert (change.fixed, change.unconfirmed) == ([], ["lost-samples"])
+
+
+class UnsplitAndSigned(IterableDataset):
+    """Each worker's copy of a row has other content, and only its name gives it away."""
+
+    def __iter__(self):
+        return ({"row": row, "by": f"{get_worker_info().id} {row}"} for row in range(6))
+
+
+def test_a_run_without_the_names_that_showed_a_fault_confirms_nothing():
+    loader = DataLoader(UnsplitAndSigned(), 2, num_workers=2, collate_fn=list)
+    named = ll.trace(loader, detail="light", sample_id=lambda sample: sample["row"])
+    change = ll.compare(named, ll.trace(loader, detail="light"))
+    assert (change.fixed, change.unconfirmed) == ([], ["duplicated-stream"])
+    assert "had no sample_id" in repr(change)
+
+
+def slowly(samples):
+    time.sleep(0.1)
+    return samples
+
+
+def test_a_run_with_no_training_step_does_not_confirm_that_the_loop_waits_less():
+    with ll.watch() as watched:
+        for _ in DataLoader(range(24), 2, collate_fn=slowly):
+            time.sleep(0.02)
+    change = ll.compare(watched.traces[0], ll.trace(DataLoader(range(24), 2, collate_fn=slowly)))
+    assert (change.fixed, change.unconfirmed) == ([], ["input-bound"])
