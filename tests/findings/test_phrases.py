@@ -1,15 +1,16 @@
 import pytest
 
 import loaderlens as ll
-from loaderlens.rules.phrases import count, duration, listing, percent, sample_names, worker_names
+from loaderlens.model.wording import counted
+from loaderlens.rules.phrases import duration, listing, percent, sample_names, worker_names
 from tests.findings.support import Stream, load
 
 
 @pytest.mark.parametrize(
     ("said", "expected"),
     [
-        (count(1, "batch"), "1 batch"),
-        (count(1200, "short batch"), "1,200 short batches"),
+        (counted(1, "batch"), "1 batch"),
+        (counted(1200, "short batch"), "1,200 short batches"),
         (listing([1, 2, 3, 4, 9, 10]), "1–4, 9 and 10"),
         (listing(range(0, 2000, 2), limit=2), "0, 2 and 998 more"),
         (listing([-3, -2, -1, 0]), "-3, -2, -1 and 0"),

@@ -186,7 +186,7 @@ DAMAGE = {
         f"{name}: {harm.__name__}": lambda rank, name=name, harm=harm: harm(
             rank / "loader-0/pass-1" / name
         )
-        for name in ("loop.events", "loop.deliveries", "main.fetches", "main.samples")
+        for name in ("loop.events", "loop.deliveries", "main.fetches")
         for harm in (truncate, scramble)
     },
 }

@@ -12,8 +12,8 @@ from loaderlens.model.errors import TraceFileError
 from loaderlens.model.evidence import Gap
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
+from loaderlens.model.wording import counted
 from loaderlens.record import run_folder
-from loaderlens.render.words import counted
 
 _MOST_NAMED = 6
 
@@ -106,7 +106,8 @@ def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) 
 
 
 def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recording]:
-    from loaderlens.record.folder import has_recordings, read_run, with_gaps
+    from loaderlens.record.folder import read_run, with_gaps
+    from loaderlens.record.run_folder import has_recordings
 
     runs = run_folder.runs_in(folder) or [(1, folder)]  # one run's own folder will do too
     if run is not None and run not in dict(runs):

@@ -8,7 +8,7 @@ SHOWN_AFTER = 2.0
 
 
 class Progress:
-    """Called after each batch, with how many its epoch is expected to have, if that is known."""
+    """The driver's `OnBatch`."""
 
     def __init__(self, epochs: int, max_batches: int | None) -> None:
         self._epochs, self._max_batches = epochs, max_batches
@@ -16,7 +16,7 @@ class Progress:
         self._bar: Any = None
         self._batches = 0
 
-    def __call__(self, epoch: int, count: int, expected: int | None) -> None:
+    def __call__(self, expected: int | None) -> None:
         self._batches += 1
         if self._bar is not None:
             self._bar.update()

@@ -10,7 +10,7 @@ from loaderlens.api.trace import Trace
 from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
-from loaderlens.render.words import counted
+from loaderlens.model.wording import counted
 
 
 def show(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from loaderlens.record.run_folder import ENDED_FILE, RunFolder, launcher_rank, ranks_in
+from loaderlens.record.run_folder import (
+    ENDED_FILE,
+    RunFolder,
+    has_recordings,
+    launcher_rank,
+    ranks_in,
+)
 
 _NOTHING_SEEN = "loaderlens: the script iterated no DataLoader, so there is nothing to show."
 _MOST_IN_FULL = 4
@@ -63,7 +69,7 @@ def _all_ended(run: Path) -> bool:
 
 def _verdict(run: Path, path: str) -> str:
     # Before the imports, which a script that had no loader should not have to wait for.
-    if next(run.glob("rank-*/loader-*/pass-*"), None) is None:
+    if not has_recordings(run):
         return _NOTHING_SEEN
 
     from loaderlens.api.load import describe_loader, load_all

@@ -10,6 +10,8 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
 
 MAX_WORKERS = 2**15 - 1
+TEXT_GROWTH = 8
+"""Parsed text takes several times its length in memory, and is counted so against a limit."""
 
 
 def check_references(recording: Recording) -> None:

@@ -17,7 +17,7 @@ from loaderlens.model.columns import Facts, Fetches, Samples
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.errors import TraceFileError
 from loaderlens.model.evidence import AnyEvent
-from loaderlens.model.integrity import check_references
+from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.recording import Control, Recording
 from loaderlens.model.settings import About
@@ -28,8 +28,6 @@ FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 20
-TEXT_GROWTH = 8
-"""Parsed text takes several times its length in memory, and is counted so against the limit."""
 
 
 class _Manifest(Struct):

@@ -16,7 +16,8 @@ from loaderlens.record.history import History
 from loaderlens.record.options import Options
 from loaderlens.record.session import Session, begin_pass
 
-OnBatch = Callable[[int, int, int | None], None]
+OnBatch = Callable[[int | None], None]
+"""Called after each batch, with how many its epoch is expected to have, if that is known."""
 """Called with the epoch, the batches so far in it, and how many are expected."""
 
 _END = object()
@@ -33,19 +34,21 @@ def drive(
     loader: Any, limits: Limits, options: Options, on_batch: OnBatch | None = None
 ) -> History:
     session = Session(options, "trace")
+    begun = 0
     session.open()
     try:
         with Deadline(limits.max_seconds) as deadline:
-            for epoch in range(limits.epochs):
-                ending = _Epoch(loader, session, deadline).run(epoch, limits.max_batches, on_batch)
+            for _ in range(limits.epochs):
+                begun += 1
+                ending = _Epoch(loader, session, deadline).run(limits.max_batches, on_batch)
                 if ending not in ("exhausted", "max_batches") or deadline.passed:
                     break
     finally:
         session.close()
         session.finish("interrupt")
     history = _history(session, loader)
-    if epoch + 1 < limits.epochs and history.recording().complete:
-        history.note(_stopped_between_epochs(epoch + 1, limits.epochs))
+    if begun < limits.epochs and history.recording().complete:
+        history.note(_stopped_between_epochs(begun, limits.epochs))
     if session.history_of(loader) is None and len(session.histories) > 1:
         history.note(_several_loaders(len(session.histories)))
     return history
@@ -70,12 +73,12 @@ class _Epoch:
         self._blind: Any = None
         self._asked_at = perf_counter_ns()
 
-    def run(self, epoch: int, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
+    def run(self, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
         ending: Ending = "interrupt"
         try:
             try:
                 self._deadline.armed = True
-                ending = self._loop(epoch, max_batches, on_batch)
+                ending = self._loop(max_batches, on_batch)
             finally:
                 self._deadline.armed = False
         except (KeyboardInterrupt, TimeUp, Exception, SystemExit) as error:
@@ -84,7 +87,7 @@ class _Epoch:
             self._tidy(ending)
         return ending
 
-    def _loop(self, epoch: int, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
+    def _loop(self, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
         self._iterator = iterator = iter(self._loader)
         count, expected = 0, None
         while True:
@@ -101,7 +104,7 @@ class _Epoch:
             del batch
             count += 1
             if on_batch is not None:
-                on_batch(epoch, count, expected)
+                on_batch(expected)
             if count == max_batches:
                 return "max_batches"
             if self._deadline.passed:

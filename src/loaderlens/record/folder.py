@@ -17,10 +17,10 @@ from msgspec.structs import replace
 
 from loaderlens.model.errors import TraceFileError
 from loaderlens.model.evidence import Gap
-from loaderlens.model.integrity import check_references
+from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
-from loaderlens.model.storage import TEXT_GROWTH
+from loaderlens.model.wording import join, plural
 from loaderlens.record import run_folder as layout
 from loaderlens.record import spool_format as at
 from loaderlens.record.assemble import PassFiles, assemble
@@ -30,7 +30,6 @@ from loaderlens.record.spool_reader import read_bytes
 _PASS_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
 _GROWTH = {".events": TEXT_GROWTH, ".json": TEXT_GROWTH, ".fetches": max(at.TABLE_GROWTH.values())}
 """How many times its size on disk a file counts for against the limit on memory."""
-_MOST_NAMED = 8
 
 Parsed = TypeVar("Parsed")
 
@@ -53,10 +52,6 @@ class _Rank:
     ended: bool = True
     failed: bool = False
     unreadable: bool = False  # a whole loader of it
-
-
-def has_recordings(run: Path) -> bool:
-    return next(run.glob("rank-*/loader-*/pass-*"), None) is not None
 
 
 def read_run(run: Path, max_bytes: int) -> list[Recording]:
@@ -171,12 +166,7 @@ def _gaps(group: Group, ranks: dict[int, _Rank], world_size: int) -> list[Gap]:
 
 
 def _named(noun: str, numbers: list[int]) -> str:
-    shown = [str(number) for number in numbers[:_MOST_NAMED]]
-    if len(numbers) > _MOST_NAMED:
-        shown.append(f"{len(numbers) - _MOST_NAMED:,} more")
-    if len(shown) < 2:
-        return f"{noun} {''.join(shown)}"
-    return f"{noun}s {', '.join(shown[:-1])} and {shown[-1]}"
+    return f"{plural(len(numbers), noun)} {join(numbers)}"
 
 
 def _read_json(path: Path, kind: type[Parsed]) -> Parsed | None:

@@ -64,6 +64,10 @@ def runs_in(folder: Path) -> list[tuple[int, Path]]:
     return sorted((int(match[1]), path) for match, path in matches if match and path.is_dir())
 
 
+def has_recordings(run: Path) -> bool:
+    return next(run.glob("rank-*/loader-*/pass-*"), None) is not None
+
+
 def ranks_in(run: Path) -> list[tuple[int, int, Path]]:
     """The world size, rank and folder of each process, in that order and then as they began."""
     found = [

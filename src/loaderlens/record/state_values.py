@@ -27,7 +27,6 @@ CONTAINERS = ("sequence", "mapping", "set")
 FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
 _PLAIN = (bool, int, float, complex, str, bytes, range, slice, types.NoneType, np.generic)
 _SIMPLE = (*_PLAIN, enum.Enum, pathlib.PurePath, torch.dtype, torch.device, *FUNCTIONS)
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
 _MASK = 2**64 - 1
 _LONGEST_INT = 4096  # in bits; Python refuses to print very long ones
 _ITEMS = 32
@@ -39,10 +38,12 @@ _WHOLE = 512
 @cached
 def kind_of(cls: type) -> StateKind:
     """The kind of a class's instances."""
+    # Named here, since naming them loads numpy.random, which takes a tenth of a second.
+    generators = random.Random, np.random.RandomState, np.random.Generator, torch.Generator
     by_base: tuple[tuple[Any, StateKind], ...] = (
         (_SIMPLE, "value"),
         ((torch.Tensor, np.ndarray), "array"),
-        (_GENERATORS, "generator"),
+        (generators, "generator"),
         ((list, tuple, deque), "sequence"),
         (dict, "mapping"),
         ((set, frozenset), "set"),

@@ -9,7 +9,8 @@ from loaderlens.model.columns import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_repr
-from loaderlens.render.words import counted, worker_name
+from loaderlens.model.wording import counted
+from loaderlens.render.words import worker_name
 
 
 class EpochView:

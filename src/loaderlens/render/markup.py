@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from loaderlens.model.wording import counted
 from loaderlens.render import words
 from loaderlens.render.theme import colour_class, stylesheet
 
@@ -31,7 +32,7 @@ environment = jinja2.Environment(
 environment.filters.update(
     with_code=with_code,
     colour_class=colour_class,
-    counted=words.counted,
+    counted=counted,
     seconds=words.seconds,
     worker_name=words.worker_name,
 )

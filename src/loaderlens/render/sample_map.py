@@ -5,10 +5,11 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 from loaderlens.model.columns import NO_INDEX, UNKNOWN_WORKER
+from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track, run_starts
 from loaderlens.render.markup import render
-from loaderlens.render.words import counted, worker_name
+from loaderlens.render.words import worker_name
 from loaderlens.render.workers import MEANINGS
 
 _COLUMNS = 128

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from loaderlens.model.columns import UNKNOWN_WORKER
 from loaderlens.model.structure import Node
 from loaderlens.model.text import clip
+from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Cursor, Mark, Track, legend, run_starts
 from loaderlens.render.markup import render
 from loaderlens.render.outline import leaf_kind, outline, size_ranges
-from loaderlens.render.words import counted
 
 BARS = 64
 DRAWN_FIELDS = 8

@@ -5,13 +5,6 @@ import math
 from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """``1 batch``, ``1,200 batches``."""
-    if number != 1:
-        noun = plural or noun + ("es" if noun.endswith(("tch", "s", "x")) else "s")
-    return f"{number:,} {noun}"
-
-
 def seconds(time: float) -> str:
     """A duration to three figures, in the unit that suits it."""
     if not math.isfinite(time):

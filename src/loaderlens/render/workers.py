@@ -10,10 +10,11 @@ from markupsafe import Markup
 from loaderlens.model.columns import UNKNOWN_WORKER
 from loaderlens.model.counts import WorkerCounts, count_workers
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Mark, Track, legend
 from loaderlens.render.markup import render
-from loaderlens.render.words import counted, worker_name
+from loaderlens.render.words import worker_name
 
 MEANINGS = {
     "new": "delivered",

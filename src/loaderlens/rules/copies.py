@@ -7,7 +7,8 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.state_changes import View
-from loaderlens.rules.phrases import capital, numbered, plural, worker_names
+from loaderlens.model.wording import plural
+from loaderlens.rules.phrases import capital, numbered, worker_names
 from loaderlens.rules.snapshots import (
     as_code,
     bare,

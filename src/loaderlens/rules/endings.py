@@ -8,10 +8,11 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Failure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.failures import is_early_stop
 from loaderlens.rules.in_flight import rows_in_flight
 from loaderlens.rules.passes import by_rank, delivered_rows, returned_rows, seen_in
-from loaderlens.rules.phrases import batch_name, capital, count, numbered, sample_names
+from loaderlens.rules.phrases import batch_name, capital, numbered, sample_names
 from loaderlens.rules.places import locate, rows_of_fetches
 from loaderlens.rules.snapshots import quoted, snapshots_of
 from loaderlens.rules.tracebacks import last_line
@@ -44,11 +45,11 @@ def early_stop(recording: Recording) -> Iterator[Finding]:
     source = "`collate_fn`" if first.stage == "collate" else "`__getitem__`"
     which = f" for {sample_names(recording, rows)}" if len(rows) else ""
     samples, batches = len(delivered_rows(recording, epoch)), epoch.delivered_batches
-    got = f"{count(samples, 'sample')} in {count(batches, 'batch')}"
+    got = f"{counted(samples, 'sample')} in {counted(batches, 'batch')}"
     if epoch.expected_batches is not None and epoch.dataset_length is not None:
         got = (
-            f"{batches:,} of {count(epoch.expected_batches, 'batch')}: {samples:,} of the "
-            f"dataset's {count(epoch.dataset_length, 'sample')}"
+            f"{batches:,} of {counted(epoch.expected_batches, 'batch')}: {samples:,} of the "
+            f"dataset's {counted(epoch.dataset_length, 'sample')}"
         )
     fetches = [failure.fetch for failure in stops.values()]
     yield Finding(
@@ -97,12 +98,12 @@ def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding
         why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
         code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
-    samples = f"{count(len(delivered_rows(recording, full)), 'sample')} in " if full.seen else ""
+    samples = f"{counted(len(delivered_rows(recording, full)), 'sample')} in " if full.seen else ""
     return Finding(
         "exhausted",
         "warning",
         "A later epoch is empty",
-        f"Epoch {full.epoch} gave {samples}{count(full.delivered_batches, 'batch')}, and "
+        f"Epoch {full.epoch} gave {samples}{counted(full.delivered_batches, 'batch')}, and "
         f"{numbered('epoch', [epoch.epoch for epoch in empty])} gave none. {why}",
         advice,
         code,
@@ -129,7 +130,7 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
     if settings.stream and (yielded := len(returned_rows(recording, epoch))):
         split = f", spread over {settings.num_workers} workers" if settings.num_workers > 1 else ""
         return (
-            f"The stream has {count(yielded, 'sample')}{split}, `batch_size` is {size:,}, and "
+            f"The stream has {counted(yielded, 'sample')}{split}, `batch_size` is {size:,}, and "
             "`drop_last=True` discards every batch that is not full.",
             keep,
         )
@@ -139,7 +140,7 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
         return "`len(dataset)` is 0.", look
     if settings.drop_last and length is not None and length < size:
         return (
-            f"The dataset has {count(length, 'sample')}, `batch_size` is {size:,}, and "
+            f"The dataset has {counted(length, 'sample')}, `batch_size` is {size:,}, and "
             "`drop_last=True` discards the only batch, because it is not full.",
             keep,
         )
@@ -167,7 +168,7 @@ def singleton_batch(recording: Recording) -> Iterator[Finding]:
         "note",
         "A batch holds one sample",
         f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which was left "
-        f"over: {count(int(sizes.sum()), 'sample')} at `batch_size={size}` "
+        f"over: {counted(int(sizes.sum()), 'sample')} at `batch_size={size}` "
         f"give sizes {ending}. In training, `BatchNorm1d` raises on a batch of one, and "
         "`squeeze()` removes its batch dimension.",
         "For training, pass `drop_last=True` or choose another batch size.",

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from loaderlens.model.evidence import Failure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.dataset_methods import method_advice
 from loaderlens.rules.in_flight import in_flight, locate_in_flight, rows_in_flight
-from loaderlens.rules.phrases import count, numbered, worker_name
+from loaderlens.rules.phrases import numbered, worker_name
 from loaderlens.rules.places import distinct_indices
 from loaderlens.rules.tracebacks import last_line, quote_error, unwrapped
 
@@ -84,7 +85,7 @@ def unexplained_error(recording: Recording) -> Finding | None:
         "error",
         f"The loader raised {epoch.error.type_name}",
         f"The loader raised {quote_error(epoch.error)} after "
-        f"{count(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
+        f"{counted(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
         f"{last_line(unwrapped(epoch.error).frames)}{'' if method else unseen}",
         method or look,
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from loaderlens.model.evidence import Gap, Stall
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.in_flight import in_flight
-from loaderlens.rules.phrases import capital, count, duration, worker_name
+from loaderlens.rules.phrases import capital, duration, worker_name
 
 
 def not_traced(recording: Recording) -> Iterator[Finding]:
@@ -40,7 +41,7 @@ def _time_limit(recording: Recording) -> Iterator[Finding]:
             "note",
             "The run was cut short",
             f"The trace reached its time limit in epoch {cut.epoch}, after "
-            f"{count(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
+            f"{counted(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
             f"{doing} Later samples were not seen, and checks that need a whole epoch did not run "
             "on it.",
             "To see it all, raise the limit or pass `max_seconds=None`.",

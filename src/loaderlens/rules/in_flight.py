@@ -6,7 +6,8 @@ from loaderlens.model.columns import Status
 from loaderlens.model.evidence import Event, Unfinished
 from loaderlens.model.labels import decode_label
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import batch_name, count, numbered, sample_names
+from loaderlens.model.wording import counted
+from loaderlens.rules.phrases import batch_name, numbered, sample_names
 from loaderlens.rules.places import Places, Rows, distinct_indices, locate, rows_of_fetches
 
 
@@ -45,7 +46,7 @@ def in_flight(recording: Recording, fetch: int) -> str:
         earlier &= (samples.epoch == samples.epoch[row]) & (
             samples.global_rank == samples.global_rank[row]
         )
-        yielded = count(int(earlier.sum()), "sample")
+        yielded = counted(int(earlier.sum()), "sample")
         return f"in `__iter__`, after yielding {yielded}, while building {batch}"
     if recording.fetches.bulk[fetch]:
         return f"in `__getitems__`, while building {batch}"

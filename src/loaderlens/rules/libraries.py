@@ -6,8 +6,9 @@ from loaderlens.model.evidence import Failure, Studied
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.passes import comes_from, returned_rows
-from loaderlens.rules.phrases import count, join, worker_names
+from loaderlens.rules.phrases import worker_names
 
 _NODE_NUMBERS = ("edge_index", "edge_label_index", "face", "batch")
 """PyG's own attributes that hold node numbers."""
@@ -50,15 +51,18 @@ def too_few_tar_shards(recording: Recording) -> Iterator[Finding]:
         idle = sorted(worker for worker in failed - busy if worker >= each_rank)
         if idle:
             ranks = f" on each of {epoch.world_size} ranks" if epoch.world_size > 1 else ""
+            # With fewer shards than ranks, no number of workers will do.
+            or_fewer = f", or use `num_workers={each_rank}`" if each_rank else ""
             yield Finding(
                 "idle-workers",
                 "warning",
                 "There are fewer shards than workers",
-                f"The dataset has {count(shards, 'shard')} for {count(workers, 'worker')}{ranks}, "
+                f"The dataset has {counted(shards, 'shard')} for "
+                f"{counted(workers, 'worker')}{ranks}, "
                 f"and {worker_names(idle)} failed before yielding anything. WebDataset never "
                 "divides a shard, and raises in a worker that gets none.",
-                f"Write at least {workers * epoch.world_size} tar shards, or use "
-                f"`num_workers={each_rank}`. `empty_check=False` only silences the error.",
+                f"Write at least {workers * epoch.world_size} tar shards{or_fewer}. "
+                "`empty_check=False` only silences the error.",
                 workers=idle,
             )
             return
@@ -76,7 +80,8 @@ def epoch_length_per_worker(recording: Recording) -> Iterator[Finding]:
                     "note",
                     "`with_epoch` counts in each worker",
                     f"The dataset has `with_epoch({length})`, and the epoch had "
-                    f"{count(yielded, 'sample')}: each of the {workers} workers counts for itself.",
+                    f"{counted(yielded, 'sample')}: each of the {workers} workers counts for "
+                    "itself.",
                     f"For {length:,} in all, pass `with_epoch({max(length // workers, 1)})`, or "
                     "call `with_epoch` on the `WebLoader`, where it counts batches.",
                 )

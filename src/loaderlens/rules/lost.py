@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.passes import identities, one_worker_control, per_worker, returned_rows
-from loaderlens.rules.phrases import count, join, numbered, sample_names
+from loaderlens.rules.phrases import numbered, sample_names
 from loaderlens.rules.places import distinct
 from loaderlens.rules.snapshots import snapshots_of
 
@@ -79,10 +80,10 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
         "lost-samples",
         "warning" if sure else "note",
         "Some samples belong to no worker",
-        f"{count(missing, 'sample never arrives', 'samples never arrive')}{which}. In a control "
-        f"run, one worker yielded {count(alone, noun)}. "
+        f"{counted(missing, 'sample never arrives', 'samples never arrive')}{which}. In a control "
+        f"run, one worker yielded {counted(alone, noun)}. "
         f"Your {len(shares)} workers yielded {join(f'{n:,}' for n in shares)}: "
-        f"{count(together[0], noun)} in all. The dataset divides itself between "
+        f"{counted(together[0], noun)} in all. The dataset divides itself between "
         f"workers, and torch does not check that the shares add up.{doubt}",
         f"{cause} Taking every n-th sample of one list covers it exactly.",
         SPLIT_CODE,

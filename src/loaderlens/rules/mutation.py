@@ -9,8 +9,9 @@ from loaderlens.model.columns import MAIN, NO_INDEX
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
+from loaderlens.model.wording import counted
 from loaderlens.rules.passes import by_rank, delivered_rows
-from loaderlens.rules.phrases import capital, count, worker_names
+from loaderlens.rules.phrases import capital, worker_names
 from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.snapshots import (
     Change,
@@ -101,7 +102,7 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
     if _lasts(recording, changes):
         effect = "The change stays, so each epoch starts from the result of the last"
         if len(rows):
-            effect += f": {len(rows):,} of {count(compared, 'sample')} differ in the second epoch"
+            effect += f": {len(rows):,} of {counted(compared, 'sample')} differ in the second epoch"
     else:
         rows = rows[:0]
         effect = (

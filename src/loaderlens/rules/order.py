@@ -11,8 +11,9 @@ from loaderlens.model.columns import NO_INDEX
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.passes import by_rank, delivered_rows, stream_library
-from loaderlens.rules.phrases import count, numbered
+from loaderlens.rules.phrases import numbered
 from loaderlens.rules.places import distinct
 from loaderlens.rules.samplers import is_a
 from loaderlens.rules.snapshots import snapshots_of
@@ -74,11 +75,11 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
     settings = passes[0].settings
     settable = next((s for s in settings.samplers if s.has_set_epoch), None)
     if settings.stream:
-        fact = f"the same {count(len(order), 'sample')} in the same order"
+        fact = f"the same {counted(len(order), 'sample')} in the same order"
         owner, name = "loader.dataset", settings.dataset
     else:
         start = ", ".join(map(str, order[:6].tolist())) + (", …" if len(order) > 6 else "")
-        fact = f"the same {count(len(order), 'index')} in the same order ({start})"
+        fact = f"the same {counted(len(order), 'index')} in the same order ({start})"
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
         owner = "sampler"
     epochs_set = {s.attributes.get("epoch") for e in passes for s in e.settings.samplers} - {None}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
-from loaderlens.rules.phrases import count
+from loaderlens.model.wording import counted
 from loaderlens.rules.places import Rows
 
 
@@ -44,7 +44,7 @@ def seen_in(recording: Recording, passes: Sequence[Epoch]) -> str:
     first = passes[0]
     several_ranks = len({epoch.global_rank for epoch in recording.epochs}) > 1
     name = f"epoch {first.epoch}" + (f" on rank {first.global_rank}" if several_ranks else "")
-    others = count(len(passes) - 1, "other pass" if several_ranks else "other epoch")
+    others = counted(len(passes) - 1, "other pass" if several_ranks else "other epoch")
     return f" (Numbers from {name}" + (f"; also seen in {others}.)" if len(passes) > 1 else ".)")
 
 

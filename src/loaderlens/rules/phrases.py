@@ -9,24 +9,10 @@ from numpy.typing import NDArray
 from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_repr
+from loaderlens.model.wording import join, plural
 from loaderlens.rules.places import AnyRows, as_rows, distinct, distinct_indices
 
-_PLURALS = {"index": "indices", "batch": "batches", "entry": "entries", "copy": "copies"}
 _SHORTEST_RANGE = 4
-
-
-def plural(number: int, noun: str, many: str | None = None) -> str:
-    """``sample`` or ``samples``; with `many`, also ``is`` or ``are``."""
-    if number == 1:
-        return noun
-    *qualifiers, last = noun.split(" ")
-    regular = last + ("es" if last.endswith(("s", "x", "sh")) else "s")
-    return many or " ".join([*qualifiers, _PLURALS.get(last, regular)])
-
-
-def count(number: int, noun: str, many: str | None = None) -> str:
-    """``1 batch``, ``1,200 batches``."""
-    return f"{number:,} {plural(number, noun, many)}"
 
 
 def times(number: int) -> str:
@@ -52,15 +38,6 @@ def duration(seconds: float) -> str:
 def capital(text: str) -> str:
     """Start a sentence. Unlike `str.capitalize`, this leaves the rest alone."""
     return text[:1].upper() + text[1:]
-
-
-def join(parts: Iterable[object], limit: int = 8) -> str:
-    """``a, b and c``, or past the limit ``a, b and 7 more``."""
-    items = list(parts)
-    texts = [str(item) for item in items[:limit]]
-    if len(items) > limit:
-        texts.append(f"{len(items) - limit:,} more")
-    return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:

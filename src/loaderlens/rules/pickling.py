@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from loaderlens.model.evidence import Carried, Unpicklable
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import count, join, plural, worker_names
+from loaderlens.model.wording import counted, join, plural
+from loaderlens.rules.phrases import worker_names
 from loaderlens.rules.places import distinct, locate, rows_of_fetches
 from loaderlens.rules.snapshots import as_code
 from loaderlens.rules.tracebacks import quote_error
@@ -78,7 +79,7 @@ def _cannot_return(recording: Recording, path: str, events: list[Unpicklable]) -
         "error",
         "A batch cannot be sent back from its worker",
         f"{subject} a `{first.type_name}` that cannot be pickled: {quote_error(first.error)}. So "
-        f"{worker_names(places['workers'])} built {count(max(len(fetches), 1), 'batch')} that "
+        f"{worker_names(places['workers'])} built {counted(max(len(fetches), 1), 'batch')} that "
         "could not be sent. The worker only prints this error, and the loop waits for the batch "
         f"{wait}.",
         "Put only data in a sample: tensors, numbers, strings, and containers of them. In place of "

@@ -9,8 +9,9 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.state_changes import View
+from loaderlens.model.wording import counted, join, plural
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import capital, count, join, numbered, plural, worker_names
+from loaderlens.rules.phrases import capital, numbered, worker_names
 from loaderlens.rules.places import distinct
 from loaderlens.rules.repeats import count_repeats
 from loaderlens.rules.snapshots import (
@@ -279,8 +280,8 @@ def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
         "The same random numbers are drawn again and again",
         f"{capital(worker_names(view.worker for view in views))} left "
         f"{quoted_all(repeat.entry.attribute for repeat in repeats)} in one and the same state, in "
-        f"{count(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed number "
-        "the draws that follow are the same every time.",
+        f"{counted(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed "
+        "number the draws that follow are the same every time.",
         f"Take the seeding out of `{method}`: torch seeds the global generators in each worker. "
         "If each sample should always get the same draws, seed with its index.",
         workers=_workers(repeats),

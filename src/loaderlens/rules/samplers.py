@@ -9,8 +9,9 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
+from loaderlens.model.wording import counted
 from loaderlens.rules.passes import delivered_rows, seen_in
-from loaderlens.rules.phrases import capital, count, numbered, sample_names
+from loaderlens.rules.phrases import capital, numbered, sample_names
 from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.snapshots import quoted, snapshots_of
 
@@ -37,8 +38,9 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     if is_a(sampler, "WeightedRandomSampler") and weights < length:
         yield _coverage(
             "warning" if 2 * weights <= length else "note",
-            f"`{sampler.name}` has {count(weights, 'weight')} for {count(length, 'sample')}, so "
-            f"{count(length - weights, 'sample')} can never be drawn: all {len(drawn):,} draws "
+            f"`{sampler.name}` has {counted(weights, 'weight')} for {counted(length, 'sample')}, "
+            "so "
+            f"{counted(length - weights, 'sample')} can never be drawn: all {len(drawn):,} draws "
             f"were among {numbered('index', distinct(drawn))}. It picks positions in its list of "
             "weights, and never sees the labels.",
             "Give it one weight for each sample of this dataset, not one for each class.",
@@ -52,7 +54,7 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
         return
     fact = (
         f"All {len(drawn):,} draws of `{sampler.name}` were among "
-        f"{numbered('index', distinct(drawn))}, though the dataset has {count(length, 'sample')}."
+        f"{numbered('index', distinct(drawn))}, though the dataset has {counted(length, 'sample')}."
     )
     over_a_source = is_a(sampler, "RandomSampler", "SequentialSampler")
     if (
@@ -103,7 +105,7 @@ def sampler_padding(recording: Recording) -> Iterator[Finding]:
         "sampler-padding",
         "note",
         "The sampler repeats samples to even out the ranks",
-        f"`{sampler.name}` pads {count(length, 'sample')} to {total:,}, so that each of {ranks} "
+        f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of {ranks} "
         f"ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of them.{here} "
         "That does no harm in training, but an evaluation counts them twice.",
         "For an evaluation, collect the results with `accelerator.gather_for_metrics`, which drops "
@@ -174,7 +176,7 @@ def duplicated_samples(recording: Recording) -> Iterator[Finding]:
         "duplicated-samples",
         "note",
         "Different indices give equal samples",
-        f"{count(indices, 'index')} give only {count(kinds, 'distinct sample')}. "
+        f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
         f"{capital(examples[0])} {same}{more}.{_cursor(recording)} That is fine if the data "
         f"really repeats.{seen_in(recording, [epoch for epoch, *_ in found])}",
         "If it should not, check that `__getitem__` uses its index, and that it does not answer a "

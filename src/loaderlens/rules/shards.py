@@ -11,9 +11,10 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.wording import counted
 from loaderlens.rules.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
 from loaderlens.rules.passes import identities, returned_rows, seen_in, stream_library
-from loaderlens.rules.phrases import count, sample_names, times
+from loaderlens.rules.phrases import sample_names, times
 from loaderlens.rules.places import Rows, distinct, locate
 from loaderlens.rules.repeats import Repeats, common_sequence, count_repeats, is_irregular
 from loaderlens.rules.snapshots import snapshots_of
@@ -171,8 +172,9 @@ def _copied_message(sharing: _Sharing) -> str:
     everyone = "Both workers" if workers == 2 else f"All {workers} workers"
     if sharing.field:
         return (
-            f"{everyone} yield the same {count(repeats.shared, 'value')} of field "
-            f"`{sharing.field}`: {count(repeats.total, 'sample')} hold only {repeats.distinct:,}. "
+            f"{everyone} yield the same {counted(repeats.shared, 'value')} of field "
+            f"`{sharing.field}`: {counted(repeats.total, 'sample')} hold only "
+            f"{repeats.distinct:,}. "
             f"The samples differ elsewhere, as they do after random augmentation.{why}"
         )
     if not sharing.epoch.whole:
@@ -181,10 +183,11 @@ def _copied_message(sharing: _Sharing) -> str:
             f"before the run stopped, only {repeats.distinct:,} are distinct.{why}"
         )
     even = repeats.yielded.min() == repeats.yielded.max() and repeats.shared == repeats.distinct
-    each = count(int(repeats.yielded[0]), "sample") if even else "samples, or nearly"
+    each = counted(int(repeats.yielded[0]), "sample") if even else "samples, or nearly"
     return (
         f"Each of the {workers} workers yields the same {each}, so they come {times(workers)}: "
-        f"{count(repeats.total, 'sample')} in {count(sharing.epoch.delivered_batches, 'batch')}, "
+        f"{counted(repeats.total, 'sample')} in "
+        f"{counted(sharing.epoch.delivered_batches, 'batch')}, "
         f"only {repeats.distinct:,} of them distinct.{why}"
     )
 
@@ -194,8 +197,8 @@ def _overlap_message(recording: Recording, sharing: _Sharing) -> str:
     names = f" ({sample_names(recording, sharing.rows)})" if recording.about.named else ""
     doubt = " It may also be that the data itself repeats." if sharing.severity == "note" else ""
     return (
-        f"{count(repeats.shared, 'sample comes', 'samples come')} from more than one worker"
-        f"{names}: the {len(repeats.workers)} workers yielded {count(repeats.total, 'sample')}, "
+        f"{counted(repeats.shared, 'sample comes', 'samples come')} from more than one worker"
+        f"{names}: the {len(repeats.workers)} workers yielded {counted(repeats.total, 'sample')}, "
         f"and only {repeats.distinct:,} are distinct. Each worker picks its share by itself, and "
         f"torch does not check that the shares fit together.{doubt}"
     )

@@ -7,7 +7,7 @@ from loaderlens.model.columns import MAIN
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.state_changes import View, views_of
-from loaderlens.rules.phrases import join
+from loaderlens.model.wording import join
 
 Change = tuple[View, StateEntry, StateEntry]
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from loaderlens.model.columns import NO_INDEX, Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.phrases import (
     batch_name,
     capital,
-    count,
     duration,
     numbered,
     percent,
@@ -53,7 +53,7 @@ def straggler(recording: Recording) -> Iterator[Finding]:
     if bulk:
         rows, fetch = rows_of_fetches(recording, units[slow]), worst
         name, rest = batch_name(recording, fetch), int(slow.sum()) - 1
-        others = count(rest, "other batch") if rest else ""
+        others = counted(rest, "other batch") if rest else ""
     else:
         rows, fetch = units[slow], int(samples.fetch[worst])
         keys = rows if samples.index[worst] == NO_INDEX else samples.index[rows]

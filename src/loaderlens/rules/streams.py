@@ -8,6 +8,7 @@ from loaderlens.model.columns import Status
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.passes import (
     delivered_rows,
     per_worker,
@@ -15,7 +16,7 @@ from loaderlens.rules.passes import (
     seen_in,
     stream_library,
 )
-from loaderlens.rules.phrases import capital, count, join, worker_names
+from loaderlens.rules.phrases import capital, worker_names
 from loaderlens.rules.places import Rows, distinct, locate, rows_of_fetches
 
 _BLOCKS_ADVICE = (
@@ -59,8 +60,8 @@ def idle_workers(recording: Recording) -> Iterator[Finding]:
     why = "This happens when a stream is split by file, and there are fewer files than workers."
     if epoch.traits.shards is not None:
         why = (
-            f"The stream has {count(epoch.traits.shards, 'shard')} for {len(shares)} workers, and "
-            "a shard is never divided between workers."
+            f"The stream has {counted(epoch.traits.shards, 'shard')} for {len(shares)} workers, "
+            "and a shard is never divided between workers."
         )
     if max(epoch.world_size, epoch.traits.parts) > 1:
         why += " The ranks divide them first."
@@ -110,9 +111,9 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
         "warning",
         f"The stream is {'longer' if yielded > length else 'shorter'} than its length says",
         f"`len(dataset)` is {length:,}, but the stream yielded "
-        f"{count(yielded, 'sample')}. So `len(loader)` says {promised:,}, and the loop got "
-        f"{count(epoch.delivered_batches, 'batch')}. torch reads a stream until it ends, whatever "
-        "its length says; progress bars and learning-rate schedules go by the length."
+        f"{counted(yielded, 'sample')}. So `len(loader)` says {promised:,}, and the loop got "
+        f"{counted(epoch.delivered_batches, 'batch')}. torch reads a stream until it ends, "
+        "whatever its length says; progress bars and learning-rate schedules go by the length."
         + seen_in(recording, [epoch for epoch, _, _ in found]),
         advice,
     )
@@ -146,8 +147,8 @@ def drop_last_per_worker(recording: Recording) -> Iterator[Finding]:
         "drop-last-per-worker",
         "warning" if sum(sizes) > unavoidable else "note",
         "`drop_last` discards samples in several workers",
-        f"{sum(sizes):,} of {count(len(rows), 'sample')} were discarded, and "
-        f"{len(rows) - sum(sizes):,} arrived in {count(epoch.delivered_batches, 'batch')}. Each "
+        f"{sum(sizes):,} of {counted(len(rows), 'sample')} were discarded, and "
+        f"{len(rows) - sum(sizes):,} arrived in {counted(epoch.delivered_batches, 'batch')}. Each "
         f"worker makes batches of {size:,} from its own samples and drops its own remainder: "
         f"{worker_names(fetches.worker[ends])} had {join(f'{n:,}' for n in shares)} samples, and "
         f"dropped {join(sizes)}. A single process would drop {unavoidable or 'none'}."

@@ -9,8 +9,9 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.evidence import Stall, Unpicklable
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.rules.in_flight import in_flight, locate_in_flight, rows_in_flight
-from loaderlens.rules.phrases import capital, count, duration, percent, worker_name, worker_names
+from loaderlens.rules.phrases import capital, duration, percent, worker_name, worker_names
 from loaderlens.rules.places import distinct
 from loaderlens.rules.tracebacks import last_line
 
@@ -61,7 +62,7 @@ def hang(recording: Recording) -> Iterator[Finding]:
         f"{capital(worker_name(first.worker))} was stuck {doing}."
         + where
         + (f" {capital(worker_names(others))} had not finished either." if others else "")
-        + f" {end}, having delivered {count(epoch.delivered_batches, 'batch')}.{order}",
+        + f" {end}, having delivered {counted(epoch.delivered_batches, 'batch')}.{order}",
         advice,
         **places,
     )

@@ -9,7 +9,8 @@ from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.state_changes import View
-from loaderlens.rules.phrases import capital, count, join, plural, worker_names
+from loaderlens.model.wording import counted, join, plural
+from loaderlens.rules.phrases import capital, worker_names
 from loaderlens.rules.places import Rows, distinct
 from loaderlens.rules.snapshots import (
     Change,
@@ -42,12 +43,12 @@ def worker_state_lost(recording: Recording) -> Iterator[Finding]:
         growth = [_growth(before, after) for _, before, after in together]
         each = len(growth) > 1 and len(set(growth)) == 1
         added = (
-            f"{count(growth[0], 'entry')} each"
+            f"{counted(growth[0], 'entry')} each"
             if each
             else f"{join(growth)} {plural(sum(growth), 'entry')}"
         )
         fact = f"{capital(names)} added {added} to {quoted(old.attribute)}."
-        kept = f"still has {count(old.length or 0, 'entry')}"
+        kept = f"still has {counted(old.length or 0, 'entry')}"
     else:
         shown = recording.about.values and old.kind == "value"
         steps = f", from {old.summary} to {join(c[2].summary for c in together)}" if shown else ""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted
 from loaderlens.render.collation import collation_html, count_steps
 from loaderlens.render.epoch_view import fetch_caption, leading_epoch, ranks_of, sample_name
 from loaderlens.render.marks import Cursor
@@ -20,7 +21,7 @@ from loaderlens.render.samples import PAGE, Previews, find_samples, previews_of,
 from loaderlens.render.shapes import shapes_html
 from loaderlens.render.state import state_html
 from loaderlens.render.timeline import Window, timeline_html
-from loaderlens.render.words import counted, worker_name
+from loaderlens.render.words import worker_name
 from loaderlens.render.workers import workers_html
 from loaderlens.widgets.selection import Selection, Selector
 

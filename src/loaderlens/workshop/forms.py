@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from loaderlens.render.words import counted
+from loaderlens.model.wording import counted
 
 TOLERANCE = 1e-3
 

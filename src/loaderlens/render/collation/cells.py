@@ -9,7 +9,7 @@ from loaderlens.collation.story import Story
 from loaderlens.model.collation import SamplePreview
 from loaderlens.model.structure import Node
 from loaderlens.model.text import clip
-from loaderlens.render.words import counted
+from loaderlens.model.wording import counted
 
 MAX_CHARACTERS = 20
 

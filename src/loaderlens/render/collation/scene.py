@@ -7,6 +7,7 @@ from loaderlens.collation.naming import column_label, label
 from loaderlens.collation.step import Step, fold_steps
 from loaderlens.collation.story import Story
 from loaderlens.model.text import clip, safe_repr
+from loaderlens.model.wording import counted
 from loaderlens.render.collation.batch_side import Row, lay_out_batch
 from loaderlens.render.collation.cells import Cell
 from loaderlens.render.collation.sample_side import (
@@ -16,7 +17,6 @@ from loaderlens.render.collation.sample_side import (
     headings,
     lay_out_samples,
 )
-from loaderlens.render.words import counted
 
 MAX_STEPS = 14
 MOST_SAMPLES = 8

@@ -7,8 +7,9 @@ import numpy as np
 from loaderlens.model.comparison import Difference, Side
 from loaderlens.model.comparison_samples import Match, Places
 from loaderlens.model.text import clip
+from loaderlens.model.wording import counted
 from loaderlens.render.marks import Mark, Track, legend
-from loaderlens.render.words import counted, worker_name
+from loaderlens.render.words import worker_name
 
 CELLS = 96
 LABELLED_CELLS = 28

@@ -7,9 +7,10 @@ from loaderlens.model.comparison import Difference, Fate, Pair, Side
 from loaderlens.model.comparison_fields import Form
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip, safe_repr
+from loaderlens.model.wording import counted
 from loaderlens.render.comparison.wording import speed_change, speed_doubt
 from loaderlens.render.outline import leaf_kind
-from loaderlens.render.words import counted, seconds
+from loaderlens.render.words import seconds
 
 Tone = Literal["", "changed", "better", "worse"]
 UNKNOWN, ABSENT = "unknown", "–"

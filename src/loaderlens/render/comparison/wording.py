@@ -4,7 +4,7 @@ from collections import Counter
 
 from loaderlens.model.comparison import Difference, Side
 from loaderlens.model.finding import SEVERITIES
-from loaderlens.render.words import counted
+from loaderlens.model.wording import counted
 
 LEAST_SECONDS = 0.3
 """Runs that are both shorter than this say nothing about speed."""

@@ -10,9 +10,10 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.collation.scope import Scope, by_skeleton
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import batch_name, capital, count, join, sample_names
+from loaderlens.rules.phrases import batch_name, capital, sample_names
 from loaderlens.rules.places import Rows, distinct
 
 
@@ -37,7 +38,7 @@ def find_double_batching(recording: Recording) -> Iterator[Finding]:
     severity: Severity | None = None
     if isinstance(asked, list):
         severity = "warning" if single or (sizes is not None and sizes[0] == len(asked)) else None
-        cause = f"The sampler asks for a list of {count(len(asked), 'index')} at a time"
+        cause = f"The sampler asks for a list of {counted(len(asked), 'index')} at a time"
     elif _is_list_of_samples(roots[skeleton]):
         severity = "warning" if scope.settings.stream else "note"
         cause = f"The dataset gives lists of {length_of(roots[skeleton])} items that are all alike"
@@ -182,13 +183,14 @@ def _dropped(
     first = int(short[0])
     name = scope.collate_name
     message = (
-        f"`{name}` was given {count(total, 'sample')} and returned {count(total - lost, 'row')}. "
+        f"`{name}` was given {counted(total, 'sample')} and returned "
+        f"{counted(total - lost, 'row')}. "
         f"{capital(batch_name(recording, first))} has {kept[first]} of its {given[first]}"
     )
     if len(short) > 1:
         sizes = ", ".join(f"{kept[fetch]} of {given[fetch]}" for fetch in short[1:4])
         message += (
-            f"; also short: {count(len(short) - 1, 'batch')} ({sizes}{', …' * (len(short) > 4)})"
+            f"; also short: {counted(len(short) - 1, 'batch')} ({sizes}{', …' * (len(short) > 4)})"
         )
     message += "."
     if len(rows):
@@ -200,7 +202,7 @@ def _dropped(
         "warning" if sure else "note",
         None,
         rows,
-        title=f"`{name}` {'left out' if sure else 'may have left out'} {count(lost, 'sample')}",
+        title=f"`{name}` {'left out' if sure else 'may have left out'} {counted(lost, 'sample')}",
         message=message if sure else f"{message} If it packs several into a row, all is well.",
         advice=(
             "Filter once, before loading, as with `Subset(dataset, usable_indices)`; in a stream, "

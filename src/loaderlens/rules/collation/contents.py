@@ -11,16 +11,9 @@ from loaderlens.model.columns import Fact
 from loaderlens.model.evidence import NonFiniteBatch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.collation.scope import Scope, at
-from loaderlens.rules.phrases import (
-    batch_name,
-    capital,
-    count,
-    field_name,
-    join,
-    sample_names,
-    worker_name,
-)
+from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names, worker_name
 from loaderlens.rules.places import Rows, distinct
 
 _NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
@@ -41,8 +34,9 @@ def find_aliased_samples(recording: Recording) -> Iterator[Finding]:
         compared = int(fetches.n_samples[fetches.rechecked].sum())
         message = (
             f"{capital(field_name(path))} changed after the dataset had returned it, in "
-            f"{len(rows):,} of the {count(max(compared, len(rows)), 'sample')} that were compared "
-            f"({sample_names(recording, rows, 6)}). The dataset hands out one object again and "
+            f"{len(rows):,} of the {counted(max(compared, len(rows)), 'sample')} that were "
+            f"compared ({sample_names(recording, rows, 6)}). "
+            "The dataset hands out one object again and "
             "again, and refills it; collation reads it only once the whole batch is fetched."
         )
         lasts = recording.first_sample[recording.samples.fetch[rows] + 1] - 1
@@ -99,12 +93,12 @@ def _in_samples(scope: Scope, path: str, chosen: NDArray[np.intp]) -> Finding:
     bad = int(facts.value[chosen][facts.sample[chosen] == first].sum())
     node = node_at(recording.layouts.node(int(recording.samples.layout[first])), path)
     size = math.prod(node.shape or ()) if node else 0
-    share = f"all {size:,} values" if bad == size > 1 else count(bad, "value")
+    share = f"all {size:,} values" if bad == size > 1 else counted(bad, "value")
     # Minus infinity in most samples is how masks and log-probabilities say "never".
     by_design = names == ["-inf"] and 2 * len(rows) > total
     message = (
         f"{capital(field_name(path))} holds {join(names)} at {sample_names(recording, rows)} "
-        f"({len(rows):,} of {count(max(total, len(rows)), 'sample')}). "
+        f"({len(rows):,} of {counted(max(total, len(rows)), 'sample')}). "
         f"{'It' if len(rows) == 1 else 'The first'} has that in {share}, "
         f"and is sample {recording.samples.position[first]} of {batch_name(recording, fetch)}, "
         f"from {worker_name(int(recording.samples.worker[first]))}. "
@@ -153,8 +147,8 @@ def _made_by_collation(scope: Scope, path: str, events: list[NonFiniteBatch]) ->
         np.empty(0, dtype=np.intp),
         title=f"Collation put {join(names)} in the batch{at(path)}",
         message=(
-            f"The batch holds {join(names)}{at(path)} in {count(len(events), 'batch')}{where} "
-            f"({count(int(counts.sum()), 'value')} in all), though none of the samples does. "
+            f"The batch holds {join(names)}{at(path)} in {counted(len(events), 'batch')}{where} "
+            f"({counted(int(counts.sum()), 'value')} in all), though none of the samples does. "
             f"{cause}"
         ),
         advice=advice,

@@ -17,9 +17,10 @@ from loaderlens.collation.remedy import cast_dtype
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.collation.scope import Scope, at, by_skeleton
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import batch_name, capital, count, field_name, join, sample_names
+from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names
 from loaderlens.rules.places import Rows
 
 _CARRYING = ("stacked", "padded", "truncated", "concatenated")
@@ -89,8 +90,8 @@ def _mixed(
     usual_count = int(scope.census.counts[usual_skeletons].sum())
     results = [f"{dtype} in {_batches(recording, found)}" for dtype, found in batches.items()]
     message = (
-        f"{capital(field_name(path))} is {article(usual_name)} in {count(usual_count, 'sample')}, "
-        f"but {join(odd)}. It comes out as {join(results)}."
+        f"{capital(field_name(path))} is {article(usual_name)} in "
+        f"{counted(usual_count, 'sample')}, but {join(odd)}. It comes out as {join(results)}."
     )
     if scope.collates and all(node.kind == "scalar" for node in nodes.values()):
         message += " The first sample of a batch picks the rule, so the dtype depends on the order."
@@ -115,7 +116,7 @@ def _mixed(
 def _batches(recording: Recording, fetches: Rows) -> str:
     if len(fetches) == 1:
         return batch_name(recording, int(fetches[0]))
-    return count(len(fetches), "batch")
+    return counted(len(fetches), "batch")
 
 
 def _changes(scope: Scope, path: str) -> str:

@@ -8,16 +8,11 @@ from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip
+from loaderlens.model.wording import counted
 from loaderlens.rules.collation.fault import Fault
 from loaderlens.rules.collation.fault_words import WORDS
 from loaderlens.rules.collation.scope import Scope
-from loaderlens.rules.phrases import (
-    batch_name,
-    capital,
-    count,
-    sample_names,
-    worker_name,
-)
+from loaderlens.rules.phrases import batch_name, capital, sample_names, worker_name
 
 
 def find_failures(recording: Recording) -> Iterator[Finding]:
@@ -56,7 +51,7 @@ def _outcome(scope: Scope, fetches: list[int]) -> str:
         said = clip(story.error.message.strip().partition("\n")[0], 240).replace("`", "'")
         text += f" with `{story.error.type_name}: {said}`"
     more = len(fetches) - 1
-    text += f". So did {count(more, 'other batch')}." if more else "."
+    text += f". So did {counted(more, 'other batch')}." if more else "."
     unread = np.count_nonzero(recording.fetches.status == Status.COLLATE_FAILED)
     unread -= len(scope.failed_stories)
-    return text + (f" {count(int(unread), 'later failure')} went unexamined." if unread else "")
+    return text + (f" {counted(int(unread), 'later failure')} went unexamined." if unread else "")

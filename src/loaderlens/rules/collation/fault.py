@@ -9,8 +9,9 @@ from loaderlens.collation.leaf_steps import article
 from loaderlens.collation.naming import type_text
 from loaderlens.collation.step import Step
 from loaderlens.model.structure import Node
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.collation.scope import Scope
-from loaderlens.rules.phrases import capital, count, field_name, join, sample_names
+from loaderlens.rules.phrases import capital, field_name, sample_names
 from loaderlens.rules.places import Rows
 
 
@@ -67,4 +68,6 @@ class Fault:
             self.path, lambda n: "" if key(n) in odd_keys else type_text(n)
         )
         del counts[""]
-        return join(f"{article(text)} in {count(n, 'sample')}" for text, n in counts.most_common(2))
+        return join(
+            f"{article(text)} in {counted(n, 'sample')}" for text, n in counts.most_common(2)
+        )

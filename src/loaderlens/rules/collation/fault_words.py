@@ -22,10 +22,11 @@ from loaderlens.collation.naming import (
 from loaderlens.collation.remedy import cast_dtype
 from loaderlens.collation.story import rules_for, size_of
 from loaderlens.model.structure import VARIES, Node
+from loaderlens.model.wording import counted, join, plural
 from loaderlens.rules.collation.fault import Fault
 from loaderlens.rules.collation.scope import at
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import capital, count, join, plural, sample_names
+from loaderlens.rules.phrases import capital, sample_names
 from loaderlens.rules.tracebacks import last_line
 
 Words = tuple[str, str, str]
@@ -55,7 +56,7 @@ def _sizes(
         return odd, shapes
     counts = census.shape_counts(fault.path) or Counter(shapes)
     return (
-        f"{show(common)} in {counts[common]:,} of {count(counts.total(), 'sample')}, but {odd}",
+        f"{show(common)} in {counts[common]:,} of {counted(counts.total(), 'sample')}, but {odd}",
         shapes,
     )
 
@@ -91,7 +92,7 @@ def _ragged_tensors(fault: Fault) -> Words:
 
 def _ragged_lists(fault: Fault) -> Words:
     who, _ = _sizes(
-        fault, lambda size: "varying lengths" if VARIES in size else count(size[0], "item")
+        fault, lambda size: "varying lengths" if VARIES in size else counted(size[0], "item")
     )
     message = (
         f"{fault.subject} is a {fault.first.type_name} with {who}. Collation groups a sequence by "
@@ -111,7 +112,7 @@ def _ragged_lists(fault: Fault) -> Words:
 def _missing_key(fault: Fault) -> Words:
     having = sum(fault.scope.census.tally(fault.path, family).values()) or len(fault.step.column)
     message = (
-        f"{fault.subject} is missing at {fault.who}, while {count(having, 'sample')} "
+        f"{fault.subject} is missing at {fault.who}, while {counted(having, 'sample')} "
         f"{plural(having, 'has', 'have')} it. Collation takes the keys from the first sample of a "
         "batch, and looks each up in all the others."
     )
@@ -222,7 +223,7 @@ def _collate_error(fault: Fault) -> Words:
     story = fault.scope.failed_stories[fault.fetch]
     name = fault.scope.collate_name
     nodes = list(story.samples.values())
-    message = f"`{name}` raised an error on {count(story.count, 'sample')}"
+    message = f"`{name}` raised an error on {counted(story.count, 'sample')}"
     fields: dict[str, list[Node]] = {}
     for node in nodes:
         for path, leaf in node.leaves():

@@ -8,8 +8,9 @@ from loaderlens.model.collation import Padding, Route
 from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.collation.scope import Scope, at, by_skeleton
-from loaderlens.rules.phrases import capital, count, field_name, join, percent
+from loaderlens.rules.phrases import capital, field_name, percent
 from loaderlens.rules.places import Rows, rows_of_fetches
 
 SMALLEST_SHARE = 0.2
@@ -35,7 +36,7 @@ def find_padding_waste(recording: Recording) -> Iterator[Finding]:
             alike.setdefault(round(share, 9), []).append((route, rows, real, total))
     for (route, rows, real, total), *others in alike.values():
         message = (
-            f"`collate_fn` padded {field_name(route.source)} from {count(real, 'value')} to "
+            f"`collate_fn` padded {field_name(route.source)} from {counted(real, 'value')} to "
             f"{total:,}, so {percent(1 - real / total)} of what your model computes on is padding."
         )
         if others:
@@ -100,8 +101,8 @@ def _waste_in_values(scope: Scope, path: str, seen: list[tuple[int, Padding]]) -
     value = f" (id {found[0].value})" if found[0].value else ""
     sign = f"`{found[0].mask}` masks them" if found[0].mask else "they end the rows in runs"
     message = (
-        f"In the {count(len(found), 'batch')} whose values were read, {total - real:,} of "
-        f"{count(total, 'token')}{at(path)} are padding{value}: {sign}."
+        f"In the {counted(len(found), 'batch')} whose values were read, {total - real:,} of "
+        f"{counted(total, 'token')}{at(path)} are padding{value}: {sign}."
     )
     advice = _GROUPING
     if needed < total:
@@ -141,8 +142,8 @@ def find_lost_labels(recording: Recording) -> Iterator[Finding]:
             title="Real tokens lost their labels",
             message=(
                 f"`{first.labels}` is switched off wherever `{path}` equals the pad id{value}. In "
-                f"the {count(len(seen), 'batch')} whose values were read, that also hit "
-                f"{count(lost, 'token')} that `{first.mask}` marks as real. If the pad token is "
+                f"the {counted(len(seen), 'batch')} whose values were read, that also hit "
+                f"{counted(lost, 'token')} that `{first.mask}` marks as real. If the pad token is "
                 "also the end token, the model never learns to stop."
             ),
             advice=(

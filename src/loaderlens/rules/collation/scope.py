@@ -19,7 +19,7 @@ from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
-from loaderlens.rules.phrases import count, join
+from loaderlens.model.wording import counted, join
 from loaderlens.rules.places import Places, Rows, locate
 
 MAX_FAILED_SAMPLES = 20_000
@@ -184,4 +184,4 @@ def _tried_text(remedy: Remedy) -> str:
     if not remedy.tried_on:
         return ""
     parts = [f"`{path}` {given}" if path else given for path, given in remedy.gives.items()]
-    return f"Tried on {count(remedy.tried_on, 'sample')} of this run, it gives {join(parts, 6)}."
+    return f"Tried on {counted(remedy.tried_on, 'sample')} of this run, it gives {join(parts, 6)}."

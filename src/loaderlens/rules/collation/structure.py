@@ -21,18 +21,11 @@ from loaderlens.collation.remedy import cast_dtype, rectangle
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
+from loaderlens.model.wording import counted, join, plural
 from loaderlens.rules.collation.fault_words import none_advice
 from loaderlens.rules.collation.scope import Scope, at
 from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import (
-    batch_name,
-    capital,
-    count,
-    field_name,
-    join,
-    plural,
-    sample_names,
-)
+from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names
 from loaderlens.rules.places import Rows, distinct
 
 MAX_NOTES = 4
@@ -73,7 +66,7 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
     size = int(scope.recording.fetches.n_samples[scope.fetch_of(rows[0])])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
     each = _item_text(result.children[0])
-    groups = f"a {result.type_name} of {count(length, 'item')}, each {each}"
+    groups = f"a {result.type_name} of {counted(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
     if items and items[0].kind == "scalar" and shape:
@@ -142,7 +135,7 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
             message=(
                 f"{capital(field_name(path))} is present at {sample_names(recording, rows)}, but "
                 f"missing from {plural(len(fetches), 'its', 'their')} "
-                f"{count(len(fetches), 'batch')}. Collation takes the keys from the first sample "
+                f"{counted(len(fetches), 'batch')}. Collation takes the keys from the first sample "
                 f"of a batch ({leaders}), and drops any others without a word. When a sample with "
                 "the key comes first, it fails instead."
             ),
@@ -196,7 +189,7 @@ def _hidden_none(scope: Scope, path: str, rows: Rows) -> Finding:
     del others["None"]
     message = f"{capital(field_name(path))} is `None` at {sample_names(scope.recording, rows)}"
     message += "".join(
-        f", and {article(name)} in {count(n, 'sample')}" for name, n in others.most_common(1)
+        f", and {article(name)} in {counted(n, 'sample')}" for name, n in others.most_common(1)
     )
     if scope.collates:
         message += (
@@ -229,8 +222,8 @@ def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: 
         message=(
             f"{capital(field_name(path))} is {article(type_text(odd))} at "
             f"{sample_names(scope.recording, rows)}, but {article(type_text(usual))} in "
-            f"{count(usual_count, 'sample')}. The first sample of a batch picks the rule for all. "
-            "That worked this time, but in another order the same samples can fail."
+            f"{counted(usual_count, 'sample')}. The first sample of a batch picks the rule for "
+            "all. That worked this time, but in another order the same samples can fail."
         ),
         advice=f"Return the same type{at(path)} from every sample"
         + (", for example with `torch.as_tensor(value)`." if numeric else "."),

@@ -7,7 +7,8 @@ import numpy as np
 from loaderlens.model.columns import NO_INDEX
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count, numbered, percent
+from loaderlens.model.wording import counted
+from loaderlens.rules.phrases import capital, numbered, percent
 from loaderlens.rules.places import distinct
 from loaderlens.rules.ranks.fixes import Fix, for_dividing_twice, for_overlap
 from loaderlens.rules.ranks.overlap import doubt_about
@@ -82,7 +83,7 @@ def _missed_in_stream(job: Round) -> _Missed | None:
         return None
     what = (
         f"`len(dataset)` is {length:,}, and the {ranks} ranks together got "
-        f"{count(len(job.rows), 'sample')}"
+        f"{counted(len(job.rows), 'sample')}"
     )
     return _Missed(what, for_dividing_twice(job.first))
 
@@ -159,7 +160,7 @@ def _missed_by_repeats(job: Round, shared: Shared | None) -> _Missed | None:
     if missing <= 0 or not 0 <= len(job.rows) - length < len(job.passes):
         return None
     what = (
-        f"the ranks got {count(len(job.rows), 'sample')} of a dataset of {length:,}, but "
+        f"the ranks got {counted(len(job.rows), 'sample')} of a dataset of {length:,}, but "
         f"{shared.repeats:,} were repeats, so {missing:,} reached no rank"
     )
     return _Missed(what, for_overlap(job, everything=False))
@@ -171,7 +172,7 @@ def _missed_in_own_datasets(job: Round, severity: Severity, sign: str = "") -> _
         return None
     what = (
         f"each rank holds other data{sign}, and `{job.divider.name}` divides that again: rank "
-        f"{job.first.global_rank} got {len(job.shares[0]):,} of its {count(held[0], 'sample')}, "
+        f"{job.first.global_rank} got {len(job.shares[0]):,} of its {counted(held[0], 'sample')}, "
         f"and all ranks together {len(job.rows):,} of {sum(held):,}"
     )
     fix = for_dividing_twice(job.first)

@@ -3,7 +3,8 @@
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count
+from loaderlens.model.wording import counted
+from loaderlens.rules.phrases import capital
 from loaderlens.rules.places import locate
 from loaderlens.rules.ranks.fixes import for_imbalance
 from loaderlens.rules.ranks.rounds import Round, also, rounds_of, when
@@ -25,7 +26,7 @@ def rank_imbalance(recording: Recording) -> list[Finding]:
     evaluation = "Gradients were off, so this blocks only if each step calls a collective."
     message = capital(
         f"{when(rounds)}rank {short.global_rank} ran out after "
-        f"{count(short.delivered_batches, 'batch')}, while rank {long.global_rank} {theirs}."
+        f"{counted(short.delivered_batches, 'batch')}, while rank {long.global_rank} {theirs}."
         f"{also(rounds)} {fix.cause if job.trains else evaluation}"
     )
     unmatched = [

@@ -4,7 +4,8 @@ import numpy as np
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.rules.phrases import capital, count, numbered, sample_names
+from loaderlens.model.wording import counted
+from loaderlens.rules.phrases import capital, numbered, sample_names
 from loaderlens.rules.places import distinct, locate
 from loaderlens.rules.ranks.fixes import for_overlap
 from loaderlens.rules.ranks.rounds import Round, also, rounds_of, when
@@ -33,9 +34,9 @@ def rank_overlap(recording: Recording) -> list[Finding]:
     message = capital(
         when(rounds)
         + (
-            f"{numbered('rank', ranks)} got the same {count(on_several, 'sample')}"
+            f"{numbered('rank', ranks)} got the same {counted(on_several, 'sample')}"
             if len(shared.rows) >= on_several * len(ranks)
-            else f"{count(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
+            else f"{counted(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
         )
         + (f", going by field `{shared.field}`" if shared.field else "")
         + _examples(job, shared)
