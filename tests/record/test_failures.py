@@ -288,6 +288,9 @@ def test_at_the_cap_recording_stops_and_training_goes_on(tmp_path):
         totals = [sum(map(len, loader)) for loader in [DataLoader(range(20_000), 100)] * 8]
     assert totals == [20_000] * 8
     assert sum(path.stat().st_size for path in tmp_path.rglob("*.*")) <= cap
+    assert (
+        sum(each.nbytes for each in watched.traces[0].recording.samples.columns().values()) <= cap
+    )
     for trace in (watched.traces[0], ll.load(tmp_path)):
         assert "cap" in gaps(trace)
         assert not trace.complete

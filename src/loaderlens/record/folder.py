@@ -180,7 +180,7 @@ def _require_size(run: Path, max_bytes: int) -> None:
     total = 0
     for path in itertools.chain(run.glob("rank-*/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
         with suppress(OSError):
-            total += path.stat().st_size * _GROWTH.get(path.suffix, 1)
+            total += int(path.stat().st_size * _GROWTH.get(path.suffix, 1))
     if total > max_bytes:
         raise TraceFileError(
             f"{run} would take about {total:,} bytes of memory, more than {max_bytes:,}. If you "

@@ -184,7 +184,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     first = histories[keeper or 0]
     plan = Plan(
         folder,
-        allowance // growth,
+        int(allowance / growth),
         about(sessions[0].driver, options),
         options,
         first.origin,
@@ -206,7 +206,9 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
                     shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
             history.settle(ended, files)
             session._passes_open -= 1
-            session._bytes_left += allowance - (files.size * growth + _LEAST_CHARGE) * ended.asked
+            session._bytes_left += (
+                allowance - (int(files.size * growth) + _LEAST_CHARGE) * ended.asked
+            )
 
     new_pass = Pass(loader, plan, on_finish)
     if problem is not None:

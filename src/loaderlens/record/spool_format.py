@@ -27,7 +27,7 @@ from loaderlens.model.structure import Node
 SPOOL_VERSION = 1
 CELL_BYTES = 8
 LOOP = "loop"
-TABLE_GROWTH = {"full": 2, "light": 4}
+TABLE_GROWTH = {"full": 1.75, "light": 4.0}
 """About how many times its files' size a pass takes in memory, once its tables are built."""
 
 # .fetches has a record for each fetch: this header, and then F_COLUMNS columns of F_COUNT cells.
