@@ -48,9 +48,9 @@ class FetchRecorder:
         self._records = self._spool.cell_file(".fetches")
         self._inspector = Inspector(self._spool, orders, stream=stream, in_worker=worker != MAIN)
         self._shapes = BatchShapes(self._spool.ids)
-        self._looks_at_samples = orders.full or orders.sample_id is not None
-        last_column = at.S_NAME if orders.sample_id else at.S_LAYOUT if orders.full else at.S_END
-        self._columns = last_column + 1
+        named = orders.sample_id is not None
+        self._looks_at_samples = orders.full or named
+        self._columns = 1 + (at.S_NAME if named else at.S_LAYOUT if orders.full else at.S_END)
         self._failures_left = _MOST_FAILURES
         self._plain_batches = False
         # The fetch in progress: its number, and that of its first sample and of the next fetch's.
@@ -156,10 +156,8 @@ class FetchRecorder:
         if self._stream:
             at.header(0).pack_into(record, 0, task + 1, count, columns, flags)
             return
-        listed, write = (
-            indices if type(indices) is list else list(indices),
-            at.header(count).pack_into,
-        )
+        listed = indices if type(indices) is list else list(indices)
+        write = at.header(count).pack_into
         # A tensor of one index would pass for a number.
         if not count or type(listed[0]) is int or not getattr(listed[0], "ndim", False):
             try:
