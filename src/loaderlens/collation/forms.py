@@ -109,7 +109,6 @@ def to_skeleton(stripped: Form) -> Node:
     return Node(top.kind, top.type_name, top.dtype, shape, top.traits, top.steps, nodes)
 
 
-def leads_with(form: Form, size: int) -> bool:
-    """Whether any tensor, array or sequence in the form has this leading size."""
-    shape = form[1]
-    return (bool(shape) and shape[0] == size) or any(leads_with(each, size) for each in form[2:])
+def leading_sizes(form: Form) -> frozenset[int]:
+    """The first size of each tensor, array and sequence in the form."""
+    return frozenset(form[1][:1] if form[1] else ()).union(*map(leading_sizes, form[2:]))

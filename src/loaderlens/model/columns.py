@@ -67,7 +67,9 @@ class Table:
         for name, dtype in cls.dtypes().items():
             column = columns[name] if length else ()
             if np.ndim(column) == 0:
-                built[name] = np.full(length, column, dtype=dtype)
+                built[name] = np.zeros(length, dtype=dtype)
+                if column:  # zeros that nothing writes to take no memory
+                    built[name][:] = column
             else:
                 built[name] = np.ascontiguousarray(column, dtype=dtype)
         return cls(**built)

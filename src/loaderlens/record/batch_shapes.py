@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from loaderlens.collation.forms import Form
+from loaderlens.collation.forms import Form, leading_sizes
 from loaderlens.collation.scan import form_of
 from loaderlens.collation.signature import UnusualError, signature
 from loaderlens.record.interning import Interner
@@ -24,7 +24,7 @@ class BatchShape(NamedTuple):
     """
 
     layout: int
-    form: Form
+    leading_sizes: frozenset[int]
     paths: tuple[str, ...] | None = None
     floats: tuple[int, ...] = ()
 
@@ -39,20 +39,19 @@ class BatchShapes:
         try:
             key = signature(batch, tensors)
         except (UnusualError, RuntimeError):
-            return self._scan(batch)
+            return self._interned(form_of(batch))
         shape = self._known.get(key)
         if shape is None:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            layout, form, *_ = self._scan(batch)
+            form = form_of(batch)
             floats = tuple(place for place, tensor in enumerate(tensors) if _is_searched(tensor))
             paths = tuple(_tensor_paths(form, ""))
-            shape = self._known[key] = BatchShape(layout, form, paths, floats)
+            shape = self._known[key] = self._interned(form)._replace(paths=paths, floats=floats)
         return shape
 
-    def _scan(self, batch: Any) -> BatchShape:
-        form = form_of(batch)
-        return BatchShape(self._ids.layout_id(self._ids.layout_of(form)), form)
+    def _interned(self, form: Form) -> BatchShape:
+        return BatchShape(self._ids.layout_id(self._ids.layout_of(form)), leading_sizes(form))
 
 
 def _is_searched(tensor: torch.Tensor) -> bool:

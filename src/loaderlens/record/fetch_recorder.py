@@ -221,8 +221,9 @@ class FetchRecorder:
         if paths is None or not all(map(surely_finite, map(tensors.__getitem__, shape.floats))):
             inspector.find_non_finite(self._number, samples, batch, self._row)
         if samples:
+            fits = len(samples) in shape.leading_sizes
             inspector.after_collation(
-                self._number, samples, self._collate_fn, self._batched, batch, shape.form
+                self._number, samples, self._collate_fn, self._batched, batch, fits
             )
 
     def _study(self, stacked: dict[str, Any] | None) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from torch.utils.data import default_collate, default_convert
 
-from loaderlens.collation.forms import Form, leads_with
 from loaderlens.collation.non_finite import find_non_finite
 from loaderlens.collation.probe import Probe
 from loaderlens.collation.scan import FieldHashes, scan, signed
@@ -118,11 +117,11 @@ class Inspector:
             self._start_probe(samples, collate_fn, batched, late=False)
 
     def after_collation(
-        self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, batch: Any, form: Form
+        self, fetch: int, samples: list[Any], collate_fn: Any, batched: bool, batch: Any, fits: bool
     ) -> None:
+        """The batch `fits` if some part of it is as long as there were samples."""
         custom = collate_fn is not default_collate and collate_fn is not default_convert
-        unstudied = self._probe is None and custom and batched
-        if unstudied and not leads_with(form, len(samples)) and self._may_study("size"):
+        if not fits and custom and batched and self._probe is None and self._may_study("size"):
             self._start_probe(samples, collate_fn, batched, late=True)
         if self._probe is not None:
             self._finish_probe(fetch, batch, None)
