@@ -96,8 +96,9 @@ def import_cost(runs: int = 5) -> str:
         "import loaderlens; c = now(); loaderlens.trace; "
         "print((c - b) / (b - a), (now() - b) / (b - a))"
     )
+    # -E: an installed package has its bytecode cached, whatever this shell's settings are.
     shares = [
-        list(map(float, subprocess.check_output([sys.executable, "-c", script]).split()))
+        list(map(float, subprocess.check_output([sys.executable, "-Ec", script]).split()))
         for _ in range(runs)
     ]
     package, recorder = map(statistics.median, zip(*shares, strict=True))

@@ -8,12 +8,12 @@ import threading
 
 import pytest
 import torch
-from torch.utils.data import DataLoader, dataloader
+from torch.utils.data import DataLoader, Subset, dataloader
 
 import loaderlens as ll
 from loaderlens.model import evidence
 from loaderlens.model.columns import Status
-from loaderlens.record import spool
+from loaderlens.record import fetch_recorder, spool
 from tests.record import datasets as d
 
 # Long enough for workers to start on a busy machine.
@@ -181,6 +181,55 @@ def holds_a_lambda(samples):
     return {"rows": samples, "undo": [1, lambda: None]}
 
 
+@pytest.mark.parametrize("detail", ["full", "light"])
+@pytest.mark.parametrize(
+    "place", ["FetchRecorder._write_header", "at.checksum", "perf_counter_ns", "BatchShapes.of"]
+)
+def test_a_loop_that_goes_on_after_an_interrupt_in_the_recorder_is_recorded(
+    place, detail, monkeypatch
+):
+    def interrupt(*_):
+        patches.undo()
+        raise KeyboardInterrupt
+
+    loader = ll.TracedDataLoader(range(20), 4, detail=detail)
+    batches = iter(loader)
+    got = [next(batches)]
+    with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
+        owner, _, name = place.rpartition(".")
+        patches.setattr(getattr(fetch_recorder, owner, fetch_recorder), name, interrupt)
+        next(batches)
+    got += batches
+    samples = loader.trace.samples
+    assert samples.dataset_index[samples.delivered].tolist() == torch.cat(got).tolist()
+    assert not gaps(loader.trace)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_subsets_own_error_is_put_down_to_no_other_sample(layers):
+    dataset = Subset(Subset(range(60), range(60)) if layers == 2 else range(60), range(22))
+    trace = ll.trace(DataLoader(dataset, 4, sampler=range(24)))
+    unreturned = trace.samples.dataset_index[trace.samples.duration.isna()]
+    assert (type(trace.error), unreturned.tolist()) == (IndexError, [22] if layers == 1 else [])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_goes_on_with_the_iterator_after_the_parent_has_ended_the_pass():
+    loader = ll.TracedDataLoader(range(400), 4)
+    batches = iter(loader)
+    next(batches)
+    ended, tell = os.pipe()
+    if not (child := os.fork()):
+        os.read(ended, 1)
+        os._exit(sum(map(len, batches)) != 396)
+    del batches
+    os.write(tell, b".")
+    status = os.waitpid(child, 0)[1]
+    os.close(ended)
+    os.close(tell)
+    assert (status, len(loader.trace.samples)) == (0, 4)
+
+
 def test_a_batch_that_cannot_be_sent_back_is_named_by_field():
     loader = DataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=PATIENCE)
     trace = ll.trace(loader)
@@ -296,6 +345,15 @@ def test_at_the_cap_recording_stops_and_training_goes_on(tmp_path):
         assert not trace.complete
         first = trace.samples.query("epoch == 0").dataset_index.tolist()
         assert first == list(range(len(first))) != []
+
+
+@pytest.mark.parametrize("detail", ["full", "light"])
+@pytest.mark.parametrize("size", [1, 4])
+def test_at_the_cap_each_recorded_sample_is_known_to_be_delivered(size, detail):
+    loader = ll.TracedDataLoader(range(8000), size, detail=detail, max_bytes=900_000)
+    assert sum(map(len, loader)) == 8000
+    assert 0 < len(loader.trace.samples) < 8000
+    assert loader.trace.samples.delivered.all()
 
 
 @pytest.mark.parametrize("room", [0, 40_000])

@@ -202,7 +202,7 @@ class _Tensor(_Leaf):
             if joined is not None:
                 reading.sizes[self.place] = joined[0]
                 return joined[1]
-            self.joinable = False  # a join that fails has cost as much as one that works
+            self.joinable = False  # for good: a join that fails costs as much as one that works
         return super().hashes(values, reading)
 
 

@@ -61,9 +61,8 @@ class PassFiles:
         fetchers = {each: ProcessFiles.read(folder, at.process_name(each)) for each in workers}
         return cls(loop, fetchers, messages)
 
-    @property
-    def size(self) -> int:
-        return self.loop.size + sum(files.size for files in self.fetchers.values())
+    def size_in_memory(self, growth: float) -> int:
+        return self.loop.size + int(growth * sum(files.size for files in self.fetchers.values()))
 
 
 def assemble(files: PassFiles, number: int, origin: int | None = None) -> Recording | None:
@@ -90,7 +89,7 @@ class _Assembly:
         self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
         self._journals = {MAIN: Journal()}
         self._events: list[AnyEvent] = []
-        self._deliveries, damaged = intact_rows(files.loop.cells, at.DELIVERY_WIDTH, at.D_OUTCOME)
+        self._deliveries, damaged = intact_rows(files.loop.cells, at.DELIVERY_WIDTH)
         if damaged or loop.damaged:
             self._events.append(gaps.damaged(at.LOOP))
         expected = range(epoch.settings.num_workers) or [MAIN]
@@ -102,7 +101,7 @@ class _Assembly:
     def _process(self, worker: int, files: ProcessFiles) -> Recording:
         journal = self._journals[worker] = Journal().add(files.events)
         records, bad_fetches = intact_records(files.cells)
-        fact_rows, bad_facts = intact_rows(files.facts, at.FACT_WIDTH, at.X_FACT)
+        fact_rows, bad_facts = intact_rows(files.facts, at.FACT_WIDTH)
         fetches, samples, spool_rows = build_tables(
             records, journal, self._origin, worker=worker, **self._where
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from loaderlens.model.columns import NO_INDEX, Fetches, Samples, Status
 from loaderlens.record import spool_format as at
 from loaderlens.record.spool_reader import Journal, Rows, known_ids, seconds
-
-Times = NDArray[np.float64]
 
 _ENDS_IN_DATASET = (Status.FETCHING, Status.FETCH_FAILED)
 
@@ -179,23 +177,31 @@ def _build_samples(
     return samples, np.flatnonzero(begun)
 
 
-def _times(records: Records) -> tuple[Times, Times, NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each sample that was asked for: its start and end, and whether it returned and began."""
+class _Times(NamedTuple):
+    """For each sample that was asked for."""
+
+    start: NDArray[np.float64]
+    end: NDArray[np.float64]
+    returned: NDArray[np.bool_]
+    begun: NDArray[np.bool_]
+
+
+def _times(records: Records) -> _Times:
     headers, counts = records.headers, records.counts
     flags = headers[:, at.F_FLAGS]
     end, fetch_start = records.column(at.S_END).view(np.float64), headers[:, at.F_START] / 1e9
     start = np.roll(end, 1)
     start[records.firsts[counts > 0]] = fetch_start[counts > 0]
-    rechecked = flags & at.RECHECKED != 0
-    own_starts = Records(records.cells, records.places[rechecked]).column(at.S_START)
-    start[_runs(records.firsts[rechecked], counts[rechecked])] = own_starts.view(np.float64)
+    timed = headers[:, at.F_COLUMNS] > at.S_START
+    own_starts = Records(records.cells, records.places[timed]).column(at.S_START)
+    start[_runs(records.firsts[timed], counts[timed])] = own_starts.view(np.float64)
 
     returned = end != 0
     if returned.all():
-        return start, end, returned, returned
+        return _Times(start, end, returned, begun=returned)
     # A sample without an end began if its fetch was cut short there, and not if a stream ran out.
     in_dataset = np.repeat(np.isin(headers[:, at.F_STATUS], _ENDS_IN_DATASET), counts)
     bulk = np.repeat(flags & at.BULK != 0, counts)
     begun = returned | bulk | (in_dataset & (start != 0))
     start = np.where(bulk, np.repeat(fetch_start, counts), start)
-    return start, end, np.where(bulk, ~in_dataset, returned), begun
+    return _Times(start, end, np.where(bulk, ~in_dataset, returned), begun)

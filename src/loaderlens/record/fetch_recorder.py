@@ -23,8 +23,8 @@ from loaderlens.record.spool import NO_CELLS, Spool
 from loaderlens.record.state import snapshot_event
 from loaderlens.record.taps import (
     IndexTap,
-    RecheckTap,
     SourceTap,
+    StartTap,
     StreamTap,
     beneath_subsets,
     subsets_over,
@@ -95,6 +95,9 @@ class FetchRecorder:
             stand_in = self._begin(source, index, self.begun - 1 if task < 0 else task)
         except Exception as error:
             self._stop(error)
+        except BaseException:
+            self.guarded(self._take_back)
+            raise
         if not self.active:
             return real_fetch(fetcher, index)
 
@@ -118,37 +121,46 @@ class FetchRecorder:
                 fetcher.dataset = source
             fetcher.collate_fn = self._collate_fn
             # Nothing of the user's, and no map of a file, is kept beyond the fetch.
-            self._samples.clear()
             self._collate_fn = self._tap.source = self._tap.ends = None
             self._record = NO_CELLS
+            self._samples.clear()
 
     def _begin(self, source: Any, index: Any, task: int) -> Any:
         """Add the fetch's record, and give what is to stand in for the dataset."""
         indices = index if self._batched else [index]
-        count, columns, flags = len(indices), self._columns, 0
-        layers, beneath = None, source
+        subsets, beneath, bulk = None, source, False
         if self._batched and not self._stream and getattr(source, "__getitems__", None):
-            layers, beneath = beneath_subsets(source)
-            if layers and not getattr(beneath, "__getitems__", None):
-                columns = max(columns, at.S_SOURCE + 1)
-            else:
-                flags = at.BULK
+            subsets, beneath = beneath_subsets(source)
+            bulk = not subsets or bool(getattr(beneath, "__getitems__", None))
+        rechecked = self._full and not bulk and self._number + 1 in RECHECKED
+        # An outer Subset looks up all of its indices first, which is no sample's time or fault.
+        own_starts = rechecked or (subsets and not bulk and len(subsets) > 1)
+        count, columns = len(indices), at.MOST_COLUMNS if own_starts else self._columns
+        if subsets:
+            columns = max(columns, at.S_SOURCE + 1)
+
+        record = self._record = self._records.append(at.HEADER_CELLS + count * columns)
         self._number += 1
         self._row, self._next_row = self._next_row, self._next_row + count
         self._described = False
-        if self._full and not flags and self._number in RECHECKED:
-            columns, flags = at.MOST_COLUMNS, at.RECHECKED
-
-        record = self._record = self._records.append(at.HEADER_CELLS + count * columns)
-        self._write_header(task, indices, columns, flags)
-        if flags == at.BULK:
+        self._write_header(task, indices, columns, at.BULK * bulk | at.RECHECKED * rechecked)
+        if bulk:
             return source
-        tap: Any = SourceTap(self._samples, at.column(record, at.S_SOURCE)) if layers else self._tap
+        tap: Any = (
+            SourceTap(self._samples, at.column(record, at.S_SOURCE)) if subsets else self._tap
+        )
         tap.source, tap.ends = beneath, record[at.HEADER_CELLS + count :].cast("B").cast("d")
-        if flags == at.RECHECKED:
+        if own_starts:
             starts = at.column(record, at.S_START).cast("B").cast("d")
-            tap = RecheckTap(tap, starts, self._inspector.begin_recheck())
-        return subsets_over(tap, layers) if layers else tap
+            tap = StartTap(tap, starts, self._inspector.begin_recheck() if rechecked else None)
+        return subsets_over(tap, subsets) if subsets else tap
+
+    def _take_back(self) -> None:
+        """An interrupt came before the fetch began. A record half made would hide later ones."""
+        if self._record is not NO_CELLS:
+            self._records.take_back(self._record)
+            self._record, self._next_row = NO_CELLS, self._row
+            self._number -= 1
 
     def _write_header(self, task: int, indices: Any, columns: int, flags: int) -> None:
         """The indices come straight after it, and are written in the same step."""
@@ -235,13 +247,17 @@ class FetchRecorder:
 
     def _failed(self, error: BaseException) -> None:
         record, samples = self._record, self._samples
+        if not record[at.F_STATUS]:
+            self._take_back()
+            return
         now, collating = perf_counter_ns(), record[at.F_STATUS] > _FETCHING
         ended = self._stream and not collating and isinstance(error, StopIteration)
         interrupted = isinstance(error, KeyboardInterrupt | TimeUp)
         if interrupted:
-            waited = (now - (record[at.F_START] or now)) / 1e9
+            waited = (now - record[at.F_START]) / 1e9
             self._spool.write(at.Stalled(self._worker, now, waited, user_frames(error)))
             if record[at.F_STATUS] == _DONE:
+                self._seal(_DONE)
                 return
         else:
             record[at.F_COLLATE_END if collating else at.F_FETCH_END] = now

@@ -215,6 +215,5 @@ class Inspector:
         if facts:
             self._spool.flush()
             checks = signed([(sum(fact) + at.ROW_SALT) % (1 << 64) for fact in facts])
-            cells = self._facts.append(len(facts) * at.FACT_WIDTH)
-            rows = map(add, facts, zip(checks))
-            cells[:] = array("q", list(chain.from_iterable(rows)))
+            cells = array("q", list(chain.from_iterable(map(add, facts, zip(checks)))))
+            self._facts.append(len(cells))[:] = cells

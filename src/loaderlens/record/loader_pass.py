@@ -136,7 +136,8 @@ class Pass:
         ledger = seam.task_ledger(iterator) if self._has_workers else None
         recorder = self._fetcher
         # A recorder serves one fetch at a time, so threads that share an iterator take turns.
-        # A lock would cost every other loop more than the rest of this method does.
+        # A lock would cost every other loop more than the rest of this method does. A fetch that
+        # itself asks for the next batch must not wait for its own turn to end.
         while self._in_next and recorder and not in_fetch():
             sleep(_NAP)
         self._in_next = True
@@ -315,6 +316,8 @@ def _disown_passes() -> None:
     """A forked child has copies of the passes, and must not write to their files."""
     for each in _passes:
         each._forked = True
+        if each._fetcher is not None:
+            each._fetcher.active = False
 
 
 _passes: "weakref.WeakSet[Pass]" = weakref.WeakSet()

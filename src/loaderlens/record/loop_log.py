@@ -9,7 +9,7 @@ from loaderlens.record import spool_format as at
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.spool import Spool
 
-_WRITE_AFTER_OUTCOME = at.cells(at.DELIVERY_WIDTH - at.D_TASK).pack_into
+_WRITE_ROW = at.cells(at.DELIVERY_WIDTH).pack_into
 
 
 class LoopLog:
@@ -53,8 +53,7 @@ class LoopLog:
         try:
             row = self._rows.append(at.DELIVERY_WIDTH)
             check = outcome + task + worker + layout + at.ROW_SALT + start + end
-            _WRITE_AFTER_OUTCOME(row, at.CELL_BYTES, task, worker, layout, start, end, check)
-            row[at.D_OUTCOME] = outcome  # last: it tells a reader that the row is there
+            _WRITE_ROW(row, 0, outcome, task, worker, layout, start, end, check)
         except Exception as error:
             self._stop(error)
 

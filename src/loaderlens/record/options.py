@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loaderlens.model.settings import About, Detail
+from loaderlens.record.spool_format import TABLE_GROWTH
 
 DEFAULT_MAX_BYTES = 2 << 30
 MIN_BYTES = 1 << 18
@@ -70,11 +71,15 @@ class Plan:
         return self.allowance // 4
 
     def orders(self, workers: int) -> Orders | None:
-        """The fetching processes share what the loop's own files leave."""
+        """The fetching processes share what the loop's own files leave.
+
+        Theirs fill up first, so that every fetch on record has its delivery on record.
+        """
         if self.folder is None:
             return None
-        share = (self.allowance - self.loop_allowance) // max(workers, 1)
         options, full = self.options, self.options.detail == "full"
+        on_disk = (self.allowance - self.loop_allowance) / TABLE_GROWTH[options.detail]
+        share = int(on_disk) // max(workers, 1)
         return Orders(
             self.folder, share, self.passes_before, full, options.values, options.sample_id
         )

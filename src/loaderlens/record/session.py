@@ -171,7 +171,6 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     histories = [session.history_for(loader) for session in sessions]
     # A share of what is left, so that passes which are open together stay under the cap.
     allowance = min(each._bytes_left // (2 + each._passes_open) for each in sessions)
-    growth = TABLE_GROWTH[options.detail]
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
     folder, problem = None, None
     try:
@@ -184,7 +183,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
     first = histories[keeper or 0]
     plan = Plan(
         folder,
-        int(allowance / growth),
+        allowance,
         about(sessions[0].driver, options),
         options,
         first.origin,
@@ -199,6 +198,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
             tidy()
         if not ended.asked:
             _remove(folder, os.getpid())
+        used = files.size_in_memory(TABLE_GROWTH[options.detail]) + _LEAST_CHARGE
         for session, history in zip(sessions, histories, strict=True):
             # Blocks with folders may be nested, and each folder is to hold the pass.
             if ended.asked and folder and session.folder and history is not first:
@@ -206,9 +206,7 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
                     shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
             history.settle(ended, files)
             session._passes_open -= 1
-            session._bytes_left += (
-                allowance - (int(files.size * growth) + _LEAST_CHARGE) * ended.asked
-            )
+            session._bytes_left += allowance - used * ended.asked
 
     new_pass = Pass(loader, plan, on_finish)
     if problem is not None:

@@ -62,6 +62,11 @@ class CellFile:
         self._used += count
         return self._window[self._used - count - len(last) : self._used]
 
+    def take_back(self, last: memoryview) -> None:
+        """Undo the last `append`."""
+        last.cast("B")[:] = bytes(last.nbytes)
+        self._used -= len(last)
+
     def _move_window(self, kept: int, wanted: int) -> None:
         with self._lock:
             if self._closed:

@@ -28,7 +28,7 @@ SPOOL_VERSION = 1
 CELL_BYTES = 8
 LOOP = "loop"
 TABLE_GROWTH = {"full": 1.75, "light": 4.0}
-"""About how many times its files' size a pass takes in memory, once its tables are built."""
+"""About how many times their size on disk the fetches take in memory, as tables."""
 
 # .fetches has a record for each fetch: this header, and then F_COLUMNS columns of F_COUNT cells.
 # The checksum covers the rest of the record, and is 0 until the fetch has ended.
@@ -39,12 +39,13 @@ HEADER_BYTES = HEADER_CELLS * CELL_BYTES
 # Its flags.
 NUMBERED, LABELLED, BULK, RECHECKED = 1, 2, 4, 8
 # Its columns, with a cell for each sample that was asked for; the later ones may be left out.
-# Only a RECHECKED fetch has starts. In any other, a sample begins when the one before it ends.
+# Without a column of starts, a sample begins when the one before it ends.
 # Starts and ends are the float64 of `time.perf_counter`, which is quicker to write than an int.
 S_INDEX, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME, S_START = range(7)
 LEAST_COLUMNS, MOST_COLUMNS = 2, 7
 
 # .facts and .deliveries have rows, whose last cell is the sum of the others and ROW_SALT.
+# It is written last, and so tells a reader that the row is there.
 # X_SAMPLE counts all the samples that the process was asked for.
 ROW_SALT = 0x5EED_1E45
 X_SAMPLE, X_FIELD, X_FACT, X_VALUE = range(4)

@@ -86,13 +86,13 @@ class Journal:
         return any(isinstance(message, kind) for message in self.messages)
 
 
-def intact_rows(cells: Rows, width: int, marker: int) -> tuple[Rows, bool]:
+def intact_rows(cells: Rows, width: int) -> tuple[Rows, bool]:
     """Rows of facts or deliveries up to the first bad one, and whether any was bad."""
     rows = cells[: len(cells) - len(cells) % width].reshape(-1, width)
-    sound = (rows[:, marker] != 0) & (rows[:, :-1].sum(axis=1) + at.ROW_SALT == rows[:, -1])
+    sound = rows[:, :-1].sum(axis=1) + at.ROW_SALT == rows[:, -1]
     count = len(rows) if sound.all() else int(sound.argmin())
     # The row after the last may be half written; anything beyond that is damage.
-    damaged = count < len(rows) and bool(rows[count, marker] or rows[count + 1 :].any())
+    damaged = count < len(rows) and bool(rows[count, -1] or rows[count + 1 :].any())
     return rows[:count], damaged
 
 

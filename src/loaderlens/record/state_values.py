@@ -38,12 +38,10 @@ _WHOLE = 512
 @cached
 def kind_of(cls: type) -> StateKind:
     """The kind of a class's instances."""
-    # Named here, since naming them loads numpy.random, which takes a tenth of a second.
-    generators = random.Random, np.random.RandomState, np.random.Generator, torch.Generator
     by_base: tuple[tuple[Any, StateKind], ...] = (
         (_SIMPLE, "value"),
         ((torch.Tensor, np.ndarray), "array"),
-        (generators, "generator"),
+        ((random.Random, np.random.RandomState, np.random.Generator, torch.Generator), "generator"),
         ((list, tuple, deque), "sequence"),
         (dict, "mapping"),
         ((set, frozenset), "set"),

@@ -69,16 +69,16 @@ class SourceTap(Tap):
         return sample
 
 
-class RecheckTap:
-    """Goes over another tap, and shows each sample to `on_return`.
+class StartTap:
+    """Goes over another tap and writes each start, where other work comes between samples.
 
-    That takes time, which is not the next sample's, so each start is written too.
+    `on_return` is such work: it is shown each sample.
     """
 
-    def __init__(self, tap: Any, starts: Any, on_return: Callable[[Any], None]) -> None:
+    def __init__(self, tap: Any, starts: Any, on_return: Callable[[Any], None] | None) -> None:
         self._tap = tap
         self._starts = starts
-        self._on_return = on_return
+        self._on_return = on_return or (lambda sample: None)
 
     def __iter__(self) -> Iterator[Any]:
         return self
