@@ -23,10 +23,10 @@ from benchmarks.turns import SLICES, Run, ratios, take_turns, traced, untraced, 
 from benchmarks.workloads import WORKLOADS, make_loader
 
 SHORT_SHARE = 8
-"""The peers run on this fraction of each epoch. A whole one overflows VizTracer's buffer, and
-torch.profiler keeps gigabytes for it."""
-MOST_BATCHES_FROM_WORKERS = 1000
-"""A batch takes milliseconds to cross from a worker, so longer epochs are shortened likewise."""
+"""With no workers, the peers run on this fraction of each epoch. A whole one overflows
+VizTracer's buffer, and torch.profiler keeps gigabytes for it."""
+MOST_BATCHES_FROM_WORKERS = 800
+"""A batch takes milliseconds to cross from a worker, so longer epochs are cut short, for all."""
 
 
 def viztracer(loader: DataLoader, turn: int, report: bool) -> Iterator[None]:
@@ -72,8 +72,9 @@ def measure(name: str, workers: int, pairs: int, peer_pairs: int) -> str:
         loader = make_loader(name, Path(folder), workers)
         short = variant(loader, sampler=range(len(loader.dataset) // SHORT_SHARE))
         take_turns([OURS["full"]], short, 1)  # imports and caches
-        if workers and len(loader) > MOST_BATCHES_FROM_WORKERS:
-            loader, pairs = short, 2 * pairs
+        if workers:
+            length = min(len(loader.dataset), MOST_BATCHES_FROM_WORKERS * loader.batch_size)
+            loader = short = variant(loader, sampler=range(length))
         ours = [ratios(run, loader, pairs, slices) for run in OURS.values()]
         theirs = [ratios(run, short, peer_pairs, slices) for run in PEERS.values() if peer_pairs]
     cells = " | ".join(spread(found) for found, _ in ours + theirs)
