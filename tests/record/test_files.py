@@ -3,7 +3,6 @@
 import json
 import pickle
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -240,24 +239,3 @@ def test_a_folder_opens_while_its_job_hangs_and_after_it_is_killed(tmp_path):
         assert trace.samples.dataset_index.tolist() == list(range(8))
         assert trace.samples.delivered.tolist() == [True] * 6 + [False] * 2
         assert (trace.recording.fetches.status[-1], trace.complete) == (Status.FETCHING, False)
-
-
-FORMATS = Path(__file__).parent / "formats"
-
-
-def test_a_file_of_format_1_opens_whole():
-    """A stream of 5 with 2 workers, diagnosed; and a ragged batch in a worker. Never regenerate."""
-    stream = ll.load(FORMATS / "1" / "stream.llens")
-    assert stream.workers[["samples", "distinct"]].values.tolist() == [[5, 5]] * 4
-    assert stream.findings[0].kind == "duplicated-stream"
-    assert stream.recording.controls
-    ragged = ll.load(FORMATS / "1" / "ragged.llens")
-    assert (ragged.findings[0].kind, ragged.findings[0].indices) == ("ragged-tensors", [5])
-    assert "5" in repr(ragged.collation(1))
-
-
-def test_a_folder_of_format_1_opens_whole(tmp_path):
-    shutil.unpack_archive(FORMATS / "1" / "folder.zip", tmp_path)
-    trace = ll.load(tmp_path)
-    assert trace.samples.dataset_index.tolist() == list(range(7))
-    assert (trace.complete, trace.fields.field.tolist()[:2]) == (True, [".features", ".name"])

@@ -18,7 +18,7 @@ class Event(Struct, frozen=True, kw_only=True, tag=True):
     fetch: int = -1
 
 
-class Failure(Event, frozen=True):
+class Failure(Event, frozen=True, tag="Failure"):
     """An exception, caught where it was raised. It may never have reached the loop.
 
     Stages: ``start`` is ``iter(loader)`` in the main process, ``init`` is `worker_init_fn`,
@@ -29,13 +29,13 @@ class Failure(Event, frozen=True):
     error: ErrorInfo
 
 
-class Unfinished(Event, frozen=True):
+class Unfinished(Event, frozen=True, tag="Unfinished"):
     """All the indices asked of a fetch that did not end well, as JSON labels."""
 
     indices: tuple[str, ...]
 
 
-class WorkerExit(Event, frozen=True):
+class WorkerExit(Event, frozen=True, tag="WorkerExit"):
     """A worker ended of its own accord, or was killed by someone else, while it was needed.
 
     A negative `exit_code` is a signal. `stack` is Python's at the moment of a crash.
@@ -46,7 +46,7 @@ class WorkerExit(Event, frozen=True):
     stack: str = ""
 
 
-class Stall(Event, frozen=True):
+class Stall(Event, frozen=True, tag="Stall"):
     """A process was still busy when the loop gave up: a timeout, `max_seconds` or an interrupt.
 
     `waited` is how long the loop had been waiting. `fetch` is -1 if the process was in none.
@@ -56,7 +56,7 @@ class Stall(Event, frozen=True):
     stack: str = ""
 
 
-class Unpicklable(Event, frozen=True):
+class Unpicklable(Event, frozen=True, tag="Unpicklable"):
     """Something could not be sent to a starting worker (``spawn``) or back from one (``batch``).
 
     `path` is a field of the batch, or starts at `dataset`, `collate_fn` or `worker_init_fn`.
@@ -68,26 +68,26 @@ class Unpicklable(Event, frozen=True):
     error: ErrorInfo
 
 
-class Carried(Event, frozen=True):
+class Carried(Event, frozen=True, tag="Carried"):
     """A notebook's classes and functions were sent to workers, where plain torch would fail."""
 
     names: tuple[str, ...]
 
 
-class Snapshot(Event, frozen=True):
+class Snapshot(Event, frozen=True, tag="Snapshot"):
     """The dataset as one process saw it. A worker's ``before`` follows `worker_init_fn`."""
 
     moment: Literal["before", "after"]
     entries: tuple[StateEntry, ...]
 
 
-class Studied(Event, frozen=True):
+class Studied(Event, frozen=True, tag="Studied"):
     """A batch was studied with its values at hand. Only a bounded set is."""
 
     study: BatchStudy
 
 
-class NonFiniteBatch(Event, frozen=True):
+class NonFiniteBatch(Event, frozen=True, tag="NonFiniteBatch"):
     """A field of the batch holds NaN or infinity, and none of its samples does."""
 
     field: str
@@ -96,7 +96,7 @@ class NonFiniteBatch(Event, frozen=True):
     negative_infinity: int
 
 
-class Gap(Event, frozen=True):
+class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
     `blinding` gaps hide whole fetches; the others cost only detail.

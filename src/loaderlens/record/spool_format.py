@@ -61,7 +61,7 @@ class Message(Struct, frozen=True, tag=True):
     """What only the reader of a spool needs. The model's events are messages too."""
 
 
-class Opened(Message, frozen=True):
+class Opened(Message, frozen=True, tag="Opened"):
     """The loop's first message. `origin` is the clock's reading at time zero of the trace."""
 
     spool_version: int
@@ -69,13 +69,13 @@ class Opened(Message, frozen=True):
     origin: int
 
 
-class Progress(Message, frozen=True):
+class Progress(Message, frozen=True, tag="Progress"):
     """The pass as it now stands. The last one counts."""
 
     epoch: Epoch
 
 
-class Interned(Message, frozen=True):
+class Interned(Message, frozen=True, tag="Interned"):
     """New ids, in order. A layout is the number of its skeleton, and then its sizes."""
 
     skeletons: list[Node]
@@ -83,15 +83,15 @@ class Interned(Message, frozen=True):
     labels: list[str]
 
 
-class Ready(Message, frozen=True):
+class Ready(Message, frozen=True, tag="Ready"):
     """The process has got past `worker_init_fn` and ``iter(dataset)``."""
 
 
-class Finished(Message, frozen=True):
+class Finished(Message, frozen=True, tag="Finished"):
     """The process left the pass in good order."""
 
 
-class Stalled(Message, frozen=True):
+class Stalled(Message, frozen=True, tag="Stalled"):
     """The loop gave up at `at`. The reader finds out whether `worker` was busy then."""
 
     worker: int
@@ -100,7 +100,7 @@ class Stalled(Message, frozen=True):
     stack: str
 
 
-class Unsent(Message, frozen=True):
+class Unsent(Message, frozen=True, tag="Unsent"):
     """The batch of this task could not be sent to the loop."""
 
     task: int
