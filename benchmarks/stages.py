@@ -22,13 +22,13 @@ from xxhash import xxh3_64_intdigest
 from benchmarks.isolation import apart
 from benchmarks.turns import SLICES, Run, take_turns, traced, untraced, variant
 from benchmarks.workloads import WORKLOADS, make_loader, pad_sentences
-from loaderlens.collation.memory import ADDRESS_SPACE
-from loaderlens.record.describer import Describer
+from loaderlens.record.measure.structure import StructureMeasurement
+from loaderlens.values.hashing import ADDRESS_SPACE
 
 ROUNDS = 5
 _NBYTES, _DTYPE, _PACK = attrgetter("nbytes"), attrgetter("dtype"), struct.Struct("q").pack
 
-_undescribed = partial(patch.object, Describer, "describe", lambda *_: frozenset())
+_undescribed = partial(patch.object, StructureMeasurement, "describe", lambda *_: frozenset())
 RECORDER: dict[str, Run] = {
     "indices, times, batch shapes": partial(traced, detail="light", tables=False),
     "+ building the tables": partial(traced, detail="light"),

@@ -4,7 +4,7 @@ import pytest
 
 # A fork server that has torch loaded starts a worker in a tenth of a second, not in three.
 if "forkserver" in multiprocessing.get_all_start_methods():
-    multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.worker", "pytest"])
+    multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.workers.main", "pytest"])
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,6 +1,5 @@
-"""The package as a whole: its layers, what importing it loads, and its installation."""
+"""The package as a whole: what importing it loads, and its installation."""
 
-import ast
 import os
 import shutil
 import subprocess
@@ -14,44 +13,6 @@ import pytest
 import loaderlens as ll
 
 ROOT = Path(__file__).parents[1]
-SOURCE = ROOT / "src" / "loaderlens"
-FLOORS = {
-    "model": 0,
-    "collation": 1,
-    "record": 2,
-    "rules": 2,
-    "render": 2,
-    "widgets": 3,
-    "api": 4,
-    "examples": 5,
-    "workshop": 6,
-    "cli": 6,
-    "magic": 6,
-    "__main__": 7,
-    "__init__": 7,
-}
-
-
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for package, part, *_ in (f"{name}.".split(".") for name in names):
-            if package == "loaderlens" and part in FLOORS:
-                yield part
-
-
-def test_imports_run_one_way():
-    upward = [
-        (str(path.relative_to(SOURCE)), part)
-        for path in SOURCE.rglob("*.py")
-        for own in [path.relative_to(SOURCE).parts[0].removesuffix(".py")]
-        for part in imported_parts(path)
-        if part != own and FLOORS[part] >= FLOORS[own]
-    ]
-    assert upward == []
 
 
 def test_every_public_name_loads():

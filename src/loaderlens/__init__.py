@@ -10,17 +10,17 @@ if TYPE_CHECKING:
     from loaderlens import examples as examples
     from loaderlens.api.comparison import Comparison as Comparison
     from loaderlens.api.comparison import compare as compare
-    from loaderlens.api.diagnose import diagnose as diagnose
     from loaderlens.api.explanation import Explanation as Explanation
     from loaderlens.api.explanation import explain as explain
     from loaderlens.api.load import load as load
     from loaderlens.api.load import load_all as load_all
-    from loaderlens.api.playground import playground as playground
-    from loaderlens.api.run import trace as trace
     from loaderlens.api.trace import Trace as Trace
     from loaderlens.api.traced_loader import TracedDataLoader as TracedDataLoader
+    from loaderlens.api.tracing import diagnose as diagnose
+    from loaderlens.api.tracing import trace as trace
     from loaderlens.api.watch import watch as watch
-    from loaderlens.examples.gallery import gallery as gallery
+    from loaderlens.apps.gallery.widget import gallery as gallery
+    from loaderlens.apps.playground.launch import playground as playground
     from loaderlens.model.errors import RecordedError as RecordedError
     from loaderlens.model.errors import TraceFileError as TraceFileError
     from loaderlens.model.finding import Finding as Finding
@@ -36,13 +36,13 @@ _HOMES = {
     "TraceFileError": "model.errors",
     "TracedDataLoader": "api.traced_loader",
     "compare": "api.comparison",
-    "diagnose": "api.diagnose",
+    "diagnose": "api.tracing",
     "explain": "api.explanation",
-    "gallery": "examples.gallery",
+    "gallery": "apps.gallery.widget",
     "load": "api.load",
     "load_all": "api.load",
-    "playground": "api.playground",
-    "trace": "api.run",
+    "playground": "apps.playground.launch",
+    "trace": "api.tracing",
     "watch": "api.watch",
 }
 __all__ = list(_HOMES)

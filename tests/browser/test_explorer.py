@@ -6,12 +6,12 @@ from playwright.sync_api import expect
 
 import loaderlens as ll
 from tests.browser.lab import REPOSITORY
-from tests.views import loaders
-from tests.views.loaders import MARKUP
+from tests.render import loaders
+from tests.render.loaders import MARKUP
 
 pytestmark = pytest.mark.browser
 
-IMPORTS = "import loaderlens as ll\nfrom tests.views import loaders\n"
+IMPORTS = "import loaderlens as ll\nfrom tests.render import loaders\n"
 
 
 def explore(lab, loader, options=""):

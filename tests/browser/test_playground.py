@@ -7,7 +7,7 @@ SETUP = """
 import multiprocessing, threading, time
 import torch, loaderlens as ll
 from torch.utils.data import DataLoader
-from tests.playground.datasets import Numbers, Ragged, Stream
+from tests.apps.datasets import Numbers, Ragged, Stream
 """
 
 

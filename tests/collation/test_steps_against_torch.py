@@ -15,11 +15,11 @@ from torch.utils.data import DataLoader, default_collate, default_convert
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 import loaderlens as ll
-from loaderlens.collation.default_steps import collate_steps, convert_steps
-from loaderlens.collation.leaf_steps import Rules
-from loaderlens.collation.remedy import write_remedy
-from loaderlens.collation.scan import describe
-from loaderlens.record.seam import posing_as_worker
+from loaderlens.collation.default import collate_steps, convert_steps
+from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.fixes.collate_fn import write_collate_fix
+from loaderlens.record.torch_hooks import posing_as_worker
+from loaderlens.values.structure.walk import describe
 from tests.collation.support import loud, pasted
 
 Pair = namedtuple("Pair", "left right")
@@ -84,7 +84,7 @@ def outcomes(steps):
 @given(batches(), st.booleans())
 def test_collate_steps_foretell_torch(samples, in_worker):
     nodes = dict(enumerate(map(describe, samples)))
-    foretold = collate_steps(nodes, Rules(in_worker))
+    foretold = collate_steps(nodes, CollateSettings(in_worker))
     faults = {step.fault for step in foretold if step.fault}
     batch = really(default_collate, samples, in_worker)
     if batch is None:
@@ -92,9 +92,13 @@ def test_collate_steps_foretell_torch(samples, in_worker):
     elif faults:
         # torch iterates or indexes whatever it meets, so a few mixtures of types get through.
         assert "mixed-types" in faults
-        assert not any(step.fault for step in collate_steps(nodes, Rules(in_worker), batch))
+        assert not any(
+            step.fault for step in collate_steps(nodes, CollateSettings(in_worker), batch)
+        )
     else:
-        assert outcomes(foretold) == outcomes(collate_steps(nodes, Rules(in_worker), batch))
+        assert outcomes(foretold) == outcomes(
+            collate_steps(nodes, CollateSettings(in_worker), batch)
+        )
 
 
 @settings(SEEDED, max_examples=150)
@@ -110,10 +114,10 @@ def test_convert_steps_foretell_torch(sample):
 @settings(SEEDED, max_examples=300)
 @given(batches(), st.booleans())
 def test_every_generated_fix_runs(samples, in_worker):
-    remedy = write_remedy(list(map(describe, samples)), Rules(in_worker))
-    if remedy:
+    fix = write_collate_fix(list(map(describe, samples)), CollateSettings(in_worker))
+    if fix:
         with posing_as_worker(samples) if in_worker else nullcontext():
-            assert pasted(remedy.code)(samples) is not None
+            assert pasted(fix.code)(samples) is not None
 
 
 @settings(SEEDED, max_examples=120)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from loaderlens.model.columns import Fact, Status
 from loaderlens.model.storage import _Details
-from loaderlens.record.spool_format import AnyMessage
+from loaderlens.model.tables import Fact, Status
+from loaderlens.record.spool.format import AnyMessage
 from tests.compatibility.stored_names import REQUIRED, stored_names
 
 RELEASED = json.loads((Path(__file__).parent / "formats/1/stored_names.json").read_text())
@@ -41,7 +41,7 @@ def test_a_new_field_of_a_released_record_has_a_default():
 @pytest.mark.parametrize(
     ("codes", "released"),
     [
-        (Status, "FETCHING COLLATING DONE FETCH_FAILED COLLATE_FAILED STREAM_ENDED UNSEEN"),
+        (Status, "FETCHING COLLATING DONE FETCH_FAILED COLLATE_FAILED STREAM_ENDED NOT_RECORDED"),
         (Fact, "FINGERPRINT CHANGED NAN POSITIVE_INFINITY NEGATIVE_INFINITY"),
     ],
 )

@@ -21,7 +21,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CHOOSE_START_METHOD = """
 import multiprocessing as _multiprocessing
 if "forkserver" in _multiprocessing.get_all_start_methods():
-    _multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.worker"])
+    _multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.workers.main"])
 if {method!r} is not None:
     _multiprocessing.set_start_method({method!r}, force=True)
 del _multiprocessing

@@ -8,7 +8,7 @@ import pytest
 from torch.utils.data import DataLoader, DistributedSampler
 
 import loaderlens as ll
-from loaderlens.record import run_folder
+from loaderlens.record.folder import writer
 from loaderlens.record.session import pretend_rank
 from tests.ranks.data import Rows, rank_findings
 
@@ -16,7 +16,7 @@ from tests.ranks.data import Rows, rank_findings
 def record(folder, script, world_size=2, ranks=None):
     """Run `script(rank, world_size)` for each rank in turn, as a process of its own would."""
     for rank in range(world_size) if ranks is None else ranks:
-        run_folder._blocks_begun.clear()
+        writer._blocks_begun.clear()
         with pretend_rank(rank, world_size), ll.watch(folder):
             script(rank, world_size)
 

@@ -3,8 +3,8 @@
 import pytest
 from torch.utils.data import BatchSampler, RandomSampler
 
-from loaderlens.record.job_facts import read_caller
-from loaderlens.record.loader_facts import expected_batches
+from loaderlens.record.loop.libraries import read_caller
+from loaderlens.record.loop.settings import expected_batches
 
 
 @pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])

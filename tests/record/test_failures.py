@@ -11,9 +11,10 @@ import torch
 from torch.utils.data import DataLoader, Subset, dataloader
 
 import loaderlens as ll
-from loaderlens.model import evidence
-from loaderlens.model.columns import Status
-from loaderlens.record import fetch_recorder, spool
+from loaderlens.model import events
+from loaderlens.model.tables import Status
+from loaderlens.record.fetch import recorder
+from loaderlens.record.spool import writer
 from tests.record import datasets as d
 
 # Long enough for workers to start on a busy machine.
@@ -45,17 +46,17 @@ def test_an_exception_in_the_dataset(workers, detail):
     assert failed.dataset_index.tolist() == [3, 4]
     assert not failed.delivered.any()
     assert failed.duration.notna().tolist() == failed.sample_id.notna().tolist() == [True, False]
-    failure = only(trace, evidence.Failure)
+    failure = only(trace, events.Failure)
     assert (failure.stage, failure.worker) == ("fetch", workers - 1)
     assert 'raise KeyError("secret key")' in failure.error.frames
     assert "fetch.py" not in failure.error.frames
-    assert only(trace, evidence.Unfinished).indices == ("3", "4", "5")
+    assert only(trace, events.Unfinished).indices == ("3", "4", "5")
 
 
 @pytest.mark.parametrize("detail", ["full", "light"])
 def test_an_exception_in_collation_keeps_each_samples_shape(detail):
     trace = ll.trace(DataLoader(d.Faulty("ragged"), 3, num_workers=2), detail=detail)
-    recording, failure = trace.recording, only(trace, evidence.Failure)
+    recording, failure = trace.recording, only(trace, events.Failure)
     layouts = recording.samples.layout[recording.sample_rows(failure.fetch)]
     assert failure.stage == "collate"
     assert [recording.layouts.node(each).shape for each in layouts] == [(2,), (2,), (3,)]
@@ -84,7 +85,7 @@ def test_light_detail_describes_each_failed_batch_wherever_its_record_lies(size)
 )
 def test_an_exception_before_the_first_sample(options, stage):
     trace = ll.trace(DataLoader(**options))
-    assert only(trace, evidence.Failure).stage == stage
+    assert only(trace, events.Failure).stage == stage
     assert trace.samples.empty
     assert trace.findings[0].severity == "error"
 
@@ -108,7 +109,7 @@ def test_the_users_loop_can_go_on_after_an_error(workers):
 def test_a_worker_that_dies(fault, code):
     trace = ll.trace(DataLoader(d.Faulty(fault), 3, num_workers=2))
     assert isinstance(trace.error, RuntimeError)
-    death = only(trace, evidence.WorkerExit)
+    death = only(trace, events.WorkerExit)
     assert (death.worker, death.exit_code, last_index_of(trace, death)) == (1, code, 5)
     assert ("in segfault" in death.stack) == (fault == "segfault")
 
@@ -123,7 +124,7 @@ def test_a_killed_persistent_worker_does_not_spoil_the_next_run():
 
 def test_a_timeout_names_the_stuck_sample_and_line():
     trace = ll.trace(DataLoader(d.Faulty("hang"), 3, num_workers=2, timeout=PATIENCE))
-    stall = only(trace, evidence.Stall)
+    stall = only(trace, events.Stall)
     assert "timed out" in str(trace.error)
     assert (stall.worker, last_index_of(trace, stall)) == (1, 5)
     assert "in hang" in stall.stack
@@ -136,7 +137,7 @@ def test_a_stuck_fetch_stops_at_max_seconds(fault, workers):
     handler = signal.getsignal(signal.SIGALRM)
     loader = DataLoader(d.Faulty(fault), 3, num_workers=workers)
     trace = ll.trace(loader, max_seconds=PATIENCE if workers else 0.3)
-    stall = only(trace, evidence.Stall)
+    stall = only(trace, events.Stall)
     assert (trace.error, trace.recording.epochs[0].ending) == (None, "max_seconds")
     assert last_index_of(trace, stall) == 5
     assert f"in {fault}" in stall.stack
@@ -161,7 +162,7 @@ def test_max_seconds_works_off_the_main_thread():
     thread = threading.Thread(target=lambda: traces.append(ll.trace(loader, max_seconds=0.3)))
     thread.start()
     thread.join()
-    assert last_index_of(traces[0], only(traces[0], evidence.Stall)) == 5
+    assert last_index_of(traces[0], only(traces[0], events.Stall)) == 5
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -183,7 +184,7 @@ def holds_a_lambda(samples):
 
 @pytest.mark.parametrize("detail", ["full", "light"])
 @pytest.mark.parametrize(
-    "place", ["FetchRecorder._write_header", "at.checksum", "perf_counter_ns", "BatchShapes.of"]
+    "place", ["FetchRecorder._write_header", "fmt.checksum", "perf_counter_ns", "BatchShapes.of"]
 )
 def test_a_loop_that_goes_on_after_an_interrupt_in_the_recorder_is_recorded(
     place, detail, monkeypatch
@@ -197,7 +198,7 @@ def test_a_loop_that_goes_on_after_an_interrupt_in_the_recorder_is_recorded(
     got = [next(batches)]
     with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
         owner, _, name = place.rpartition(".")
-        patches.setattr(getattr(fetch_recorder, owner, fetch_recorder), name, interrupt)
+        patches.setattr(getattr(recorder, owner, recorder), name, interrupt)
         next(batches)
     got += batches
     samples = loader.trace.samples
@@ -233,7 +234,7 @@ def test_a_forked_child_goes_on_with_the_iterator_after_the_parent_has_ended_the
 def test_a_batch_that_cannot_be_sent_back_is_named_by_field():
     loader = DataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=PATIENCE)
     trace = ll.trace(loader)
-    event = only(trace, evidence.Unpicklable)
+    event = only(trace, events.Unpicklable)
     assert (event.direction, event.path, event.type_name) == ("batch", "['undo'][1]", "lambda")
     assert trace.batches.failed.tolist() == [True]
 
@@ -244,7 +245,7 @@ def test_a_dataset_that_cannot_be_sent_to_a_worker_is_named_by_attribute():
     dataset.transforms = [abs, {"lock": threading.Lock()}]
     trace = ll.trace(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))
     assert isinstance(trace.error, TypeError)
-    assert only(trace, evidence.Unpicklable).path == "dataset.transforms[1]['lock']"
+    assert only(trace, events.Unpicklable).path == "dataset.transforms[1]['lock']"
 
 
 def test_workers_that_were_already_running_are_not_taken_for_idle():
@@ -324,7 +325,7 @@ def test_a_fault_in_the_recorder_never_stops_the_loop(monkeypatch):
     def broken(*_):
         raise MemoryError
 
-    monkeypatch.setattr("loaderlens.record.describer.scan", broken)
+    monkeypatch.setattr("loaderlens.record.measure.structure.walk", broken)
     loader = ll.TracedDataLoader(range(6), 2)
     assert torch.cat(list(loader)).tolist() == list(range(6))
     assert "MemoryError" in gaps(loader.trace)
@@ -358,14 +359,14 @@ def test_at_the_cap_each_recorded_sample_is_known_to_be_delivered(size, detail):
 
 @pytest.mark.parametrize("room", [0, 40_000])
 def test_on_a_full_disk_recording_stops_and_training_goes_on(room, monkeypatch):
-    allocate = spool._allocate
+    allocate = writer._allocate
 
     def nearly_full(file, start, stop):
         if stop > room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         allocate(file, start, stop)
 
-    monkeypatch.setattr("loaderlens.record.spool._allocate", nearly_full)
+    monkeypatch.setattr("loaderlens.record.spool.writer._allocate", nearly_full)
     loader = ll.TracedDataLoader(range(2000), 50)
     assert sum(map(len, loader)) == 2000
     assert "No space left" in gaps(loader.trace)

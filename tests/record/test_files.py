@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
-from loaderlens.model.columns import Status
+from loaderlens.model.tables import Status
 from tests.record import datasets as d
 
 TABLES = ("samples", "batches", "fields", "workers", "state")

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import loaderlens as ll
-from loaderlens.record.inspector import Inspector
+from loaderlens.record.measure.base import Inspector
 from tests.record import datasets as d
 
 
@@ -240,7 +240,7 @@ def test_collation_says_why_there_is_no_such_batch():
 def test_a_long_run_shows_a_progress_bar(monkeypatch, capsys):
     ll.trace(DataLoader(range(4)))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("loaderlens.api.progress.SHOWN_AFTER", 0)
+    monkeypatch.setattr("loaderlens.run.progress.SHOWN_AFTER", 0)
     ll.trace(DataLoader(range(4)), epochs=2)
     assert "1/8" in capsys.readouterr().err
 

@@ -1,17 +1,12 @@
 """Checks what users pass to `trace` and its relatives, and says what to pass instead."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from loaderlens.collation.containers import attributes
-from loaderlens.record.driver import Limits
-
-_WRAPPER_DEPTH = 4
-_MOST_PARTS = 64
+from loaderlens.run.driver import Limits, loaders_within
 
 
 def require_loader(loader: Any, function: str = "trace") -> None:
@@ -39,19 +34,6 @@ def require_loader(loader: Any, function: str = "trace") -> None:
             "inside `with loaderlens.watch() as watched:`."
         )
     raise TypeError(f"{function}() needs a DataLoader, but got {problem}")
-
-
-def loaders_within(thing: Any, depth: int = _WRAPPER_DEPTH) -> list[Any]:
-    """The DataLoaders that this is or wraps."""
-    # Accelerate's wrappers claim to be DataLoaders, which only `isinstance` believes.
-    if issubclass(type(thing), DataLoader):
-        return [thing]
-    if isinstance(thing, list | tuple):
-        parts = list(thing[:_MOST_PARTS])
-    else:
-        held = thing if type(thing) is dict else attributes(thing)
-        parts = list(islice(held.values(), _MOST_PARTS))
-    return [each for part in parts for each in loaders_within(part, depth - 1)] if depth else []
 
 
 def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:

@@ -1,16 +1,19 @@
 """`compare`: two traces side by side."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
-from loaderlens.api.comparison_doubts import doubts
+from loaderlens.analysis.batch_fields import Shape
+from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair
+from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
-from loaderlens.model.comparison import Difference, Fate, Pair
-from loaderlens.model.comparison_fields import Shape
-from loaderlens.model.comparison_samples import Basis
 from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -203,3 +206,45 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
     if not isinstance(names, tuple | list) or len(names) != 2:
         raise ValueError(f'names must be two texts, such as ("broken", "fixed"), not {names!r}.')
     return Comparison(a, b, Pair(*map(str, names)))
+
+
+def doubts(before: Recording, findings: list[Finding], after: Recording) -> Doubts:
+    """The rules read `before` again, each time without one thing that `after` lacks."""
+    from loaderlens.rules import find_all
+
+    found: Doubts = {}
+    for reason, lesser in _as_if_like(before, after):
+        kept = {(finding.kind, finding.field) for finding in find_all(lesser)}
+        for finding in findings:
+            if (finding.kind, finding.field) not in kept:
+                found.setdefault((finding.kind, finding.field), reason)
+    return found
+
+
+def _as_if_like(before: Recording, after: Recording) -> Iterator[tuple[str, Recording]]:
+    if before.controls and not _controlled(after):
+        yield "had no control runs", dataclasses.replace(before, controls=())
+    if before.about.named and not after.about.named:
+        yield "had no sample_id", _unnamed(before)
+    if before.about.driver != after.about.driver:
+        about = replace(before.about, driver=after.about.driver)
+        yield "was run by another loop", dataclasses.replace(before, about=about)
+
+
+def _controlled(recording: Recording) -> bool:
+    """Whether `diagnose` ran its control, or skipped it because no stream is being divided."""
+    divided = recording.settings.stream and recording.settings.num_workers > 1
+    return any(control.recording is not None or not divided for control in recording.controls)
+
+
+def _unnamed(recording: Recording) -> Recording:
+    samples = recording.samples
+    return dataclasses.replace(
+        recording,
+        about=replace(recording.about, named=False),
+        samples=dataclasses.replace(samples, name=np.full_like(samples.name, -1)),
+        controls=tuple(
+            dataclasses.replace(each, recording=each.recording and _unnamed(each.recording))
+            for each in recording.controls
+        ),
+    )

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
 
-from loaderlens.api.sample_copies import copy_samples
+from loaderlens.collation.batch import explain_batch
 from loaderlens.collation.step import Step
-from loaderlens.collation.story import tell
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.record.by_hand import record_one_batch
-from loaderlens.record.seam import posing_as_worker
+from loaderlens.record.torch_hooks import posing_as_worker
 from loaderlens.render.collation import collation_html, collation_text
 from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed
 from loaderlens.rules import collation as collation_rules
+from loaderlens.run.single_batch import record_one_batch
+from loaderlens.values.copies import copy_samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,16 +42,16 @@ class Explanation:
         self, recording: Recording, fetch: int, batch: Any = None, error: Exception | None = None
     ) -> None:
         self._recording, self._fetch = recording, fetch
-        self._story = tell(recording, fetch)
+        self._collated = explain_batch(recording, fetch)
         self.batch = batch
         self.error = error
-        if error is None and self._story.error:
-            self.error = RecordedError(self._story.error.message, self._story.error.type_name)
+        if error is None and self._collated.error:
+            self.error = RecordedError(self._collated.error.message, self._collated.error.type_name)
 
     @property
     def steps(self) -> list[Step]:
         """What happened at each field: `field`, `action`, `before`, `after` and `text`."""
-        return list(self._story.steps)
+        return list(self._collated.steps)
 
     @cached_property
     def findings(self) -> list[Finding]:

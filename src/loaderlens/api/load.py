@@ -6,14 +6,14 @@ import warnings
 from numbers import Real
 from pathlib import Path
 
-from loaderlens.api.lookup import require_loader_number, require_whole
+from loaderlens.analysis.lookup import require_loader_number, require_whole
 from loaderlens.api.trace import Trace
 from loaderlens.model.errors import TraceFileError
-from loaderlens.model.evidence import Gap
+from loaderlens.model.events import Gap
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
-from loaderlens.model.wording import counted
-from loaderlens.record import run_folder
+from loaderlens.record.folder import writer
+from loaderlens.text.grammar import counted
 
 _MOST_NAMED = 6
 
@@ -51,7 +51,7 @@ def load(
     if len(recordings) == 1:
         return Trace(recordings[0])
 
-    from loaderlens.record.folder import with_gaps
+    from loaderlens.record.folder.reader import with_gaps
 
     chosen = busiest(recordings)
     others = [f"{n}: {describe_loader(each)}" for n, each in enumerate(recordings) if n != chosen]
@@ -106,10 +106,10 @@ def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) 
 
 
 def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recording]:
-    from loaderlens.record.folder import read_run, with_gaps
-    from loaderlens.record.run_folder import has_recordings
+    from loaderlens.record.folder.reader import read_run, with_gaps
+    from loaderlens.record.folder.writer import has_recordings
 
-    runs = run_folder.runs_in(folder) or [(1, folder)]  # one run's own folder will do too
+    runs = writer.runs_in(folder) or [(1, folder)]  # one run's own folder will do too
     if run is not None and run not in dict(runs):
         numbers = ", ".join(str(number) for number, _ in runs)
         raise IndexError(f"There is no run {run} in {folder}. It has: {numbers}.")

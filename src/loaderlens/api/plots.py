@@ -7,7 +7,7 @@ from typing import NoReturn
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from loaderlens.api.lookup import require_batch
+from loaderlens.analysis.lookup import require_batch
 from loaderlens.model.recording import Recording
 from loaderlens.render.collation.plot import plot_collation
 from loaderlens.render.epoch_view import find_epoch

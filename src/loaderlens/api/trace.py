@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
     from loaderlens.api.explanation import Explanation
     from loaderlens.api.plots import Plots
-    from loaderlens.record.history import History
-    from loaderlens.widgets.explorer import Explorer
+    from loaderlens.explorer.widget import Explorer
+    from loaderlens.record.loop.loader import LoaderRecorder
 
 Derived = TypeVar("Derived")
 
@@ -27,7 +27,9 @@ class Trace:
     it is read. pandas, matplotlib and the widgets are imported when they are first needed.
     """
 
-    def __init__(self, source: "Recording | History", error: BaseException | None = None) -> None:
+    def __init__(
+        self, source: "Recording | LoaderRecorder", error: BaseException | None = None
+    ) -> None:
         self._source = source
         self._error = error
         self._derived: tuple[Recording | None, dict[str, Any]] = None, {}
@@ -59,35 +61,35 @@ class Trace:
     @property
     def samples(self) -> "pd.DataFrame":
         """One row for each sample whose fetch began, in the order that the loop got them."""
-        from loaderlens.api.frames import samples_frame
+        from loaderlens.analysis.frames import samples_frame
 
         return self._table("samples", lambda r: samples_frame(r.samples, r.labels, r.about.named))
 
     @property
     def batches(self) -> "pd.DataFrame":
         """One row for each batch that was delivered or failed."""
-        from loaderlens.api.frames import batches_frame
+        from loaderlens.analysis.frames import batches_frame
 
         return self._table("batches", batches_frame)
 
     @property
     def fields(self) -> "pd.DataFrame":
         """One row for each leaf of each batch."""
-        from loaderlens.api.frames import fields_frame
+        from loaderlens.analysis.frames import fields_frame
 
         return self._table("fields", fields_frame)
 
     @property
     def workers(self) -> "pd.DataFrame":
         """One row for each worker and epoch, idle ones too."""
-        from loaderlens.api.frames import workers_frame
+        from loaderlens.analysis.frames import workers_frame
 
         return self._table("workers", workers_frame)
 
     @property
     def state(self) -> "pd.DataFrame":
         """One row for each attribute of the dataset that changed or differs, process and epoch."""
-        from loaderlens.api.frames import state_frame
+        from loaderlens.analysis.frames import state_frame
 
         return self._table("state", state_frame)
 
@@ -102,15 +104,15 @@ class Trace:
         self, batch: int = 0, epoch: int = 0, global_rank: int | None = None
     ) -> "Explanation":
         """How one recorded batch was collated, as it really ran."""
+        from loaderlens.analysis.lookup import require_batch
         from loaderlens.api.explanation import Explanation
-        from loaderlens.api.lookup import require_batch
 
         recording = self.recording
         return Explanation(recording, require_batch(recording, batch, epoch, global_rank))
 
     def explore(self) -> "Explorer":
         """The interactive explorer."""
-        from loaderlens.widgets.explorer import Explorer
+        from loaderlens.explorer.widget import Explorer
 
         return Explorer(*self._verdict())
 
@@ -124,7 +126,7 @@ class Trace:
         allow_incomplete
             Let a run pass that was cut short, or that could not all be seen.
         """
-        from loaderlens.api.check import list_problems
+        from loaderlens.render.check import list_problems
 
         __tracebackhide__ = True  # pytest then points at the caller's line
         problems = list_problems(*self._verdict(), ignore, allow_incomplete)

@@ -7,9 +7,9 @@ from torch.utils.data import DataLoader
 
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
-from loaderlens.record.frames import drop_unseen_frames, unseen
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 from loaderlens.record.session import Session
+from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,8 +24,8 @@ class Recorder:
         # By id, since a subclass of the loader may define equality.
         loaders = self._loaders = weakref.WeakValueDictionary[int, Any]()
         self.session = Session(options, only=lambda loader: loaders.get(id(loader)) is loader)
-        self.history = self.session.history_for(self)
-        self.trace = Trace(self.history)
+        self.loader_recorder = self.session.loader_recorder_for(self)
+        self.trace = Trace(self.loader_recorder)
 
     def include(self, loader: Any) -> None:
         self._loaders[id(loader)] = loader
@@ -66,17 +66,17 @@ class TracedDataLoader(DataLoader[Sample]):
     @property
     def current(self) -> "pd.DataFrame":
         """The rows of ``trace.samples`` for the batch in hand; none outside a loop."""
-        from loaderlens.api.frames import samples_frame
+        from loaderlens.analysis.frames import samples_frame
 
-        return samples_frame(*self.recorder.history.batch_in_hand())
+        return samples_frame(*self.recorder.loader_recorder.batch_in_hand())
 
-    @unseen
+    @hidden_frame
     def __iter__(self) -> Any:
         self.recorder.session.open()
         try:
             return super().__iter__()
         except BaseException as error:
-            drop_unseen_frames(error)
+            drop_hidden_frames(error)
             raise
         finally:
             self.recorder.session.close()

@@ -6,8 +6,8 @@ from typing import Self
 
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
+from loaderlens.record.folder.writer import RunFolder, prepared_folder
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
-from loaderlens.record.run_folder import RunFolder, prepared_folder
 from loaderlens.record.session import Session
 
 _NOTHING_SEEN = (
@@ -27,7 +27,7 @@ class Watch:
     @property
     def traces(self) -> list[Trace]:
         """One Trace for each loader, in order of first use. Each pass is an epoch."""
-        self._traces += map(Trace, self._session.histories[len(self._traces) :])
+        self._traces += map(Trace, self._session.loader_recorders[len(self._traces) :])
         return list(self._traces)
 
     def __enter__(self) -> Self:
@@ -48,7 +48,7 @@ class Watch:
         try:
             # torch reports a killed worker from a signal handler, wherever the loop then is.
             if isinstance(error, RuntimeError):
-                for each in self._session.open_passes():
+                for each in self._session.open_epochs():
                     if each.note_exits():
                         each.fail(error)
         finally:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from loaderlens.analysis.workers import COUNT_COLUMNS, count_workers
 from loaderlens.api.trace import Trace
-from loaderlens.model.counts import COUNT_COLUMNS, count_workers
 from loaderlens.model.finding import Finding
 
 JSON_VERSION = 1

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loaderlens.cli.after_import import after_importing
-from loaderlens.record.run_folder import RunFolder, launcher_rank
+from loaderlens.record.folder.writer import RunFolder, launcher_rank
 
 ORDERS_VARIABLE = "LOADERLENS_RUN"
 
 
-class Orders(NamedTuple):
+class RunConfig(NamedTuple):
     """The command's options, as they travel in the environment.
 
     Attributes
@@ -59,7 +59,7 @@ class PartOfSample:
 def begin() -> None:
     if ORDERS_VARIABLE not in os.environ:
         return
-    orders = Orders(**json.loads(os.environ[ORDERS_VARIABLE]))
+    orders = RunConfig(**json.loads(os.environ[ORDERS_VARIABLE]))
     folder = RunFolder(Path(orders.folder), orders.family)
     if orders.first:
         os.environ[ORDERS_VARIABLE] = json.dumps(orders._replace(first=False)._asdict())
@@ -72,7 +72,7 @@ def begin() -> None:
     after_importing("torch", lambda: _watch(orders, folder))
 
 
-def _watch(orders: Orders, folder: RunFolder) -> None:
+def _watch(orders: RunConfig, folder: RunFolder) -> None:
     try:
         from loaderlens.api.watch import Watch
         from loaderlens.record.options import DEFAULT_MAX_BYTES, Options
@@ -100,7 +100,7 @@ def _uncaught_error() -> BaseException | None:
     return error if frames is not None and frames.tb_frame.f_back is None else None
 
 
-def _finish(orders: Orders, folder: RunFolder, pid: int) -> None:
+def _finish(orders: RunConfig, folder: RunFolder, pid: int) -> None:
     if os.getpid() != pid:
         return
     failed = _uncaught_error() is not None

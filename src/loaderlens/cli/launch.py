@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from loaderlens.cli.errors import UsageError
-from loaderlens.cli.in_script import ORDERS_VARIABLE, Orders
-from loaderlens.record.run_folder import prepared_folder, torchrun_attempt
+from loaderlens.cli.in_script import ORDERS_VARIABLE, RunConfig
+from loaderlens.record.folder.writer import prepared_folder, torchrun_attempt
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if sys.flags.ignore_environment or sys.flags.no_site:
         raise UsageError("Python's -E, -I and -S keep the recorder from starting. Leave them out.")
-    orders = Orders(
+    orders = RunConfig(
         folder=str(prepared_folder(arguments.output or _temporary_folder())),
         shown_as=arguments.output,
         family=secrets.token_hex(8),

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from loaderlens.api.check import list_problems
+from loaderlens.analysis.lookup import require_loader_number
 from loaderlens.api.load import busiest, describe_loader, load_all
-from loaderlens.api.lookup import require_loader_number
 from loaderlens.api.trace import Trace
 from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
-from loaderlens.model.wording import counted
+from loaderlens.render.check import list_problems
+from loaderlens.text.grammar import counted
 
 
 def show(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from loaderlens.record.run_folder import (
+from loaderlens.record.folder.writer import (
     ENDED_FILE,
     RunFolder,
     has_recordings,

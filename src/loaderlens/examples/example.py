@@ -71,8 +71,7 @@ class Example:
         That is `trace` for most kinds, `diagnose` where one pass is not enough, `watch` around
         the example's own loop, or one trace for each of two ranks, joined.
         """
-        from loaderlens.api.diagnose import diagnose
-        from loaderlens.api.run import trace
+        from loaderlens.api.tracing import diagnose, trace
         from loaderlens.api.watch import watch
 
         build = self.fixed if fixed else self.broken
@@ -97,8 +96,8 @@ class Example:
         )
 
     def _run_ranks(self, fixed: bool) -> "Trace":
-        from loaderlens.api.run import trace
         from loaderlens.api.trace import Trace
+        from loaderlens.api.tracing import trace
         from loaderlens.model.merge import merge
         from loaderlens.record.session import pretend_rank
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Action = Literal[
     "stacked",
@@ -95,7 +95,7 @@ class Padding(Struct, frozen=True, omit_defaults=True):
     lost_labels: int = 0
 
 
-class Remedy(Struct, frozen=True, omit_defaults=True):
+class CollateFix(Struct, frozen=True, omit_defaults=True):
     """A standalone `collate_fn` that mends `fields`.
 
     If it was run, on `tried_on` samples, `gives` has the type of each field that it returned.
@@ -107,7 +107,7 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     gives: dict[str, str] = {}
 
 
-class BatchStudy(Struct, frozen=True, omit_defaults=True):
+class BatchDetail(Struct, frozen=True, omit_defaults=True):
     """The part of a batch's story that needs live values.
 
     Attributes
@@ -133,5 +133,5 @@ class BatchStudy(Struct, frozen=True, omit_defaults=True):
     registered: tuple[str, ...] = ()
     changed: tuple[ChangedValue, ...] = ()
     padding: tuple[Padding, ...] = ()
-    remedy: Remedy | None = None
+    fix: CollateFix | None = field(default=None, name="remedy")
     limits: tuple[str, ...] = ()

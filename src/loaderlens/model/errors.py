@@ -17,3 +17,7 @@ class RecordedError(Exception):
 
     def __repr__(self) -> str:
         return f"{self.type_name}({str(self)!r})"
+
+
+class TimeUp(BaseException):
+    """Like KeyboardInterrupt, it passes through the dataset's ``except Exception``."""

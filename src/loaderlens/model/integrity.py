@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import UNKNOWN_WORKER, Fact, Status
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node
+from loaderlens.model.tables import UNKNOWN_WORKER, Fact, Status
 
 MAX_WORKERS = 2**15 - 1
 TEXT_GROWTH = 8

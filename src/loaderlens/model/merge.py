@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import Facts, Fetches, Samples
-from loaderlens.model.evidence import AnyEvent
+from loaderlens.model.events import AnyEvent
 from loaderlens.model.layouts import merge_layouts
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import About
+from loaderlens.model.tables import Facts, Fetches, Samples
 
 
 def empty_recording(about: About, events: Iterable[AnyEvent] = ()) -> Recording:

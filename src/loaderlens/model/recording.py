@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import NO_INDEX, Facts, Fetches, Samples
 from loaderlens.model.epoch import Epoch, ErrorInfo
-from loaderlens.model.evidence import AnyEvent, Event, Gap
+from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.settings import About, LoaderSettings
+from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples
 
 SomeEvent = TypeVar("SomeEvent", bound=Event)
 
@@ -66,7 +66,7 @@ class Recording:
     def complete(self) -> bool:
         """Every pass ran to its end, and no fetch is missing from the record."""
         passes_done = all(epoch.finished and epoch.seen for epoch in self.epochs)
-        blind = any(gap.blinding for gap in self.events_of(Gap))
+        blind = any(gap.hides_fetches for gap in self.events_of(Gap))
         return bool(self.epochs) and passes_done and not blind
 
     def events_of(self, kind: type[SomeEvent]) -> list[SomeEvent]:

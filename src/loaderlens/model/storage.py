@@ -13,15 +13,15 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from loaderlens.model.atomic import replacing
-from loaderlens.model.columns import Facts, Fetches, Samples
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.errors import TraceFileError
-from loaderlens.model.evidence import AnyEvent
+from loaderlens.model.events import AnyEvent
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.recording import Control, Recording
 from loaderlens.model.settings import About
 from loaderlens.model.structure import Node
+from loaderlens.model.tables import Facts, Fetches, Samples
 
 FORMAT = "loaderlens-trace"
 FORMAT_VERSION = 1

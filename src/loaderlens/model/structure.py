@@ -4,13 +4,13 @@ A field's path is the concatenation of the steps that reach it: ``[1]['boxes']``
 The root's path is the empty string, which public tables and findings show as None.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-Kind = Literal[
+NodeKind = Literal[
     "tensor",
     "array",  # numpy.ndarray
     "scalar",  # a Python or numpy number or bool
@@ -35,6 +35,7 @@ MAX_DEPTH = 24
 MAX_KEYS = 256
 MAX_ITEMS = 32
 """Longer sequences are folded if their items are alike, and cut short if not."""
+_PYTHON_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
 class Node(Struct, frozen=True, omit_defaults=True):
@@ -59,7 +60,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
         is folded: it has the single step `EVERY`.
     """
 
-    kind: Kind
+    kind: NodeKind
     type_name: str
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
@@ -122,3 +123,127 @@ class Node(Struct, frozen=True, omit_defaults=True):
 
     def count_sizes(self) -> int:
         return sum(len(node.shape or ()) for _, node in self.walk())
+
+
+NodeColumn = dict[int, Node]
+"""One field in each sample that has it, by position. The first picks torch's rule."""
+
+
+def varying_dims(shapes: Iterable[Sequence[int]]) -> list[int] | None:
+    """The dimensions in which shapes differ; None if their number of dimensions does."""
+    distinct = {tuple(shape) for shape in shapes}
+    if len({len(shape) for shape in distinct}) > 1:
+        return None
+    return [dim for dim, sizes in enumerate(zip(*distinct, strict=True)) if len(set(sizes)) > 1]
+
+
+def channel_dim(shapes: Sequence[Sequence[int]]) -> int | None:
+    """The dimension of colour, if these are images that differ in nothing else."""
+    dims = varying_dims(shapes)
+    if dims is None or dims not in ([0], [2]) or len(shapes[0]) != 3:
+        return None
+    sides = [size for dim, size in enumerate(shapes[0]) if dim != dims[0]]
+    channels = {shape[dims[0]] for shape in shapes}
+    return dims[0] if channels <= {1, 3, 4} and min(sides) > 4 else None
+
+
+def distinct_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """Each object once. Equal layouts share one, and hashing a whole tree is slow."""
+    return list({id(node): node for node in nodes}.values())
+
+
+def is_within(path: str, parent: str) -> bool:
+    return path == parent or path.startswith((parent + "[", parent + "."))
+
+
+def node_at(node: Node | None, path: str) -> Node | None:
+    """The node at a path, looking through folds."""
+    while path and node is not None:
+        step = next((s for s in node.steps if (path + ".").startswith((s + ".", s + "["))), None)
+        step = step or path[: path.find("]") + 1] or path
+        node = node.children[0] if step == EVERY and node.children else node.child(step)
+        path = path[len(step) :]
+    return node
+
+
+def number_dtype(node: Node) -> str | None:
+    """The dtype of a tensor, numeric array or number; for Python's own, the one that holds it."""
+    if node.kind == "scalar" and "numpy" not in node.traits:
+        return next((_PYTHON_DTYPES[t] for t in node.traits if t in _PYTHON_DTYPES), None)
+    numeric = (node.dtype or "").startswith(("bool", "int", "uint", "float", "bfloat", "complex"))
+    return node.dtype if numeric else None
+
+
+def length_of(node: Node) -> int:
+    """How many items a sequence or namedtuple has."""
+    return node.shape[0] if node.kind == "sequence" and node.shape else len(node.children)
+
+
+def plain_items(node: Node) -> list[Node]:
+    """The numbers or strings in a list of them, or a list of such lists; else nothing."""
+    if node.kind != "sequence" or not node.children:
+        return []
+    found: list[Node] = []
+    for child in node.children:
+        inner = [child] if child.kind in PLAIN_VALUES else plain_items(child)
+        if not inner:
+            return []
+        found += inner
+    depths = {child.kind == "sequence" for child in node.children}
+    return found if len({item.kind for item in found}) == 1 and len(depths) == 1 else []
+
+
+def holds_values(node: Node, path: str) -> bool:
+    """Whether a sequence is a row of values, as opposed to a record such as ``(x, y)``."""
+    items, length = plain_items(node), length_of(node)
+    if not items:
+        return False
+    if "tuple" in node.traits:
+        # A tuple is Python's record, so it takes a length or a name to make it something else.
+        has_name = not path[:-1][-1:].isdigit()  # as `['size']` has, and `[1]` has not
+        return length > 8 or (path != "" and (length > 2 or has_name))
+    if path == "":
+        nested = node.children[0].kind == "sequence"
+        return length > 2 and (node.folded or nested or length > 4)
+    return True
+
+
+def is_record(node: Node, path: str) -> bool:
+    """Whether each position of a sequence is a field of its own, as in ``[image, label]``."""
+    if node.kind != "sequence":
+        return node.kind == "namedtuple"
+    if holds_values(node, path) or not 0 < length_of(node) <= MAX_ITEMS:
+        return False
+    alike = len({(child.kind, child.dtype) for child in node.children}) == 1
+    return not path or "tuple" in node.traits or not alike
+
+
+def item_columns(column: NodeColumn, path: str) -> dict[str, NodeColumn]:
+    """The columns at each position of the first sample's sequence."""
+    first = next(iter(column.values()))
+    length = length_of(first)
+    all_folded = all(node.folded or not node.children for node in column.values())
+    if first.folded and all_folded and not is_record(first, path):
+        return {EVERY: {p: node.children[0] for p, node in column.items() if node.children}}
+    places = range(min(length, MAX_ITEMS) if length != VARIES else 1)
+    steps = first.steps if first.kind == "namedtuple" else [f"[{place}]" for place in places]
+    columns = {
+        step: {p: item for p, node in column.items() if (item := _item(node, place))}
+        for place, step in enumerate(steps)
+    }
+    return {step: found for step, found in columns.items() if found}
+
+
+def key_columns(column: NodeColumn) -> dict[str, NodeColumn]:
+    """The columns under every key that any sample has, the first sample's keys first."""
+    columns: dict[str, NodeColumn] = {}
+    for position, node in column.items():
+        for step, child in zip(node.steps, node.children, strict=True):
+            columns.setdefault(step, {})[position] = child
+    return columns
+
+
+def _item(node: Node, place: int) -> Node | None:
+    if node.folded:
+        return node.children[0] if place < length_of(node) or length_of(node) == VARIES else None
+    return node.children[place] if place < len(node.children) else None

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from torch.utils.data import get_worker_info
 
-from loaderlens.record import seam
-from loaderlens.record.fetch_recorder import in_fetch
-from loaderlens.record.frames import unseen
+from loaderlens.record import torch_hooks
+from loaderlens.record.fetch.recorder import in_fetch
+from loaderlens.record.tracebacks import hidden_frame
 
 
-class Audience(Protocol):
+class OpenSessions(Protocol):
     """The parent's side, which a worker never imports."""
 
     def begin(self, loader: Any) -> Any:
@@ -30,7 +30,7 @@ this_thread = _ThisThread()
 
 
 class _Router:
-    audience: Audience | None = None
+    audience: OpenSessions | None = None
 
     def _begin(self, loader: Any) -> Any:
         inside = this_thread.passing_over or this_thread.starting or this_thread.worker
@@ -38,7 +38,7 @@ class _Router:
             return None
         return self.audience.begin(loader)
 
-    @unseen
+    @hidden_frame
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         starting = this_thread.starting
         if starting is not None and starting.is_of(loader):
@@ -60,21 +60,21 @@ class _Router:
     def reset(self, iterator: Any, loader: Any) -> None:
         if this_thread.starting is not None:
             return
-        earlier = seam.observer_of(iterator)
+        earlier = torch_hooks.observer_of(iterator)
         if earlier is not None:
             earlier.finish("break")
         new_pass = self._begin(loader)
         if new_pass is not None:
             new_pass.resume(iterator)
 
-    @unseen
-    def create_fetcher(self, create: Callable[[], Any], parts: seam.FetcherParts) -> Any:
+    @hidden_frame
+    def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
         owner = this_thread.worker or this_thread.starting
         if owner is None or this_thread.passing_over or in_fetch():
             return create()
         return owner.create_fetcher(create, parts)
 
-    @unseen
+    @hidden_frame
     def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         new_pass = self._begin(loader)
         return original(loader) if new_pass is None else new_pass.start_blindly(loader, original)
@@ -89,4 +89,4 @@ def _in_worker_process() -> bool:
 
 
 router = _Router()
-hooks = seam.Hooks(router)
+hooks = torch_hooks.Hooks(router)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loaderlens.model.settings import About, Detail
-from loaderlens.record.spool_format import TABLE_GROWTH
+from loaderlens.record.spool.format import TABLE_GROWTH
 
 DEFAULT_MAX_BYTES = 2 << 30
 MIN_BYTES = 1 << 18
@@ -44,19 +44,19 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Orders:
+class FetchConfig:
     """All that a fetching process needs in order to record one pass."""
 
     folder: Path
     allowance: int
-    passes_before: int
+    epochs_before: int
     full: bool
     values: bool
     sample_id: SampleId | None
 
 
 @dataclass(frozen=True)
-class Plan:
+class EpochConfig:
     """Where and how a pass records. `folder` is None if none could be made."""
 
     folder: Path | None
@@ -64,13 +64,13 @@ class Plan:
     about: About
     options: Options
     origin: int
-    passes_before: int
+    epochs_before: int
 
     @property
     def loop_allowance(self) -> int:
         return self.allowance // 4
 
-    def orders(self, workers: int) -> Orders | None:
+    def orders(self, workers: int) -> FetchConfig | None:
         """The fetching processes share what the loop's own files leave.
 
         Theirs fill up first, so that every fetch on record has its delivery on record.
@@ -80,6 +80,6 @@ class Plan:
         options, full = self.options, self.options.detail == "full"
         on_disk = (self.allowance - self.loop_allowance) / TABLE_GROWTH[options.detail]
         share = int(on_disk) // max(workers, 1)
-        return Orders(
-            self.folder, share, self.passes_before, full, options.values, options.sample_id
+        return FetchConfig(
+            self.folder, share, self.epochs_before, full, options.values, options.sample_id
         )

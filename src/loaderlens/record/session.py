@@ -15,15 +15,15 @@ from typing import Any
 from loaderlens.model.epoch import Ending
 from loaderlens.model.settings import About, Driver
 from loaderlens.record import gaps
-from loaderlens.record.assemble import PassFiles
 from loaderlens.record.dispatch import hooks, router
-from loaderlens.record.history import History
-from loaderlens.record.loader_facts import pretend_rank as pretend_rank
-from loaderlens.record.loader_facts import rank_and_world_size, versions
-from loaderlens.record.loader_pass import Pass
-from loaderlens.record.options import MIN_BYTES, Options, Plan
-from loaderlens.record.run_folder import RunFolder
-from loaderlens.record.spool_format import TABLE_GROWTH
+from loaderlens.record.folder.writer import RunFolder
+from loaderlens.record.loop.epoch import EpochRecorder
+from loaderlens.record.loop.loader import LoaderRecorder
+from loaderlens.record.loop.settings import pretend_rank as pretend_rank
+from loaderlens.record.loop.settings import rank_and_world_size, versions
+from loaderlens.record.options import MIN_BYTES, EpochConfig, Options
+from loaderlens.record.spool.assemble import EpochFiles
+from loaderlens.record.spool.format import TABLE_GROWTH
 
 _NO_CAP = 1 << 60
 _LEAST_CHARGE = 1 << 14
@@ -58,8 +58,8 @@ class Session:
         self.driver = driver
         self.folder = folder
         self.only = only
-        self.histories: list[History] = []
-        self._by_loader: dict[int, tuple[weakref.ref[Any], History]] = {}
+        self.loader_recorders: list[LoaderRecorder] = []
+        self._by_loader: dict[int, tuple[weakref.ref[Any], LoaderRecorder]] = {}
         self._bytes_left = int(min(options.max_bytes or _NO_CAP, _NO_CAP))
         self._passes_open = 0
         self._capped = False
@@ -79,29 +79,33 @@ class Session:
         _audience.sessions.remove(self)
         hooks.release()
 
-    def open_passes(self) -> list[Pass]:
-        return [each for history in self.histories for each in history.open_passes()]
+    def open_epochs(self) -> list[EpochRecorder]:
+        return [
+            each
+            for loader_recorder in self.loader_recorders
+            for each in loader_recorder.open_epochs()
+        ]
 
     def finish(self, ending: Ending) -> None:
         """End the passes for which no other session still has a use."""
-        for each in self.open_passes():
+        for each in self.open_epochs():
             each.note_exits()
             if not _audience.wanted_elsewhere(each, self):
                 each.finish(ending)
 
-    def history_of(self, loader: Any) -> History | None:
-        reference, history = self._by_loader.get(id(loader), (None, None))
-        return history if reference is not None and reference() is loader else None
+    def loader_recorder_of(self, loader: Any) -> LoaderRecorder | None:
+        reference, loader_recorder = self._by_loader.get(id(loader), (None, None))
+        return loader_recorder if reference is not None and reference() is loader else None
 
-    def history_for(self, loader: Any) -> History:
-        if self.only is not None and self.histories:
-            return self.histories[0]
-        history = self.history_of(loader)
-        if history is None:
-            history = History(about(self.driver, self.options))
-            self.histories.append(history)
-            self._by_loader[id(loader)] = weakref.ref(loader), history
-        return history
+    def loader_recorder_for(self, loader: Any) -> LoaderRecorder:
+        if self.only is not None and self.loader_recorders:
+            return self.loader_recorders[0]
+        loader_recorder = self.loader_recorder_of(loader)
+        if loader_recorder is None:
+            loader_recorder = LoaderRecorder(about(self.driver, self.options))
+            self.loader_recorders.append(loader_recorder)
+            self._by_loader[id(loader)] = weakref.ref(loader), loader_recorder
+        return loader_recorder
 
     def _has_room(self) -> bool:
         if self._bytes_left >= MIN_BYTES:
@@ -109,21 +113,21 @@ class Session:
         if not self._capped:
             self._capped = True
             logger.warning("loaderlens: %s %s", gaps.CAP_REACHED.message, gaps.CAP_REACHED.advice)
-            for history in self.histories:
-                history.note(gaps.CAP_REACHED)
+            for loader_recorder in self.loader_recorders:
+                loader_recorder.note(gaps.CAP_REACHED)
         return False
 
     def _lives_here(self) -> bool:
         """A forked child can record only to a folder, and only in files of its own."""
         if self._pid != os.getpid() and self.folder is not None:
             self._pid = os.getpid()
-            self.histories, self._by_loader = [], {}
+            self.loader_recorders, self._by_loader = [], {}
         return self._pid == os.getpid()
 
-    def _folder_for(self, history: History) -> Path:
+    def _folder_for(self, loader_recorder: LoaderRecorder) -> Path:
         assert self.folder is not None
-        number = self.histories.index(history)
-        return self.folder.new_pass(*rank_and_world_size(), number, history.passes_begun)
+        number = self.loader_recorders.index(loader_recorder)
+        return self.folder.new_pass(*rank_and_world_size(), number, loader_recorder.epochs_begun)
 
 
 class _Audience:
@@ -131,22 +135,24 @@ class _Audience:
 
     def __init__(self) -> None:
         self.sessions: list[Session] = []
-        self._sharing: weakref.WeakKeyDictionary[Pass, list[Session]] = weakref.WeakKeyDictionary()
+        self._sharing: weakref.WeakKeyDictionary[EpochRecorder, list[Session]] = (
+            weakref.WeakKeyDictionary()
+        )
 
-    def begin(self, loader: Any) -> Pass | None:
+    def begin(self, loader: Any) -> EpochRecorder | None:
         sessions = [each for each in self._listening(loader) if each._has_room()]
         if not sessions:
             return None
         try:
-            new_pass = begin_pass(loader, sessions)
+            new_pass = begin_epoch(loader, sessions)
         except Exception as error:
             for session in sessions:
-                session.history_for(loader).note(gaps.recording_stopped(error))
+                session.loader_recorder_for(loader).note(gaps.recording_stopped(error))
             return None
         self._sharing[new_pass] = sessions
         return new_pass
 
-    def wanted_elsewhere(self, shared: Pass, leaving: Session) -> bool:
+    def wanted_elsewhere(self, shared: EpochRecorder, leaving: Session) -> bool:
         others = [each for each in self._sharing.get(shared, []) if each is not leaving]
         return any(each in self.sessions or each.only is not None for each in others)
 
@@ -165,10 +171,10 @@ class _Audience:
         return driving[:1] + chosen[:1] if driving else chosen[:1] + near
 
 
-def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
+def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     """One pass that serves all of these sessions, with the most private of their options."""
     options = _common_options([session.options for session in sessions])
-    histories = [session.history_for(loader) for session in sessions]
+    loader_recorders = [session.loader_recorder_for(loader) for session in sessions]
     # A share of what is left, so that passes which are open together stay under the cap.
     allowance = min(each._bytes_left // (2 + each._passes_open) for each in sessions)
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
@@ -177,44 +183,46 @@ def begin_pass(loader: Any, sessions: list[Session]) -> Pass:
         if keeper is None:
             folder = Path(tempfile.mkdtemp(prefix="loaderlens-"))
         else:
-            folder = sessions[keeper]._folder_for(histories[keeper])
+            folder = sessions[keeper]._folder_for(loader_recorders[keeper])
     except OSError as error:
         problem = gaps.recording_stopped(error)
-    first = histories[keeper or 0]
-    plan = Plan(
+    first = loader_recorders[keeper or 0]
+    plan = EpochConfig(
         folder,
         allowance,
         about(sessions[0].driver, options),
         options,
         first.origin,
-        first.passes_begun,
+        first.epochs_begun,
     )
     tidy = weakref.finalize(plan, _remove, folder if keeper is None else None, os.getpid())
 
-    def on_finish(ended: Pass) -> None:
+    def on_finish(ended: EpochRecorder) -> None:
         try:
-            files = PassFiles.read(folder, ended.log.messages)
+            files = EpochFiles.read(folder, ended.log.messages)
         finally:
             tidy()
         if not ended.asked:
             _remove(folder, os.getpid())
         used = files.size_in_memory(TABLE_GROWTH[options.detail]) + _LEAST_CHARGE
-        for session, history in zip(sessions, histories, strict=True):
+        for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
             # Blocks with folders may be nested, and each folder is to hold the pass.
-            if ended.asked and folder and session.folder and history is not first:
+            if ended.asked and folder and session.folder and loader_recorder is not first:
                 with suppress(OSError):
-                    shutil.copytree(folder, session._folder_for(history), dirs_exist_ok=True)
-            history.settle(ended, files)
+                    shutil.copytree(
+                        folder, session._folder_for(loader_recorder), dirs_exist_ok=True
+                    )
+            loader_recorder.settle(ended, files)
             session._passes_open -= 1
             session._bytes_left += allowance - used * ended.asked
 
-    new_pass = Pass(loader, plan, on_finish)
+    new_pass = EpochRecorder(loader, plan, on_finish)
     if problem is not None:
-        new_pass.go_blind(problem)
-    for session, history in zip(sessions, histories, strict=True):
+        new_pass.record_batches_only(problem)
+    for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
         session._passes_open += 1
         session._bytes_left -= allowance
-        history.add(new_pass)
+        loader_recorder.add(new_pass)
     return new_pass
 
 

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
+from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.model.text import safe_repr
-from loaderlens.model.wording import counted
-from loaderlens.render.words import worker_name
+from loaderlens.text.grammar import counted
+from loaderlens.text.units import worker_label
 
 
 class EpochView:
@@ -103,7 +103,7 @@ def fetch_caption(recording: Recording, fetch: int) -> str:
     fetches = recording.fetches
     parts = [fetch_name(recording, fetch) + (" (failed)" if fetches.failed[fetch] else "")]
     if fetches.worker[fetch] != UNKNOWN_WORKER:
-        parts.append(worker_name(int(fetches.worker[fetch])))
+        parts.append(worker_label(int(fetches.worker[fetch])))
         parts.append(counted(int(fetches.n_samples[fetch]), "sample"))
     return " · ".join(parts)
 

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from loaderlens.model.finding import SEVERITIES, Finding
 from loaderlens.model.text import clip
-from loaderlens.model.wording import counted
 from loaderlens.render.markup import render
+from loaderlens.text.grammar import counted
 
 OPEN_FINDINGS = 3
 MAX_FINDINGS = 30

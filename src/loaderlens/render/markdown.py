@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import leading_epoch
 from loaderlens.render.findings import as_shown
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.shapes import shapes_text
 from loaderlens.render.verdict import caveats, error_text, headline, loader_line
 from loaderlens.render.workers import workers_text
+from loaderlens.text.grammar import counted
 
 MAX_FINDINGS = 10
 _CODE_SPAN = re.compile(r"(`[^`\n]+`)")

@@ -1,14 +1,15 @@
 """The one place where text becomes HTML. Everything is escaped unless it is `Markup`."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
-from loaderlens.model.wording import counted
-from loaderlens.render import words
 from loaderlens.render.theme import colour_class, stylesheet
+from loaderlens.text import units
+from loaderlens.text.grammar import counted
 
 ROOT_CLASSES = "ll mathjax_ignore tex2jax_ignore"
 """The classes of a view's outermost element: the theme, and "a dollar sign is only text"."""
@@ -33,8 +34,8 @@ environment.filters.update(
     with_code=with_code,
     colour_class=colour_class,
     counted=counted,
-    seconds=words.seconds,
-    worker_name=words.worker_name,
+    seconds=units.seconds,
+    worker_label=units.worker_label,
 )
 
 
@@ -46,3 +47,16 @@ def render(template: str, **context: Any) -> Markup:
 def framed(body: str) -> str:
     """Make finished HTML a cell's output: add the theme, and keep MathJax away."""
     return f'<style>{stylesheet()}</style><div class="{ROOT_CLASSES}">{body}</div>'
+
+
+@dataclass(frozen=True, repr=False)
+class Remark:
+    """Plain text in which `backticks` mark code."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return str(Markup('<p class="{}">{}</p>').format(ROOT_CLASSES, with_code(self.text)))

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.evidence import Studied
+from loaderlens.model.events import BatchDetailEvent
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
@@ -95,7 +95,9 @@ def _batches_worth_showing(
             position = None if place.row is None else int(recording.samples.position[place.row])
             positions.setdefault(place.fetch, position)
     failed = np.flatnonzero(recording.fetches.failed)[:MAX_BATCHES].tolist()
-    studied = sorted(event.fetch for event in recording.events_of(Studied) if event.fetch >= 0)
+    studied = sorted(
+        event.fetch for event in recording.events_of(BatchDetailEvent) if event.fetch >= 0
+    )
     studied = [fetch for fetch in studied if recording.fetches.batch[fetch] >= 0]
     first = np.flatnonzero(recording.fetches.batch >= 0)[:4].tolist()
     for fetch in (*failed, *first, *studied):

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from loaderlens.model.columns import UNKNOWN_WORKER
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.tables import UNKNOWN_WORKER
 
 View = Literal["collation", "map", "samples", "state"]
 

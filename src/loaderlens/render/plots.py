@@ -15,8 +15,8 @@ from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Track, legend
 from loaderlens.render.shapes import Shapes
 from loaderlens.render.timeline import Timeline
-from loaderlens.render.words import worker_name
 from loaderlens.render.workers import MEANINGS, WorkerBars
+from loaderlens.text.units import worker_label
 
 _HOLLOW = {"facecolor": "none", "edgecolor": theme.GREY, "linestyle": "--"}
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -47,7 +47,7 @@ def plot_workers(bars: WorkerBars, ax: Axes) -> None:
         lefts = [left + width for left, width in zip(lefts, widths, strict=True)]
     for place, left, line in zip(places, lefts, bars.lines, strict=True):
         ax.annotate(line.note, (left, place), (4, 0), textcoords="offset points", va="center")
-    _name_lanes(ax, [worker_name(line.worker) for line in bars.lines])
+    _name_lanes(ax, [worker_label(line.worker) for line in bars.lines])
     ax.set_xlim(0, max([1, *lefts]) * 1.35)
     ax.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
     title = f"{_of_epoch('Samples per worker', bars.view)}\n{bars.totals}"

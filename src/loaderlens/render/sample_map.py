@@ -4,13 +4,13 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import NO_INDEX, UNKNOWN_WORKER
-from loaderlens.model.wording import counted
+from loaderlens.model.tables import NO_INDEX, UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track, run_starts
 from loaderlens.render.markup import render
-from loaderlens.render.words import worker_name
 from loaderlens.render.workers import MEANINGS
+from loaderlens.text.grammar import counted
+from loaderlens.text.units import worker_label
 
 _COLUMNS = 128
 _LABELLED_COLUMNS = 48
@@ -79,7 +79,7 @@ class SampleMap:
                     marks[lane].append(self._mark(kind, column, count, row, height, bottom))
                     bottom = min(bottom + height, 1 - _THINNEST)
         lanes = zip(self.workers, marks, strict=True)
-        return [Track(worker_name(worker), lane, worker=worker) for worker, lane in lanes]
+        return [Track(worker_label(worker), lane, worker=worker) for worker, lane in lanes]
 
     def cursors(self, rows: slice) -> list[Cursor]:
         """Outlines for these rows of the recording, which one worker fetched."""

@@ -10,14 +10,14 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 from loaderlens.model.collation import SamplePreview
-from loaderlens.model.columns import NO_INDEX
-from loaderlens.model.evidence import Studied
+from loaderlens.model.events import BatchDetailEvent
 from loaderlens.model.labels import encode_label
 from loaderlens.model.recording import Recording
+from loaderlens.model.tables import NO_INDEX
 from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.markup import render
-from loaderlens.render.outline import outline
+from loaderlens.text.structures import outline
 
 PAGE = 10
 _MAX_THUMBNAIL_BYTES = 16_000
@@ -46,9 +46,9 @@ def previews_of(recording: Recording) -> Previews:
         return {}
     return {
         int(recording.first_sample[studied.fetch]) + preview.position: preview
-        for studied in recording.events_of(Studied)
+        for studied in recording.events_of(BatchDetailEvent)
         if studied.fetch >= 0
-        for preview in studied.study.previews
+        for preview in studied.detail.previews
         if preview.position < recording.fetches.n_samples[studied.fetch]
     }
 

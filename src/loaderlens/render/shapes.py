@@ -8,14 +8,14 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import UNKNOWN_WORKER
 from loaderlens.model.structure import Node
+from loaderlens.model.tables import UNKNOWN_WORKER
 from loaderlens.model.text import clip
-from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Cursor, Mark, Track, legend, run_starts
 from loaderlens.render.markup import render
-from loaderlens.render.outline import leaf_kind, outline, size_ranges
+from loaderlens.text.grammar import counted
+from loaderlens.text.structures import leaf_kind, outline, size_ranges
 
 BARS = 64
 DRAWN_FIELDS = 8

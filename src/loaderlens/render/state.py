@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from loaderlens.model.columns import MAIN
+from loaderlens.analysis.state import ProcessState, process_states
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
-from loaderlens.model.state_changes import View, views_of
+from loaderlens.model.tables import MAIN
 from loaderlens.model.text import clip
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.markup import render
@@ -25,7 +25,9 @@ class StateCell(NamedTuple):
 
 def state_html(view: EpochView, selected_worker: int | None = None) -> Markup:
     here = view.epoch.epoch, view.epoch.global_rank
-    copies = {c.worker: c for c in views_of(view.recording) if (c.epoch, c.global_rank) == here}
+    copies = {
+        c.worker: c for c in process_states(view.recording) if (c.epoch, c.global_rank) == here
+    }
     workers = sorted(copies.keys() - {MAIN}, key=lambda worker: (worker != selected_worker, worker))
     shown = [copies[worker] for worker in sorted([*copies.keys() & {MAIN}, *workers[:MAX_WORKERS]])]
     changed, seeds, same = [], [], []
@@ -50,7 +52,7 @@ def state_html(view: EpochView, selected_worker: int | None = None) -> Markup:
     )
 
 
-def _cell(attribute: str, copy: View, parent: View) -> StateCell:
+def _cell(attribute: str, copy: ProcessState, parent: ProcessState) -> StateCell:
     # A side has no snapshot when, for one, its worker was killed.
     first = (copy.before or copy.after).get(attribute)
     last = (copy.after or copy.before).get(attribute)

@@ -8,11 +8,11 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from loaderlens.model.columns import MAIN, UNKNOWN_WORKER, Status
+from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track
 from loaderlens.render.markup import render
-from loaderlens.render.words import seconds, worker_name
+from loaderlens.text.units import seconds, worker_label
 
 MEANINGS = {
     "fetch": "fetching samples",
@@ -124,7 +124,7 @@ class Timeline:
                 binned = True
             if worker is None:
                 marks += self._margins(window)
-            name = loop if worker is None else worker_name(worker)
+            name = loop if worker is None else worker_label(worker)
             tracks.append(Track(name, marks, worker=worker))
         return tracks, binned
 

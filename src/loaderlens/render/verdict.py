@@ -11,10 +11,10 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip
-from loaderlens.model.wording import counted
 from loaderlens.render.epoch_view import ranks_of
 from loaderlens.render.findings import OPEN_FINDINGS, findings_html, findings_text, tally
 from loaderlens.render.markup import render
+from loaderlens.text.grammar import counted
 
 _MAX_ERROR = 6000
 _TORCH_FRAME = re.compile(r'(?m)^  File ".*torch.utils.data.*\n(?:    .*\n)*')

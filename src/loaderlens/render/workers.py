@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from markupsafe import Markup
 
-from loaderlens.model.columns import UNKNOWN_WORKER
-from loaderlens.model.counts import WorkerCounts, count_workers
+from loaderlens.analysis.workers import WorkerCounts, count_workers
 from loaderlens.model.recording import Recording
-from loaderlens.model.wording import counted
+from loaderlens.model.tables import UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Mark, Track, legend
 from loaderlens.render.markup import render
-from loaderlens.render.words import worker_name
+from loaderlens.text.grammar import counted
+from loaderlens.text.units import worker_label
 
 MEANINGS = {
     "new": "delivered",
@@ -85,7 +85,7 @@ class WorkerBars:
                 if count:
                     marks.append(Mark(kind, left, count / most, f"{MEANINGS[kind]}: {count:,}"))
                     left += count / most
-            tracks.append(Track(worker_name(line.worker), marks, line.note, line.worker))
+            tracks.append(Track(worker_label(line.worker), marks, line.note, line.worker))
         return tracks
 
     def _note(self, worker: int, parts: dict[str, int]) -> str:

@@ -5,27 +5,25 @@ from collections.abc import Callable, Iterable
 from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_str
-from loaderlens.rules import (
-    collation,
-    copies,
-    deaths,
+from loaderlens.rules import collation
+from loaderlens.rules.failures import exceptions as failures
+from loaderlens.rules.failures import not_traced as gaps
+from loaderlens.rules.failures import pickling
+from loaderlens.rules.failures import speed as stragglers
+from loaderlens.rules.failures import workers as deaths
+from loaderlens.rules.failures import workers as timing
+from loaderlens.rules.fetching import (
     endings,
-    failures,
-    gaps,
     libraries,
     lost,
-    mutation,
     order,
-    pickling,
-    randomness,
     ranks,
     samplers,
     shards,
-    stragglers,
     streams,
-    timing,
-    worker_state,
 )
+from loaderlens.rules.state import copies, mutation, randomness
+from loaderlens.rules.state import lost as worker_state
 
 Rule = Callable[[Recording], Iterable[Finding]]
 

@@ -1,94 +1,19 @@
 """The wording that all findings share."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from loaderlens.model.columns import MAIN, UNKNOWN_WORKER
+from loaderlens.analysis.rows import AnyRows, as_rows, distinct, distinct_indices
+from loaderlens.analysis.state import is_of_dataset
+from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
+from loaderlens.model.state import StateEntry
 from loaderlens.model.text import safe_repr
-from loaderlens.model.wording import join, plural
-from loaderlens.rules.places import AnyRows, as_rows, distinct, distinct_indices
-
-_SHORTEST_RANGE = 4
-
-
-def times(number: int) -> str:
-    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
-
-
-def percent(share: float) -> str:
-    """A share between 0 and 1, never rounded to nothing or to everything."""
-    if 0 < share < 0.01:
-        return "under 1%"
-    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def duration(seconds: float) -> str:
-    """``40 µs``, ``3.2 ms``, ``0.5 s``, ``12 min``."""
-    if seconds >= 120:
-        return f"{seconds / 60:,.0f} min"
-    scale, unit = (1, "s") if seconds >= 0.1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    amount = seconds * scale
-    return f"{amount:.0f} {unit}" if amount >= 9.95 else f"{amount:.2g} {unit}"
-
-
-def capital(text: str) -> str:
-    """Start a sentence. Unlike `str.capitalize`, this leaves the rest alone."""
-    return text[:1].upper() + text[1:]
-
-
-def listing(values: Iterable[Any], limit: int = 8) -> str:
-    """Values in the order given, with runs as ranges, such as ``4, 9 and 900 more``."""
-    items = values if isinstance(values, list | np.ndarray) else list(values)
-    if len(items) and isinstance(items[0], int | np.integer):
-        try:
-            numbers = np.asarray(items)
-        except ValueError:
-            numbers = np.empty(0, dtype=object)
-        if numbers.dtype.kind in "iu":
-            return _number_listing(numbers, limit)
-    shown = [safe_repr(item, 60) for item in items[:limit]]
-    rest = [f"{len(items) - limit:,} more"] if len(items) > limit else []
-    return join(shown + rest, limit + 1)
-
-
-def _number_listing(numbers: NDArray[Any], limit: int) -> str:
-    run_ends = np.append(np.flatnonzero(np.diff(numbers) != 1) + 1, len(numbers))
-    parts: list[str] = []
-    place = 0
-    while place < len(numbers) and len(parts) < limit:
-        end = int(run_ends[np.searchsorted(run_ends, place, side="right")])
-        if end - place >= _SHORTEST_RANGE and numbers[place] >= 0:
-            parts.append(f"{numbers[place]}–{numbers[end - 1]}")
-            place = end
-        else:
-            parts.append(str(numbers[place]))
-            place += 1
-    if place < len(numbers):
-        parts.append(f"{len(numbers) - place:,} more")
-    return join(parts, limit + 1)
-
-
-def numbered(noun: str, values: Iterable[Any], limit: int = 8) -> str:
-    """``index 4``, ``indices 4 and 9``, ``epochs 0 and 1``."""
-    items = values if isinstance(values, list | np.ndarray) else list(values)
-    return f"{plural(len(items), noun)} {listing(items, limit)}"
-
-
-def worker_name(worker: int) -> str:
-    special = {MAIN: "the main process", UNKNOWN_WORKER: "a worker"}
-    return special.get(worker, f"worker {worker}")
-
-
-def worker_names(workers: Iterable[int]) -> str:
-    """``worker 1``, ``workers 0 and 3``, ``the main process``."""
-    distinct = sorted({int(worker) for worker in workers})
-    real = [worker for worker in distinct if worker >= 0]
-    special = [worker_name(worker) for worker in distinct if worker < 0]
-    return join(special + ([numbered("worker", real)] if real else []))
+from loaderlens.text.grammar import (
+    counted,
+    join,
+    numbered,
+    plural,
+)
 
 
 def field_name(path: str | None) -> str:
@@ -131,3 +56,37 @@ def sample_names(recording: Recording, rows: AnyRows, limit: int = 8) -> str:
         for fetch, places in positions.items()
     ]
     return join(parts + ([f"{len(where) - shown:,} more"] if len(where) > shown else []))
+
+
+def seen_in(recording: Recording, passes: Sequence[Epoch]) -> str:
+    """A closing sentence that says which pass the numbers are from, if there is a choice."""
+    if len(recording.epochs) < 2:
+        return ""
+    first = passes[0]
+    several_ranks = len({epoch.global_rank for epoch in recording.epochs}) > 1
+    name = f"epoch {first.epoch}" + (f" on rank {first.global_rank}" if several_ranks else "")
+    others = counted(len(passes) - 1, "other pass" if several_ranks else "other epoch")
+    return f" (Numbers from {name}" + (f"; also seen in {others}.)" if len(passes) > 1 else ".)")
+
+
+def quoted(attribute: str) -> str:
+    """An attribute as a message names it."""
+    if attribute.startswith("global "):
+        return f"the global `{attribute.removeprefix('global ')}`"
+    return f"`{attribute}`"
+
+
+def quoted_all(attributes: Iterable[str]) -> str:
+    return join(map(quoted, attributes), limit=4)
+
+
+def as_code(attribute: str, owner: str = "self") -> str:
+    """An attribute as code spells it that knows the dataset as `owner`."""
+    if is_of_dataset(attribute):
+        return owner + attribute.removeprefix("dataset")
+    return attribute.removeprefix("global ").partition(" in ")[0]
+
+
+def bare(entry: StateEntry) -> str:
+    """A summary without its digest."""
+    return entry.summary.partition(" #")[0] if entry.kind != "value" else entry.summary

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from loaderlens.model.wording import counted
+from loaderlens.text.grammar import counted
 
 TOLERANCE = 1e-3
 

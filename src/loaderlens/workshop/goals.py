@@ -8,8 +8,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.model.wording import counted
 from loaderlens.render.findings import tally
+from loaderlens.text.grammar import counted
 from loaderlens.workshop.forms import Form, Sample, identify
 from loaderlens.workshop.run import MAX_BATCHES, BeforeEpoch, Run, run_loader
 

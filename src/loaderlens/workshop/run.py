@@ -6,8 +6,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.api.run import trace
 from loaderlens.api.trace import Trace
+from loaderlens.api.tracing import trace
 from loaderlens.model.text import clip
 
 MAX_BATCHES = 200

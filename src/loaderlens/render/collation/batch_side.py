@@ -3,20 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from loaderlens.collation.naming import (
-    dims_text,
-    is_within,
-    label,
-    length_of,
-    node_at,
-    varying_dims,
-)
+from loaderlens.collation.batch import CollatedBatch
 from loaderlens.collation.step import Step
-from loaderlens.collation.story import Story
 from loaderlens.model.collation import Route
-from loaderlens.model.structure import EVERY, Node
+from loaderlens.model.structure import EVERY, Node, is_within, length_of, node_at, varying_dims
 from loaderlens.render.collation.cells import Cell, sample_cell, shorten, size
 from loaderlens.render.collation.sample_side import SampleSide, heading, matches
+from loaderlens.text.structures import dims_text, label
 
 MAX_ROWS = 9
 MAX_CELLS = 8
@@ -71,21 +64,23 @@ class Row:
         return {cell.position for cell in self.cells if cell and not cell.absent}
 
 
-def lay_out_batch(story: Story, side: SampleSide, selected: str | None) -> tuple[list[Row], int]:
+def lay_out_batch(
+    collated: CollatedBatch, side: SampleSide, selected: str | None
+) -> tuple[list[Row], int]:
     """The rows, and how many more the batch has."""
-    if story.routes:
-        routes = [route for route in story.routes if route.target is not None]
+    if collated.routes:
+        routes = [route for route in collated.routes if route.target is not None]
         first = sorted(routes, key=lambda route: selected not in (route.source, route.target))
-        rows = [_custom_row(story, side, r) for r in routes if r in first[:MAX_ROWS]]
+        rows = [_custom_row(collated, side, r) for r in routes if r in first[:MAX_ROWS]]
         return rows, len(routes) - len(rows)
     # That a custom `collate_fn` raised says nothing of any field.
-    unexplained = story.collator == "custom" and all(
-        step.fault == "collate-error" for step in story.steps
+    unexplained = collated.collator == "custom" and all(
+        step.fault == "collate-error" for step in collated.steps
     )
-    if story.steps and not unexplained:
-        rows = [_default_row(story, path, column) for path, column in side.columns.items()]
-        return rows, max(_count_fields(story.batch) - len(rows), 0)
-    leaves = list(story.batch.leaves()) if story.batch else []
+    if collated.steps and not unexplained:
+        rows = [_default_row(collated, path, column) for path, column in side.columns.items()]
+        return rows, max(_count_fields(collated.batch) - len(rows), 0)
+    leaves = list(collated.batch.leaves()) if collated.batch else []
     rows = [Row(path, label(node), "plain", [], []) for path, node in leaves[:MAX_ROWS]]
     return rows, len(leaves) - len(rows)
 
@@ -97,28 +92,28 @@ def _count_fields(batch: Node | None) -> int:
     return inside * max(length_of(batch), 1) if batch.folded else inside
 
 
-def _default_row(story: Story, path: str, column: list[Cell]) -> Row:
+def _default_row(collated: CollatedBatch, path: str, column: list[Cell]) -> Row:
     by_row = {cell.position or 0: cell for cell in column}  # torch keeps the samples' order
-    own = [step for step in story.steps if matches(step.field or "", path)]
-    steps = [step for step in story.steps if _leads_to(step, path)] + own
+    own = [step for step in collated.steps if matches(step.field or "", path)]
+    steps = [step for step in collated.steps if _leads_to(step, path)] + own
     fault = next(
         (step for step in own + steps if step.fault in (*_FAILURES, "ragged-tensors")), None
     )
     if fault:
         cells = {row: _only_differences(cell, column) for row, cell in by_row.items()}
-        return Row(path, f"✕ {_failure(fault)}", "failed", _spaced(cells, story.count), steps)
+        return Row(path, f"✕ {_failure(fault)}", "failed", _spaced(cells, collated.count), steps)
     if any(step.action == "dropped" for step in steps):
         return Row(path, "dropped: not in the batch", "ghost", [], steps)
-    result = node_at(story.batch, path)
+    result = node_at(collated.batch, path)
     if result is None:
-        caption = f"would be {own[-1].after}" if own and story.batch is None else ""
+        caption = f"would be {own[-1].after}" if own and collated.batch is None else ""
         cells = {row: _brief(cell) for row, cell in by_row.items()}
-        return Row(path, caption, "ghost", _spaced(cells, story.count), steps)
-    if story.collator == "default_convert":
+        return Row(path, caption, "ghost", _spaced(cells, collated.count), steps)
+    if collated.collator == "default_convert":
         return Row(path, label(result), "plain", [replace(column[0], hint=label(result))], steps)
-    cells = {row: _with_value(story, path, cell, row, result) for row, cell in by_row.items()}
+    cells = {row: _with_value(collated, path, cell, row, result) for row, cell in by_row.items()}
     look = "tensor" if result.kind == "tensor" else "list"
-    return Row(path, label(result), look, _spaced(cells, story.count), steps, _brackets(result))
+    return Row(path, label(result), look, _spaced(cells, collated.count), steps, _brackets(result))
 
 
 def _leads_to(step: Step, path: str) -> bool:
@@ -137,16 +132,16 @@ def _failure(step: Step) -> str:
     return f"cannot be stacked: {dims_text(dims)} differ{'s' * (dims is None or len(dims) < 2)}"
 
 
-def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
+def _custom_row(collated: CollatedBatch, side: SampleSide, route: Route) -> Row:
     path, source = route.target or "", route.source or ""
-    result = node_at(story.batch, path)
-    steps = [step for step in story.steps if step.target == route.target][:1]
+    result = node_at(collated.batch, path)
+    steps = [step for step in collated.steps if step.target == route.target][:1]
     caption = f"{label(result)} · {route.action}"
     if route.action in ("unknown", "added") or result is None:
-        return Row(path, caption, "plain", _ownerless_cells(story, path, result), steps)
+        return Row(path, caption, "plain", _ownerless_cells(collated, path, result), steps)
     if route.action == "transposed":
         return Row(path, caption, "plain", [], steps)
-    order = list(story.order or range(story.count))
+    order = list(collated.order or range(collated.count))
     if len(set(order)) == len(order) and steps and steps[0].column:
         order = [position for position in order if position in steps[0].column]
     padded_size = size(result) // max(len(order), 1) if route.total else 0
@@ -154,32 +149,32 @@ def _custom_row(story: Story, side: SampleSide, route: Route) -> Row:
     shown = [(row, position) for row, position in enumerate(order) if position in side.cells]
     cells: dict[int, Cell] = {}
     for row, position in shown[:MAX_CELLS]:
-        cell = sample_cell(story, position, source, odd=False, largest=padded_size)
+        cell = sample_cell(collated, position, source, odd=False, largest=padded_size)
         cell = Cell(position, source, "…") if cell.absent else cell
         if route.action == "lengths":
             cell = replace(cell, thumbnail="")
         # Only then is a row of the result one sample, so that its recorded value is that sample's.
         if look == "tensor" and not route.batch_dim:
-            cell = _with_value(story, path, cell, row, result)
-        cells[row] = replace(_brief(cell), position=None if story.order is None else position)
+            cell = _with_value(collated, path, cell, row, result)
+        cells[row] = replace(_brief(cell), position=None if collated.order is None else position)
     count = len(order) if cells and route.action != "passed" else 0
     brackets = _brackets(result) if route.action == "kept" else ("", "")
     return Row(path, caption, look, _spaced(cells, count), steps, brackets, route.pad_left)
 
 
-def _ownerless_cells(story: Story, path: str, result: Node | None) -> list[Cell | None]:
+def _ownerless_cells(collated: CollatedBatch, path: str, result: Node | None) -> list[Cell | None]:
     """The first rows of a field that is not known to come from any sample."""
-    recorded = len(story.study.cells.get(path, ()))
+    recorded = len(collated.detail.cells.get(path, ()))
     if result is None or not recorded:
         return []
     rows = range(min(recorded, _MAX_OWNERLESS))
-    cells = {row: _with_value(story, path, Cell(None, path, ""), row, result) for row in rows}
+    cells = {row: _with_value(collated, path, Cell(None, path, ""), row, result) for row in rows}
     return _spaced(cells, (result.shape or (1,))[0])
 
 
-def _with_value(story: Story, path: str, cell: Cell, row: int, result: Node) -> Cell:
+def _with_value(collated: CollatedBatch, path: str, cell: Cell, row: int, result: Node) -> Cell:
     """The cell as the batch really has it, which a cast may have changed."""
-    values = story.study.cells.get(path, ())
+    values = collated.detail.cells.get(path, ())
     if row >= len(values):
         return _brief(cell)
     more = len(values[row].split(" ")) * (result.shape or (1,))[0] < size(result)

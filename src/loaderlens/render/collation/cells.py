@@ -4,12 +4,12 @@ import base64
 import math
 from dataclasses import dataclass
 
-from loaderlens.collation.naming import label, length_of, node_at, shape_text, type_text
-from loaderlens.collation.story import Story
+from loaderlens.collation.batch import CollatedBatch
 from loaderlens.model.collation import SamplePreview
-from loaderlens.model.structure import Node
+from loaderlens.model.structure import Node, length_of, node_at
 from loaderlens.model.text import clip
-from loaderlens.model.wording import counted
+from loaderlens.text.grammar import counted
+from loaderlens.text.structures import label, shape_text, type_text
 
 MAX_CHARACTERS = 20
 
@@ -35,18 +35,23 @@ class Cell:
 
 
 def sample_cell(
-    story: Story, position: int, path: str, odd: bool, largest: int = 0, by_shape: bool = False
+    collated: CollatedBatch,
+    position: int,
+    path: str,
+    odd: bool,
+    largest: int = 0,
+    by_shape: bool = False,
 ) -> Cell:
     """`largest` is the most elements that any sample has here, if they differ.
 
     A short vector shows its values, unless `by_shape` or a difference makes its shape matter more.
     """
-    node = node_at(story.samples.get(position), path)
+    node = node_at(collated.samples.get(position), path)
     if node is None:
-        root = story.samples.get(position)
+        root = collated.samples.get(position)
         text = "None" if root and root.kind == "none" else "missing"
         return Cell(position, path, text, odd=odd, absent=True)
-    preview = _preview_of(story, position)
+    preview = _preview_of(collated, position)
     values = preview.cells.get(path, ())
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
@@ -95,8 +100,8 @@ def size(node: Node) -> int:
     return max(math.prod(node.shape or ()), 0)
 
 
-def _preview_of(story: Story, position: int) -> SamplePreview:
-    found = (preview for preview in story.study.previews if preview.position == position)
+def _preview_of(collated: CollatedBatch, position: int) -> SamplePreview:
+    found = (preview for preview in collated.detail.previews if preview.position == position)
     return next(found, SamplePreview(position, ""))
 
 

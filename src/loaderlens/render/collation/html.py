@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.scene import SampleLine, Scene
+from loaderlens.render.collation.picture import BatchPicture, SampleLine
 from loaderlens.render.markup import render
 
 # In pixels, as in collation.css.
@@ -15,26 +15,28 @@ _ROW_MIDDLE = 36
 _LINK_WIDTH = 100
 
 
-def scene_html(scene: Scene, step: int | None, position: int | None, field: str | None) -> str:
-    last = len(scene.told) - 1
+def picture_html(
+    picture: BatchPicture, step: int | None, position: int | None, field: str | None
+) -> str:
+    last = len(picture.told) - 1
     current = None if step is None else min(max(step, 0), last)
-    rows = [_at_step(scene, row, last if current is None else current) for row in scene.rows]
+    rows = [_at_step(picture, row, last if current is None else current) for row in picture.rows]
     return render(
         "collation/picture.html",
-        scene=scene,
+        picture=picture,
         rows=rows,
-        links=_links(scene, rows),
-        height=max(_HEADING + sum(map(_height, scene.lines)), _ROW * len(rows)),
+        links=_links(picture, rows),
+        height=max(_HEADING + sum(map(_height, picture.lines)), _ROW * len(rows)),
         link_width=_LINK_WIDTH,
         current=current,
-        chosen=position if position in scene.colours else scene.followed,
+        chosen=position if position in picture.colours else picture.followed,
         selected_field=field,
     )
 
 
-def _at_step(scene: Scene, row: Row, current: int) -> Row:
+def _at_step(picture: BatchPicture, row: Row, current: int) -> Row:
     """A row appears once its container is taken apart, and is whole after its own step."""
-    later = {id(step) for told in scene.told[current + 1 :] for step in told.steps}
+    later = {id(step) for told in picture.told[current + 1 :] for step in told.steps}
     waiting = [step for step in row.steps if id(step) in later]
     if not waiting:
         return row
@@ -43,10 +45,10 @@ def _at_step(scene: Scene, row: Row, current: int) -> Row:
     return replace(row, look="ghost", caption="grouped, not yet collated", brackets=("", ""))
 
 
-def _links(scene: Scene, rows: list[Row]) -> dict[int, str]:
+def _links(picture: BatchPicture, rows: list[Row]) -> dict[int, str]:
     """For each sample, one SVG path with a curve to each row that it went into."""
     links, top = {}, _HEADING
-    for line in scene.lines:
+    for line in picture.lines:
         if line.position is not None:
             start, middle = top + _LINE // 2, _LINK_WIDTH // 2
             ends = [

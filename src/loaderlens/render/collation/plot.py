@@ -8,11 +8,11 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
-from loaderlens.collation.story import tell
+from loaderlens.collation.batch import explain_batch
 from loaderlens.model.recording import Recording
 from loaderlens.render.collation.batch_side import Row
 from loaderlens.render.collation.cells import Cell
-from loaderlens.render.collation.scene import Scene, compose
+from loaderlens.render.collation.picture import BatchPicture, compose
 from loaderlens.render.theme import GREY, RED, colour
 
 _LINE, _ROW, _BOX = 1.9, 3.3, 1.5
@@ -23,47 +23,52 @@ _CHARACTER_IN_EMS, _LINE_IN_EMS = 0.62, 1.3
 
 def plot_collation(recording: Recording, fetch: int, ax: Axes) -> Axes:
     """Draw one row of `Recording.fetches` on `ax`, with text sized to fit it."""
-    _Drawing(compose(tell(recording, fetch)), ax).draw()
+    _Drawing(compose(explain_batch(recording, fetch)), ax).draw()
     return ax
 
 
 class _Drawing:
-    def __init__(self, scene: Scene, ax: Axes) -> None:
-        self.scene, self.ax = scene, ax
+    def __init__(self, picture: BatchPicture, ax: Axes) -> None:
+        self.picture, self.ax = picture, ax
         self.texts: list[Any] = []
         self.right = 0.0
-        self.chosen = scene.followed
+        self.chosen = picture.followed
 
     def draw(self) -> None:
-        scene = self.scene
-        self.write(0, 0, f"{scene.samples_title}  {scene.samples_caption}", weight="bold")
+        picture = self.picture
+        self.write(0, 0, f"{picture.samples_title}  {picture.samples_caption}", weight="bold")
         start = self.draw_samples()
         left = self.right + _LINK_WIDTH
-        self.write(left, 0, f"{scene.batch_title}  {scene.batch_caption}", weight="bold")
-        for number, row in enumerate(scene.rows):
+        self.write(left, 0, f"{picture.batch_title}  {picture.batch_caption}", weight="bold")
+        for number, row in enumerate(picture.rows):
             top = 1.6 + number * _ROW
             self.draw_row(row, left, top)
             if start and self.chosen in row.positions:
                 self.link(start, (left - 0.7, top + 1.5))
-        bottom = self.draw_words(2.4 + max(len(scene.lines) * _LINE + 0.6, len(scene.rows) * _ROW))
+        bottom = self.draw_words(
+            2.4 + max(len(picture.lines) * _LINE + 0.6, len(picture.rows) * _ROW)
+        )
         self.fit(bottom)
 
     def draw_samples(self) -> tuple[float, float] | None:
         """Returns the point at which the chosen sample's row ends."""
-        scene = self.scene
-        lines = {3 + number * _LINE: line for number, line in enumerate(scene.lines)}
+        picture = self.picture
+        lines = {3 + number * _LINE: line for number, line in enumerate(picture.lines)}
         full = {y: line for y, line in lines.items() if line.cells}
         for y, line in lines.items():
             self.write(0, y, line.name + " !" * line.odd)
-        x = max((len(line.name) for line in scene.lines), default=0) + 3.0
-        for place, mark in enumerate(scene.marks):
+        x = max((len(line.name) for line in picture.lines), default=0) + 3.0
+        for place, mark in enumerate(picture.marks):
             for y in full:
                 self.write(x, y, mark)
             x += len(mark) + 0.3
-            if place < len(scene.paths):
-                texts = [scene.headings[place], *(line.cells[place].text for line in full.values())]
+            if place < len(picture.paths):
+                texts = [
+                    picture.headings[place],
+                    *(line.cells[place].text for line in full.values()),
+                ]
                 width = max(map(len, texts)) + 1.5
-                self.write(x + width / 2, 1.5, scene.headings[place], ha="center", alpha=0.7)
+                self.write(x + width / 2, 1.5, picture.headings[place], ha="center", alpha=0.7)
                 for y, line in full.items():
                     self.box(line.cells[place], x, y, width)
                 x += width + 0.3
@@ -88,13 +93,13 @@ class _Drawing:
             self.ax.add_patch(Rectangle(corner, x - left + 0.4, height, fill=False, edgecolor=GREY))
 
     def draw_words(self, y: float) -> float:
-        scene = self.scene
+        picture = self.picture
         lines = [
             f"{number}. {told.names}: {'✕ ' * bool(told.first.fault)}{told.first.text}"
-            for number, told in enumerate(scene.told, start=1)
+            for number, told in enumerate(picture.told, start=1)
         ]
         width = int(max(self.right, 80))
-        for line in [*lines, scene.error, *scene.notes]:
+        for line in [*lines, picture.error, *picture.notes]:
             for part in textwrap.wrap(line.replace("`", ""), width, subsequent_indent="   "):
                 self.write(0, y, part)
                 y += 1.1
@@ -102,7 +107,7 @@ class _Drawing:
 
     def box(self, cell: Cell, x: float, y: float, width: float, row: Row | None = None) -> None:
         """A cell of a sample, or of this `row` of the batch."""
-        hue = GREY if cell.position is None else colour(self.scene.colours[cell.position])
+        hue = GREY if cell.position is None else colour(self.picture.colours[cell.position])
         strength = 0 if cell.absent else 0.45 if cell.position == self.chosen else 0.16
         top = y - _BOX / 2
         edge, dashes = (RED, "--") if cell.odd else (hue, "-")
@@ -122,7 +127,7 @@ class _Drawing:
         middle = (start[0] + end[0]) / 2
         points = [start, (middle, start[1]), (middle, end[1]), end]
         curve = Path(points, [Path.MOVETO, *[Path.CURVE4] * 3])
-        hue = colour(self.scene.colours[self.chosen or 0])
+        hue = colour(self.picture.colours[self.chosen or 0])
         self.ax.add_patch(PathPatch(curve, fill=False, edgecolor=hue))
 
     def write(self, x: float, y: float, text: str, **style: Any) -> None:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from loaderlens.collation.custom_steps import column_at
-from loaderlens.collation.naming import distinct_nodes, family, is_record, is_within, length_of
+from loaderlens.collation.batch import CollatedBatch
+from loaderlens.collation.custom import column_at
 from loaderlens.collation.step import Step
-from loaderlens.collation.story import Story
-from loaderlens.model.structure import EVERY, Node
+from loaderlens.model.structure import EVERY, Node, distinct_nodes, is_record, is_within, length_of
 from loaderlens.render.collation.cells import Cell, sample_cell, size
+from loaderlens.text.structures import type_family
 
 WIDTH = 52
 """Characters for the cells of one sample."""
@@ -59,30 +59,32 @@ def matches(pattern: str, path: str) -> bool:
     return matches(tail, path[path.index("]", len(head)) + 1 :])
 
 
-def choose_positions(story: Story, limit: int, selected: int | None) -> list[int]:
+def choose_positions(collated: CollatedBatch, limit: int, selected: int | None) -> list[int]:
     """The first samples, with room kept for the odd ones and the selected one."""
-    positions = list(story.samples)
-    odd = [p for step in story.steps if len(step.odd) < len(positions) for p in step.odd[:limit]]
-    wanted = [selected] if selected is not None and selected in story.samples else []
+    positions = list(collated.samples)
+    odd = [p for step in collated.steps if len(step.odd) < len(positions) for p in step.odd[:limit]]
+    wanted = [selected] if selected is not None and selected in collated.samples else []
     wanted += list(dict.fromkeys(odd))[: limit // 2 + 1]
-    if story.order:
-        wanted += [p for p in story.order[:2] if p in story.samples]
+    if collated.order:
+        wanted += [p for p in collated.order[:2] if p in collated.samples]
     return sorted(list(dict.fromkeys([*wanted, *positions[:limit]]))[:limit])
 
 
-def lay_out_samples(story: Story, positions: Sequence[int], selected: str | None) -> SampleSide:
-    faults = [step for step in story.steps if step.fault and step.fault != "collate-error"]
-    odd_steps = [step for step in story.steps if step.odd and step not in faults]
+def lay_out_samples(
+    collated: CollatedBatch, positions: Sequence[int], selected: str | None
+) -> SampleSide:
+    faults = [step for step in collated.steps if step.fault and step.fault != "collate-error"]
+    odd_steps = [step for step in collated.steps if step.odd and step not in faults]
     wanted = [step.field.replace(EVERY, "[0]") for step in faults + odd_steps if step.field]
     wanted = ([selected.replace(EVERY, "[0]")] if selected else []) + wanted[:MAX_COLUMNS]
-    nodes = distinct_nodes([story.samples[position] for position in positions])
-    tree = _Grower(wanted, _taken_whole(story), story.collator == "custom").grow("", nodes)
+    nodes = distinct_nodes([collated.samples[position] for position in positions])
+    tree = _Grower(wanted, _taken_whole(collated), collated.collator == "custom").grow("", nodes)
 
     leaves = list(tree.leaves())
     urgent = [path for want in wanted for path in leaves if is_within(path, want)]
     shallow_first = sorted(leaves, key=lambda path: max(path.count("["), _SHALLOW))
     ranked = list(dict.fromkeys(urgent + shallow_first))[:MAX_COLUMNS]
-    columns = {path: _column(story, positions, path, faults + odd_steps) for path in ranked}
+    columns = {path: _column(collated, positions, path, faults + odd_steps) for path in ranked}
     fitting: set[str] = set()
     room = WIDTH
     for path, title in zip(ranked, headings(ranked), strict=True):
@@ -112,34 +114,38 @@ def headings(paths: Sequence[str]) -> list[str]:
     return titles
 
 
-def _taken_whole(story: Story) -> set[str]:
+def _taken_whole(collated: CollatedBatch) -> set[str]:
     """The fields that collation treated as one value. The picture does not open them either."""
     paths = {
         step.field or ""
-        for step in story.steps
+        for step in collated.steps
         if step.fault in ("ragged-lists", "unsupported-type") or step.action == "registered"
     }
     return paths | {
         route.source
-        for route in story.routes
+        for route in collated.routes
         if route.source is not None
         and route.action not in ("transposed", "kept", "passed", "unknown")
     }
 
 
-def _column(story: Story, positions: Sequence[int], path: str, steps: list[Step]) -> list[Cell]:
+def _column(
+    collated: CollatedBatch, positions: Sequence[int], path: str, steps: list[Step]
+) -> list[Cell]:
     own = [step for step in steps if matches(step.field or "", path)]
     above = [step for step in steps if is_within(path, step.field or "")]
     odd = {position for step in own + above for position in step.odd}
     ragged = [step for step in own if (step.fault or "").startswith("ragged")]
     ragged += [
-        s for s in story.steps if s.action in ("padded", "truncated") and (s.field or "") == path
+        s for s in collated.steps if s.action in ("padded", "truncated") and (s.field or "") == path
     ]
     largest = max((size(node) for step in ragged for node in step.column.values()), default=0)
-    cells = [sample_cell(story, position, path, position in odd, largest) for position in positions]
+    cells = [
+        sample_cell(collated, position, path, position in odd, largest) for position in positions
+    ]
     if any(cell.detail for cell in cells):
         # One way of showing tensors for the whole column.
-        return [sample_cell(story, p, path, p in odd, largest, by_shape=True) for p in positions]
+        return [sample_cell(collated, p, path, p in odd, largest, by_shape=True) for p in positions]
     return cells
 
 
@@ -151,9 +157,11 @@ class _Grower:
         self.room = _MAX_CANDIDATES
 
     def grow(self, path: str, nodes: list[Node]) -> Branch:
-        families = Counter(family(node) for node in nodes if node.kind != "none")
+        families = Counter(type_family(node) for node in nodes if node.kind != "none")
         alike = [
-            node for node in nodes if families and family(node) == families.most_common(1)[0][0]
+            node
+            for node in nodes
+            if families and type_family(node) == families.most_common(1)[0][0]
         ]
         uneven = len({node.shape for node in alike}) > 1
         closed = any(matches(pattern, path) for pattern in self.whole)

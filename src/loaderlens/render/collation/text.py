@@ -3,29 +3,29 @@
 import textwrap
 
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.scene import Scene
+from loaderlens.render.collation.picture import BatchPicture
 
 WIDTH = 96
 
 
-def scene_text(scene: Scene) -> str:
-    samples = [["", *_between([""] * len(scene.marks), scene.headings)]] * any(scene.headings)
-    for line in scene.lines:
-        values = _between(scene.marks, [cell.text for cell in line.cells]) if line.cells else []
+def picture_text(picture: BatchPicture) -> str:
+    samples = [["", *_between([""] * len(picture.marks), picture.headings)]] * any(picture.headings)
+    for line in picture.lines:
+        values = _between(picture.marks, [cell.text for cell in line.cells]) if line.cells else []
         samples.append([line.name + " !" * line.odd, *values])
-    batch = [[row.name, row.caption, _values(row)] for row in scene.rows]
+    batch = [[row.name, row.caption, _values(row)] for row in picture.rows]
     steps = [
         f"{number}. {told.names}: {told.first.before} → {told.first.after}; "
         f"{'FAILS: ' * bool(told.first.fault)}{told.first.text}"
-        for number, told in enumerate(scene.told, start=1)
+        for number, told in enumerate(picture.told, start=1)
     ]
-    error = [f"The error itself: {scene.error}"] * bool(scene.error)
+    error = [f"The error itself: {picture.error}"] * bool(picture.error)
     blocks = [
-        [f"{scene.samples_title}  {scene.samples_caption}", *_table(samples, " ")],
-        [f"{scene.batch_title}  {scene.batch_caption}", *_table(batch, "  ")],
+        [f"{picture.samples_title}  {picture.samples_caption}", *_table(samples, " ")],
+        [f"{picture.batch_title}  {picture.batch_caption}", *_table(batch, "  ")],
         [
             textwrap.fill(line, WIDTH, subsequent_indent="   ")
-            for line in steps + error + scene.notes
+            for line in steps + error + picture.notes
         ],
     ]
     return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)

@@ -4,12 +4,12 @@ import textwrap
 
 from markupsafe import Markup
 
-from loaderlens.model.comparison import Difference
-from loaderlens.model.wording import counted
+from loaderlens.analysis.comparison import Difference
 from loaderlens.render.comparison.picture import draw_order
 from loaderlens.render.comparison.rows import comparison_rows
 from loaderlens.render.comparison.wording import headline, notes
 from loaderlens.render.markup import render
+from loaderlens.text.grammar import counted
 
 MAX_ROWS = 60
 OPEN_ROWS = 6

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loaderlens.model.comparison import Difference, Side
-from loaderlens.model.comparison_samples import Match, Places
+from loaderlens.analysis.comparison import Difference, Side
+from loaderlens.analysis.identity import Match, Places
 from loaderlens.model.text import clip
-from loaderlens.model.wording import counted
 from loaderlens.render.marks import Mark, Track, legend
-from loaderlens.render.words import worker_name
+from loaderlens.text.grammar import counted
+from loaderlens.text.units import worker_label
 
 CELLS = 96
 LABELLED_CELLS = 28
@@ -106,7 +106,7 @@ def _labels(difference: Difference, which: int) -> list[str]:
 def _describe(difference: Difference, side: Side, place: int) -> str:
     samples, row = side.recording.samples, int(side.deliveries.rows[place])
     where = f"epoch {samples.epoch[row]}, batch {samples.batch[row]}"
-    where += f", {worker_name(int(samples.worker[row]))}"
+    where += f", {worker_label(int(samples.worker[row]))}"
     if difference.match is None:
         return where
     (name,) = side.deliveries.ids(np.array([place]), difference.match.basis)

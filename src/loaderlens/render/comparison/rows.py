@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from loaderlens.model.comparison import Difference, Fate, Pair, Side
-from loaderlens.model.comparison_fields import Form
+from loaderlens.analysis.batch_fields import FieldShape
+from loaderlens.analysis.comparison import Difference, Fate, Pair, Side
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip, safe_repr
-from loaderlens.model.wording import counted
 from loaderlens.render.comparison.wording import speed_change, speed_doubt
-from loaderlens.render.outline import leaf_kind
-from loaderlens.render.words import seconds
+from loaderlens.text.grammar import counted
+from loaderlens.text.structures import leaf_kind
+from loaderlens.text.units import seconds
 
 Tone = Literal["", "changed", "better", "worse"]
 UNKNOWN, ABSENT = "unknown", "–"
@@ -151,7 +151,7 @@ def _fields(difference: Difference) -> Iterator[Row]:
         yield Row("Batch fields", subject, _forms(before), _forms(after), change, tone)
 
 
-def _field_change(before: list[Form], after: list[Form]) -> str:
+def _field_change(before: list[FieldShape], after: list[FieldShape]) -> str:
     if not (before and after):
         return "new" if after else "gone"
     aspects = {
@@ -163,7 +163,7 @@ def _field_change(before: list[Form], after: list[Form]) -> str:
     return ", ".join(differ)
 
 
-def _forms(forms: list[Form]) -> str:
+def _forms(forms: list[FieldShape]) -> str:
     texts = [
         leaf_kind(form.leaf)
         + ("" if form.shape is None else f" [{', '.join(map(_size, form.shape))}]")

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from loaderlens.model.comparison import Difference, Side
+from loaderlens.analysis.comparison import Difference, Side
 from loaderlens.model.finding import SEVERITIES
-from loaderlens.model.wording import counted
+from loaderlens.text.grammar import counted
 
 LEAST_SECONDS = 0.3
 """Runs that are both shorter than this say nothing about speed."""

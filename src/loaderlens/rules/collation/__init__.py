@@ -11,7 +11,7 @@ RULES = (
     batching.find_dropped_samples,
     structure.find_transposed_lists,
     structure.find_dropped_keys,
-    structure.find_hidden_strangers,
+    structure.find_hidden_mismatches,
     dtypes.find_mixed_dtypes,
     contents.find_non_finite,
     dtypes.find_float64,

@@ -5,31 +5,31 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.collation.naming import holds_values, length_of, node_at, shape_text
-from loaderlens.model.columns import Status
+from loaderlens.analysis.epochs import comes_from
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node
-from loaderlens.model.wording import counted, join
-from loaderlens.rules.collation.scope import Scope, by_skeleton
-from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import batch_name, capital, sample_names
-from loaderlens.rules.places import Rows, distinct
+from loaderlens.model.structure import Node, holds_values, length_of, node_at
+from loaderlens.model.tables import Status
+from loaderlens.rules.collation.shared import Scope, by_skeleton
+from loaderlens.rules.phrases import batch_name, sample_names
+from loaderlens.text.grammar import capital, counted, join
+from loaderlens.text.structures import shape_text
 
 
 def find_double_batching(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
-    roots = scope.census.fields.get("", {})
+    roots = scope.sample_fields.fields.get("", {})
     if not scope.collates or not roots or not len(rows := scope.rows_with(roots)):
         return
     asked = recording.label(int(recording.samples.index_label[rows[0]]))
     single = scope.settings.batch_size == 1
     if not single and not isinstance(asked, list):
         return
-    skeleton = int(scope.census.counts.argmax())
+    skeleton = int(scope.sample_fields.counts.argmax())
     fields = {
         path: nodes[skeleton]
-        for path, nodes in scope.census.fields.items()
+        for path, nodes in scope.sample_fields.fields.items()
         if skeleton in nodes
         and (not nodes[skeleton].children or holds_values(nodes[skeleton], path))
     }
@@ -84,7 +84,7 @@ def _leading_sizes(scope: Scope, skeleton: int, paths: list[str]) -> NDArray[np.
     """Each sample's size in dimension 0, if all these fields agree on it."""
     layouts = scope.recording.layouts
     slices = layouts.skeletons[skeleton].size_slices()
-    used = scope.census.layout[scope.census.skeleton == skeleton]
+    used = scope.sample_fields.layout[scope.sample_fields.skeleton == skeleton]
     if not paths or not all(path in slices for path in paths):
         return None
     firsts = [slice(slices[path].start, slices[path].start + 1) for path in paths]
@@ -116,9 +116,11 @@ def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
     if not scope.custom or not scope.settings.batched:
         return
-    fetches, census = recording.fetches, scope.census
-    nones = [s for nodes in census.fields.values() for s, n in nodes.items() if n.kind == "none"]
-    is_none = census.having(nones) & scope.done
+    fetches, sample_fields = recording.fetches, scope.sample_fields
+    nones = [
+        s for nodes in sample_fields.fields.values() for s, n in nodes.items() if n.kind == "none"
+    ]
+    is_none = sample_fields.having(nones) & scope.done
     none_counts = np.bincount(recording.samples.fetch[is_none], minlength=len(fetches))
     # Two things name the samples that were left out: a batch is short by as many as hold `None`,
     # or its study matched every row to a sample.
@@ -126,10 +128,10 @@ def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
     short = (kept >= 0) & (kept < fetches.n_samples) & (fetches.status == Status.DONE)
     explained = short & (fetches.n_samples - kept == none_counts)
     rows = [np.flatnonzero(is_none & explained[recording.samples.fetch])]
-    for fetch, study in census.studies.items():
-        absent = set(range(fetches.n_samples[fetch])) - set(study.order or ())
-        if study.order is not None and absent:
-            short[fetch], kept[fetch] = True, len(set(study.order))
+    for fetch, detail in sample_fields.details.items():
+        absent = set(range(fetches.n_samples[fetch])) - set(detail.order or ())
+        if detail.order is not None and absent:
+            short[fetch], kept[fetch] = True, len(set(detail.order))
             rows.append(np.array(sorted(absent)) + recording.first_sample[fetch])
     known = distinct(np.concatenate(rows))
     # Fewer rows alone prove nothing: packing makes them too. Such batches are never whole.
@@ -148,7 +150,9 @@ def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
     layouts, fetches = scope.recording.layouts, scope.recording.fetches
     routes = scope.routes("stacked", "padded", "truncated", "kept")
     # A field that some samples lack has fewer rows than the batch.
-    everywhere = {p for p, nodes in scope.census.fields.items() if _in_all_samples(scope, nodes)}
+    everywhere = {
+        p for p, nodes in scope.sample_fields.fields.items() if _in_all_samples(scope, nodes)
+    }
     routes = [route for route in routes if route.source in everywhere]
     sizes = np.full(len(fetches), -1, dtype=np.int64)
     if not routes and scope.routes("concatenated", "offset", "passed", "transposed"):
@@ -172,7 +176,9 @@ def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
 
 def _in_all_samples(scope: Scope, nodes: dict[int, Node]) -> bool:
     present = {skeleton for skeleton, node in nodes.items() if node.kind != "none"}
-    return all(s in present or root.kind == "none" for s, root in scope.census.fields[""].items())
+    return all(
+        s in present or root.kind == "none" for s, root in scope.sample_fields.fields[""].items()
+    )
 
 
 def _dropped(

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.collation.naming import node_at
-from loaderlens.model.columns import Fact
-from loaderlens.model.evidence import NonFiniteBatch
+from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.model.events import NonFiniteBatch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.wording import counted, join
-from loaderlens.rules.collation.scope import Scope, at
-from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names, worker_name
-from loaderlens.rules.places import Rows, distinct
+from loaderlens.model.structure import node_at
+from loaderlens.model.tables import Fact
+from loaderlens.rules.collation.shared import Scope, at
+from loaderlens.rules.phrases import batch_name, field_name, sample_names
+from loaderlens.text.grammar import capital, counted, join
+from loaderlens.text.units import worker_name
 
 _NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
 

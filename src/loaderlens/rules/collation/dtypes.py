@@ -4,24 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.collation.leaf_steps import Rules, article
-from loaderlens.collation.naming import (
-    holds_values,
-    label,
-    node_at,
-    number_dtype,
-    plain_items,
-    type_text,
-)
-from loaderlens.collation.remedy import cast_dtype
+from loaderlens.analysis.epochs import comes_from
+from loaderlens.analysis.rows import Rows
+from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.fixes.collate_fn import cast_dtype
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node
-from loaderlens.model.wording import counted, join
-from loaderlens.rules.collation.scope import Scope, at, by_skeleton
-from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names
-from loaderlens.rules.places import Rows
+from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
+from loaderlens.rules.collation.shared import Scope, at, by_skeleton
+from loaderlens.rules.phrases import batch_name, field_name, sample_names
+from loaderlens.text.grammar import article, capital, counted, join
+from loaderlens.text.structures import label, type_text
 
 _CARRYING = ("stacked", "padded", "truncated", "concatenated")
 
@@ -29,9 +22,9 @@ _CARRYING = ("stacked", "padded", "truncated", "concatenated")
 def _targets(scope: Scope) -> dict[str, str]:
     """For each field of the samples whose numbers reach the batch, its path there."""
     if not scope.custom:
-        return {path: path for path in scope.census.fields}
+        return {path: path for path in scope.sample_fields.fields}
     routes = scope.routes(*_CARRYING)
-    return {r.source: r.target or "" for r in routes if r.source in scope.census.fields}
+    return {r.source: r.target or "" for r in routes if r.source in scope.sample_fields.fields}
 
 
 def _batch_dtypes(scope: Scope, target: str) -> dict[str, Rows]:
@@ -57,7 +50,7 @@ def find_mixed_dtypes(recording: Recording) -> Iterator[Finding]:
     for path, target in _targets(scope).items():
         nodes = {
             skeleton: node
-            for skeleton, node in scope.census.fields[path].items()
+            for skeleton, node in scope.sample_fields.fields[path].items()
             if _numbers(node) and (scope.custom or node.kind != "sequence")
         }
         if len({number_dtype(n) for node in nodes.values() for n in _numbers(node)}) < 2:
@@ -77,7 +70,7 @@ def _mixed(
     for skeleton, node in nodes.items():
         widest = max(_numbers(node), key=lambda item: "float" in (number_dtype(item) or ""))
         groups.setdefault(_name(widest), []).append(skeleton)
-    ranked = sorted(groups.items(), key=lambda group: -scope.census.counts[group[1]].sum())
+    ranked = sorted(groups.items(), key=lambda group: -scope.sample_fields.counts[group[1]].sum())
     (usual_name, usual_skeletons), others = ranked[0], ranked[1:]
     rows = scope.rows_with(skeleton for _, skeletons in others for skeleton in skeletons)
     if not len(rows):
@@ -87,7 +80,7 @@ def _mixed(
         for name, skeletons in others[:3]
         if len(found := scope.rows_with(skeletons))
     ]
-    usual_count = int(scope.census.counts[usual_skeletons].sum())
+    usual_count = int(scope.sample_fields.counts[usual_skeletons].sum())
     results = [f"{dtype} in {_batches(recording, found)}" for dtype, found in batches.items()]
     message = (
         f"{capital(field_name(path))} is {article(usual_name)} in "
@@ -100,7 +93,9 @@ def _mixed(
             " The main process promotes a mixture to the wider dtype. A worker casts it to the "
             "dtype of the batch's first sample, which can change values or fail."
         )
-    dtype = cast_dtype(list(nodes.values()), Rules(default_dtype=scope.settings.default_dtype))
+    dtype = cast_dtype(
+        list(nodes.values()), CollateSettings(default_dtype=scope.settings.default_dtype)
+    )
     yield scope.finding(
         "mixed-dtypes",
         "warning",
@@ -109,7 +104,7 @@ def _mixed(
         title=f"`{path}` has different dtypes" if path else "The samples have different dtypes",
         message=message + _changes(scope, path),
         advice=f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(path)} from every sample.",
-        mend=True,
+        with_collate_fix=True,
     )
 
 
@@ -121,8 +116,8 @@ def _batches(recording: Recording, fetches: Rows) -> str:
 
 def _changes(scope: Scope, path: str) -> str:
     told = []
-    for fetch, study in scope.census.studies.items():
-        for change in study.changed:
+    for fetch, detail in scope.sample_fields.details.items():
+        for change in detail.changed:
             if change.field == path:
                 row = int(scope.recording.first_sample[fetch]) + change.position
                 what = f"{change.before} became {change.after}" if change.before else "one changed"
@@ -135,7 +130,7 @@ def find_float64(recording: Recording) -> Iterator[Finding]:
     if scope.settings.default_dtype == "float64":
         return
     for path, target in _targets(scope).items():
-        nodes = scope.census.fields[path]
+        nodes = scope.sample_fields.fields[path]
         # A float64 tensor was made on purpose. A list of floats has a finding of its own.
         doubles = {
             skeleton: node
@@ -152,7 +147,7 @@ def find_float64(recording: Recording) -> Iterator[Finding]:
         if not (affected := inside[recording.samples.fetch[rows]]).all():
             rows = rows[affected]
         if len(rows):
-            node = _numbers(doubles[int(scope.census.skeleton[rows[0]])])[0]
+            node = _numbers(doubles[int(scope.sample_fields.skeleton[rows[0]])])[0]
             result = node_at(scope.batch_node(scope.fetch_of(rows[0])), target)
             yield _float64(scope, path, rows, node, result, target)
 
@@ -191,5 +186,5 @@ def _float64(
             "losses refuse to mix the two."
         ),
         advice=advice,
-        mend=True,
+        with_collate_fix=True,
     )

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaderlens.collation.leaf_steps import article
-from loaderlens.collation.naming import type_text
+from loaderlens.analysis.rows import Rows
 from loaderlens.collation.step import Step
 from loaderlens.model.structure import Node
-from loaderlens.model.wording import counted, join
-from loaderlens.rules.collation.scope import Scope
-from loaderlens.rules.phrases import capital, field_name, sample_names
-from loaderlens.rules.places import Rows
+from loaderlens.rules.collation.shared import Scope
+from loaderlens.rules.phrases import field_name, sample_names
+from loaderlens.text.grammar import article, capital, counted, join
+from loaderlens.text.structures import type_text
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Fault:
     def others(self, key: Callable[[Node], object]) -> str:
         """What the samples that are unlike the odd ones hold, over the whole trace."""
         odd_keys = {key(node) for node in self.odd.values() if node}
-        counts = self.scope.census.tally(
+        counts = self.scope.sample_fields.tally(
             self.path, lambda n: "" if key(n) in odd_keys else type_text(n)
         )
         del counts[""]

@@ -5,29 +5,31 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loaderlens.collation.leaf_steps import article
-from loaderlens.collation.naming import (
+from loaderlens.analysis.epochs import comes_from
+from loaderlens.collation.batch import collate_settings_of, size_of
+from loaderlens.fixes.collate_fn import cast_dtype
+from loaderlens.model.structure import (
+    VARIES,
+    Node,
     channel_dim,
-    column_label,
-    dims_text,
-    family,
-    label,
     number_dtype,
     plain_items,
-    shape_text,
-    size_spans,
-    type_text,
     varying_dims,
 )
-from loaderlens.collation.remedy import cast_dtype
-from loaderlens.collation.story import rules_for, size_of
-from loaderlens.model.structure import VARIES, Node
-from loaderlens.model.wording import counted, join, plural
 from loaderlens.rules.collation.fault import Fault
-from loaderlens.rules.collation.scope import at
-from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import capital, sample_names
-from loaderlens.rules.tracebacks import last_line
+from loaderlens.rules.collation.shared import at
+from loaderlens.rules.failures.in_flight import last_line
+from loaderlens.rules.phrases import sample_names
+from loaderlens.text.grammar import article, capital, counted, join, plural
+from loaderlens.text.structures import (
+    column_label,
+    dims_text,
+    label,
+    shape_text,
+    size_spans,
+    type_family,
+    type_text,
+)
 
 Words = tuple[str, str, str]
 """A title, a message and advice."""
@@ -37,13 +39,13 @@ def _sizes(
     fault: Fault, show: Callable[[tuple[int, ...]], str]
 ) -> tuple[str, list[tuple[int, ...]]]:
     """Who has which size, against the usual one; and the sizes in the failed batch."""
-    census, first = fault.scope.census, fault.odd_node
+    sample_fields, first = fault.scope.sample_fields, fault.odd_node
     shapes = [
         size_of(node)
         for node in fault.step.column.values()
         if node.shape is not None or node.kind == first.kind
     ]
-    common = census.usual_shape(fault.path, shapes)
+    common = sample_fields.usual_shape(fault.path, shapes)
     odd = fault.by_group(lambda node: show(size_of(node)))
     by_size = {size_of(node): row for row, node in reversed(fault.odd.items()) if node}
     if common is None and len(by_size) > 4:
@@ -54,7 +56,7 @@ def _sizes(
         return f"anything from {least} to {most}, with no usual size", shapes
     if common is None:
         return odd, shapes
-    counts = census.shape_counts(fault.path) or Counter(shapes)
+    counts = sample_fields.shape_counts(fault.path) or Counter(shapes)
     return (
         f"{show(common)} in {counts[common]:,} of {counted(counts.total(), 'sample')}, but {odd}",
         shapes,
@@ -85,7 +87,7 @@ def _ragged_tensors(fault: Fault) -> Words:
             f"Crop or pad every sample to one size in dimension {dims[0]}. If its entries are "
             f"independent, join them with `torch.cat(..., dim={dims[0]})` in a `collate_fn`, or "
             "let the dataset index single entries, which gives batches of "
-            f"{shape_text([fault.scope.failed_stories[fault.fetch].count, *rest])}."
+            f"{shape_text([fault.scope.failed_batches[fault.fetch].count, *rest])}."
         )
     return f"{fault.short} has different shapes", message, advice
 
@@ -110,7 +112,9 @@ def _ragged_lists(fault: Fault) -> Words:
 
 
 def _missing_key(fault: Fault) -> Words:
-    having = sum(fault.scope.census.tally(fault.path, family).values()) or len(fault.step.column)
+    having = sum(fault.scope.sample_fields.tally(fault.path, type_family).values()) or len(
+        fault.step.column
+    )
     message = (
         f"{fault.subject} is missing at {fault.who}, while {counted(having, 'sample')} "
         f"{plural(having, 'has', 'have')} it. Collation takes the keys from the first sample of a "
@@ -133,14 +137,14 @@ def none_advice(path: str) -> str:
 
 
 def _none_value(fault: Fault) -> Words:
-    others = fault.others(family)
+    others = fault.others(type_family)
     message = f"{fault.subject} is `None` at {fault.who}" + (f", and {others}." if others else ".")
     message += " Default collation has no rule for `None`, and does not skip it."
     return f"{fault.short} is None", message, none_advice(fault.path)
 
 
 def _mixed_types(fault: Fault) -> Words:
-    others = fault.others(family)
+    others = fault.others(type_family)
     message = f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}"
     message += f", but {others}." if others else "."
     message += f" The first sample of a batch picks the rule for all: {fault.step.text}."
@@ -151,14 +155,17 @@ def _mixed_types(fault: Fault) -> Words:
 
 
 def _mixed_dtypes(fault: Fault) -> Words:
-    rules = rules_for(fault.scope.recording, fault.fetch)
+    collate_settings = collate_settings_of(fault.scope.recording, fault.fetch)
     message = (
         f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}, but "
         f"{fault.others(number_dtype) or 'differs in others'}. {capital(fault.step.text)}."
     )
     if "worker" in fault.step.text:
         message += " With `num_workers=0` torch would promote them, silently."
-    dtype = cast_dtype(list(fault.step.column.values()), rules) or rules.default_dtype
+    dtype = (
+        cast_dtype(list(fault.step.column.values()), collate_settings)
+        or collate_settings.default_dtype
+    )
     advice = f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(fault.path)}."
     return f"{fault.short} has different dtypes", message, advice
 
@@ -220,10 +227,10 @@ def _requires_grad(fault: Fault) -> Words:
 
 
 def _collate_error(fault: Fault) -> Words:
-    story = fault.scope.failed_stories[fault.fetch]
+    collated = fault.scope.failed_batches[fault.fetch]
     name = fault.scope.collate_name
-    nodes = list(story.samples.values())
-    message = f"`{name}` raised an error on {counted(story.count, 'sample')}"
+    nodes = list(collated.samples.values())
+    message = f"`{name}` raised an error on {counted(collated.count, 'sample')}"
     fields: dict[str, list[Node]] = {}
     for node in nodes:
         for path, leaf in node.leaves():
@@ -234,7 +241,7 @@ def _collate_error(fault: Fault) -> Words:
         advice = none_advice("")
     else:
         message += f": {join(parts, 6)}." if parts else "."
-        lacking = [p for p, node in story.samples.items() if node.kind == "none"]
+        lacking = [p for p, node in collated.samples.items() if node.kind == "none"]
         if lacking:
             rows = np.array(lacking) + fault.scope.recording.first_sample[fault.fetch]
             message += f" {capital(sample_names(fault.scope.recording, rows))} gave `None`."
@@ -246,7 +253,7 @@ def _collate_error(fault: Fault) -> Words:
             advice = (
                 f"Return tensors, numbers and strings, not {article(label(nodes[0]))} like this."
             )
-    place = last_line(story.error.frames) if story.error and fault.scope.custom else ""
+    place = last_line(collated.error.frames) if collated.error and fault.scope.custom else ""
     return f"`{name}` raised an error", message + place, advice
 
 

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.rows import Rows, rows_of_fetches
 from loaderlens.model.collation import Padding, Route
-from loaderlens.model.columns import Status
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.wording import counted, join
-from loaderlens.rules.collation.scope import Scope, at, by_skeleton
-from loaderlens.rules.phrases import capital, field_name, percent
-from loaderlens.rules.places import Rows, rows_of_fetches
+from loaderlens.model.tables import Status
+from loaderlens.rules.collation.shared import Scope, at, by_skeleton
+from loaderlens.rules.phrases import field_name
+from loaderlens.text.grammar import capital, counted, join
+from loaderlens.text.units import percent
 
 SMALLEST_SHARE = 0.2
 _GROUPING = (
@@ -55,7 +56,7 @@ def find_padding_waste(recording: Recording) -> Iterator[Finding]:
 
 
 def _padded_in(scope: Scope, route: Route, fetch: int) -> int:
-    routes = scope.census.studies[fetch].routes
+    routes = scope.sample_fields.details[fetch].routes
     return sum(other.total - other.real for other in routes if other.target == route.target)
 
 
@@ -86,8 +87,8 @@ def _elements(recording: Recording, layout_ids: np.ndarray, path: str) -> np.nda
 
 def _seen_in_values(scope: Scope) -> dict[str, list[tuple[int, Padding]]]:
     seen: dict[str, list[tuple[int, Padding]]] = {}
-    for fetch, study in scope.census.studies.items():
-        for padding in study.padding:
+    for fetch, detail in scope.sample_fields.details.items():
+        for padding in detail.padding:
             seen.setdefault(padding.field, []).append((fetch, padding))
     return seen
 

@@ -4,29 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.collation.leaf_steps import Rules, article
-from loaderlens.collation.naming import (
-    family,
+from loaderlens.analysis.epochs import comes_from
+from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.fixes.collate_fn import cast_dtype, rectangle
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.structure import (
+    Node,
     holds_values,
     is_record,
     is_within,
-    label,
     length_of,
     node_at,
     number_dtype,
     plain_items,
-    type_text,
 )
-from loaderlens.collation.remedy import cast_dtype, rectangle
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node
-from loaderlens.model.wording import counted, join, plural
 from loaderlens.rules.collation.fault_words import none_advice
-from loaderlens.rules.collation.scope import Scope, at
-from loaderlens.rules.passes import comes_from
-from loaderlens.rules.phrases import batch_name, capital, field_name, sample_names
-from loaderlens.rules.places import Rows, distinct
+from loaderlens.rules.collation.shared import Scope, at
+from loaderlens.rules.phrases import batch_name, field_name, sample_names
+from loaderlens.text.grammar import article, capital, counted, join, plural
+from loaderlens.text.structures import label, type_family, type_text
 
 MAX_NOTES = 4
 """Notes of one kind. The last names the other fields, which would only repeat it."""
@@ -36,7 +34,7 @@ def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
     routes = {route.source: route.target or "" for route in scope.routes("transposed")}
     told: list[str] = []
-    for path, nodes in scope.census.fields.items():
+    for path, nodes in scope.sample_fields.fields.items():
         if not (scope.collates or path in routes) or any(is_within(path, done) for done in told):
             continue
         lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(scope, node, path)}
@@ -55,7 +53,7 @@ def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
 
 
 def _is_list(scope: Scope, node: Node, path: str) -> bool:
-    if node.kind != "sequence" or node.type_name in scope.census.registered:
+    if node.kind != "sequence" or node.type_name in scope.sample_fields.registered:
         return False
     if not path and node.type_name == "list" and node.folded and length_of(node) > 1:
         return True  # two like values may be a record, which earns only a note
@@ -70,7 +68,7 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
     if items and items[0].kind == "scalar" and shape:
-        dtype = cast_dtype([node], Rules(default_dtype=scope.settings.default_dtype))
+        dtype = cast_dtype([node], CollateSettings(default_dtype=scope.settings.default_dtype))
         message += (
             f"a batch of {size:,} has {groups}, not one tensor of shape {[size, *shape]}. "
             "A list has no `.to()` and no `.shape`."
@@ -94,7 +92,7 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
         title=f"`{path}` was transposed" if path else "The samples were transposed",
         message=message,
         advice=advice,
-        mend=holds_values(node, path),
+        with_collate_fix=holds_values(node, path),
     )
 
 
@@ -108,9 +106,9 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
     if not scope.collates:
         return
-    census = scope.census
-    for path, nodes in census.fields.items():
-        parents = census.fields[census.parents.get(path, "")]
+    sample_fields = scope.sample_fields
+    for path, nodes in sample_fields.fields.items():
+        parents = sample_fields.fields[sample_fields.parents.get(path, "")]
         keyed = [
             skeleton
             for skeleton, node in parents.items()
@@ -119,8 +117,8 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
         lacking = set(keyed) - set(nodes)
         if not path or not lacking:
             continue
-        has = census.having(set(keyed) & set(nodes))
-        rows = np.flatnonzero(has & scope.done & scope.leading(census.having(lacking)))
+        has = sample_fields.having(set(keyed) & set(nodes))
+        rows = np.flatnonzero(has & scope.done & scope.leading(sample_fields.having(lacking)))
         fetches = distinct(recording.samples.fetch[rows])
         # Samples that name their fields differently are still collated by position.
         if not len(rows) or _kept_by_position(scope, path, int(fetches[0]), int(rows[0])):
@@ -140,52 +138,54 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
                 "the key comes first, it fails instead."
             ),
             advice="Give every sample the same keys, with a default where there is no value.",
-            mend=True,
+            with_collate_fix=True,
         )
 
 
 def _kept_by_position(scope: Scope, path: str, fetch: int, row: int) -> bool:
-    parent = scope.census.parents[path]
-    node = scope.census.fields[parent][int(scope.census.skeleton[row])]
+    parent = scope.sample_fields.parents[path]
+    node = scope.sample_fields.fields[parent][int(scope.sample_fields.skeleton[row])]
     result = node_at(scope.batch_node(fetch), parent)
     if node.kind != "namedtuple" or result is None:
         return False
     return node.steps.index(path[len(parent) :]) < length_of(result)
 
 
-def find_hidden_strangers(recording: Recording) -> Iterator[Finding]:
+def find_hidden_mismatches(recording: Recording) -> Iterator[Finding]:
     """`None`, and values of another type, that came through because of who was first."""
     scope = Scope(recording)
     if scope.custom:
         return
-    census = scope.census
-    for path, nodes in census.fields.items():
-        families = census.tally(path, family)
+    sample_fields = scope.sample_fields
+    for path, nodes in sample_fields.fields.items():
+        families = sample_fields.tally(path, type_family)
         nones = [skeleton for skeleton, node in nodes.items() if node.kind == "none"]
         if (
             nones
-            and "NoneType" not in census.registered
+            and "NoneType" not in sample_fields.registered
             and ("none-value", path) not in scope.faults
         ):
             rows = scope.rows_with(nones)
-            rows = rows[scope.leading(census.having(nodes))[rows]]
+            rows = rows[scope.leading(sample_fields.having(nodes))[rows]]
             if len(rows):
                 yield _hidden_none(scope, path, rows)
         families.pop("none", None)
         families.pop("cut", None)
-        registered = any(node.type_name in census.registered for node in nodes.values())
+        registered = any(node.type_name in sample_fields.registered for node in nodes.values())
         shares_batches = recording.fetches.n_samples.max(initial=0) > 1
         if len(families) > 1 and shares_batches and not registered:
             common = families.most_common(1)[0][0]
-            odd = [s for s, node in nodes.items() if family(node) not in (common, "none", "cut")]
+            odd = [
+                s for s, node in nodes.items() if type_family(node) not in (common, "none", "cut")
+            ]
             rows = scope.rows_with(odd)
             if len(rows) and ("mixed-types", path) not in scope.faults:
-                usual_node = next(node for node in nodes.values() if family(node) == common)
+                usual_node = next(node for node in nodes.values() if type_family(node) == common)
                 yield _hidden_type(scope, path, rows, usual_node, families[common])
 
 
 def _hidden_none(scope: Scope, path: str, rows: Rows) -> Finding:
-    others = scope.census.tally(path, type_text)
+    others = scope.sample_fields.tally(path, type_text)
     del others["None"]
     message = f"{capital(field_name(path))} is `None` at {sample_names(scope.recording, rows)}"
     message += "".join(
@@ -206,12 +206,12 @@ def _hidden_none(scope: Scope, path: str, rows: Rows) -> Finding:
         title=f"`{path}` is None" if path else "A sample is None",
         message=message,
         advice=none_advice(path),
-        mend=True,
+        with_collate_fix=True,
     )
 
 
 def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: int) -> Finding:
-    odd = scope.census.fields[path][int(scope.census.skeleton[rows[0]])]
+    odd = scope.sample_fields.fields[path][int(scope.sample_fields.skeleton[rows[0]])]
     numeric = number_dtype(odd) and number_dtype(usual)
     return scope.finding(
         "mixed-types",
@@ -227,7 +227,7 @@ def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: 
         ),
         advice=f"Return the same type{at(path)} from every sample"
         + (", for example with `torch.as_tensor(value)`." if numeric else "."),
-        mend=True,
+        with_collate_fix=True,
     )
 
 
@@ -236,7 +236,7 @@ def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
     if not scope.collates:
         return
     found = []
-    for path, nodes in scope.census.fields.items():
+    for path, nodes in scope.sample_fields.fields.items():
         texts = [skeleton for skeleton, node in nodes.items() if node.kind == "text"]
         if texts and len(rows := scope.rows_with(texts)):
             result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
@@ -262,8 +262,8 @@ def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
 
 
 def _example(scope: Scope, path: str, rows: Rows, result: Node) -> str:
-    study = scope.census.studies.get(scope.fetch_of(rows[0]))
-    cells = study.cells.get(path, ()) if study else ()
+    detail = scope.sample_fields.details.get(scope.fetch_of(rows[0]))
+    cells = detail.cells.get(path, ()) if detail else ()
     if len(cells) != 1 or "`" in cells[0]:
         return ""
     gathered = f"({cells[0]},)" if "tuple" in result.traits else f"[{cells[0]}]"
@@ -274,7 +274,7 @@ def find_tuples_made_lists(recording: Recording) -> Iterator[Finding]:
     scope = Scope(recording)
     if scope.custom:
         return
-    for path, nodes in scope.census.fields.items():
+    for path, nodes in scope.sample_fields.fields.items():
         tuples = {
             skeleton: node
             for skeleton, node in nodes.items()

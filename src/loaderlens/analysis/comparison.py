@@ -1,0 +1,264 @@
+"""How two recordings differ. What the two cannot show is None, never a guess."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.analysis.batch_fields import FieldShape, field_shapes, size_or_range
+from loaderlens.analysis.identity import (
+    Deliveries,
+    Match,
+    distinct_keys,
+    match_samples,
+    within_epochs,
+)
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+
+Value = TypeVar("Value")
+Fate = Literal["fixed", "introduced", "remaining", "unconfirmed"]
+Doubts = dict[tuple[str, str | None], str]
+"""By a finding's kind and field: why the later run could not have shown it."""
+
+
+class Pair(NamedTuple, Generic[Value]):
+    """One measure of both traces."""
+
+    before: Value
+    after: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One recording, over the epochs that both have."""
+
+    name: str
+    recording: Recording
+    findings: Sequence[Finding]
+    epoch_numbers: list[int]
+
+    @cached_property
+    def epochs(self) -> list[Epoch]:
+        return [epoch for epoch in self.recording.epochs if epoch.epoch in self.epoch_numbers]
+
+    @cached_property
+    def deliveries(self) -> Deliveries:
+        return Deliveries.of(self.recording, self.epoch_numbers)
+
+    @cached_property
+    def fields(self) -> dict[str, list[FieldShape]]:
+        return field_shapes(self.recording, self.epoch_numbers)
+
+    @property
+    def ranks(self) -> int:
+        return len({epoch.global_rank for epoch in self.epochs})
+
+    @property
+    def seen(self) -> bool:
+        return all(epoch.seen for epoch in self.epochs)
+
+    @property
+    def cut_short(self) -> bool:
+        """The loader had more to give. One that failed did not."""
+        return any(e.resumed or not (e.finished or e.error is not None) for e in self.epochs)
+
+    @property
+    def samples(self) -> int | None:
+        return len(self.deliveries) if self.seen else None
+
+    @property
+    def batches(self) -> int:
+        return sum(epoch.delivered_batches for epoch in self.epochs)
+
+    @cached_property
+    def batch_size(self) -> int | range | None:
+        """How many samples the delivered batches held."""
+        fetches = self.recording.fetches
+        sizes = fetches.n_samples[fetches.delivered & np.isin(fetches.epoch, self.epoch_numbers)]
+        if not (len(sizes) and self.seen and self.recording.settings.batched):
+            return None
+        return size_or_range(int(sizes.min()), int(sizes.max()))
+
+    @cached_property
+    def waited(self) -> float:
+        """Seconds for which the loop waited, start-up included. Its own work does not count."""
+        total = 0.0
+        for epoch in self.epochs:
+            fetches = self.recording.fetches.take(self.recording.fetch_rows_of(epoch))
+            waits = (fetches.wait_end - fetches.wait_start)[fetches.delivered]
+            if len(waits):
+                total += float(np.nansum(waits[1:])) + self._first_wait(epoch)
+        return total
+
+    @property
+    def start_up(self) -> float:
+        """The part of `waited` that was for the first batch of an epoch."""
+        return sum(self._first_wait(epoch) for epoch in self.epochs if epoch.delivered_batches)
+
+    @property
+    def first_wait(self) -> float | None:
+        return self._first_wait(self.epochs[0]) if self.epochs[0].delivered_batches else None
+
+    def _first_wait(self, epoch: Epoch) -> float:
+        ends = self.recording.fetches.wait_end[self.recording.fetch_rows_of(epoch)]
+        return float(np.nan_to_num(ends[0] - epoch.start)) if len(ends) else 0.0
+
+    @property
+    def samples_per_second(self) -> float | None:
+        return self.samples / self.waited if self.samples and self.waited > 0 else None
+
+
+class Difference:
+    """The measures of a comparison, each worked out when it is first asked for."""
+
+    def __init__(
+        self,
+        recordings: Pair[Recording],
+        findings: Pair[Sequence[Finding]],
+        names: Pair[str],
+        doubts: Doubts | None = None,
+    ) -> None:
+        first, second = ({epoch.epoch for epoch in each.epochs} for each in recordings)
+        self.epoch_numbers = sorted(first & second)
+        self.all_epochs = Pair(len(first), len(second))
+        self.before, self.after = self.sides = Pair(
+            *(
+                Side(*parts, self.epoch_numbers)
+                for parts in zip(names, recordings, findings, strict=True)
+            )
+        )
+        self._doubts = doubts or {}
+
+    @cached_property
+    def match(self) -> Match | None:
+        if not (self.before.seen and self.after.seen):
+            return None
+        return match_samples(self.before.deliveries, self.after.deliveries)
+
+    @cached_property
+    def distinct(self) -> Pair[int | None]:
+        """As in ``Trace.workers``, unless the two traces tell samples apart in different ways."""
+        ways = {(side.recording.about.named, side.recording.about.detail) for side in self.sides}
+        if len(ways) > 1 and self.match is not None:
+            return Pair(*(int(np.count_nonzero(~places.repeat)) for places in self.match[1:]))
+        return Pair(*map(_count_distinct, self.sides))
+
+    @property
+    def repeats(self) -> Pair[int | None]:
+        counts = zip(self.sides, self.distinct, strict=True)
+        return Pair(*(None if n is None else len(side.deliveries) - n for side, n in counts))
+
+    @cached_property
+    def lost(self) -> list[Any] | None:
+        return self._only_in(0)
+
+    @cached_property
+    def gained(self) -> list[Any] | None:
+        return self._only_in(1)
+
+    def alone(self, which: int) -> NDArray[np.intp] | None:
+        """The places of the samples that only `before` (0) or only `after` (1) got.
+
+        None if the other was cut short, and so might still have got them.
+        """
+        if self.match is None:
+            return None
+        places = (self.match.before, self.match.after)[which]
+        alone = np.flatnonzero(places.alone & ~places.repeat)
+        return None if len(alone) and self.sides[1 - which].cut_short else alone
+
+    def _only_in(self, which: int) -> list[Any] | None:
+        if self.match is None or (alone := self.alone(which)) is None:
+            return None
+        return self.sides[which].deliveries.ids(alone, self.match.basis)
+
+    @cached_property
+    def shared(self) -> int | None:
+        """How many deliveries have a partner on the other side."""
+        return None if self.match is None else int((self.match.before.partner >= 0).sum())
+
+    @cached_property
+    def changed(self) -> int | None:
+        """How many of the shared deliveries differ in content."""
+        if self.match is None or not all(side.deliveries.has_contents for side in self.sides):
+            return None
+        partner = self.match.before.partner
+        first, second = (side.deliveries.column("fingerprint") for side in self.sides)
+        return int(np.count_nonzero(first[partner >= 0] != second[partner[partner >= 0]]))
+
+    @cached_property
+    def same_order(self) -> bool | None:
+        if self.match is None or not self.shared:
+            return None
+        partner = self.match.before.partner
+        return bool((np.diff(partner[partner >= 0]) > 0).all())
+
+    @cached_property
+    def fields(self) -> dict[str, Pair[list[FieldShape]]]:
+        paths = {**self.before.fields, **self.after.fields}
+        return {path: Pair(*(side.fields.get(path, []) for side in self.sides)) for path in paths}
+
+    def field_changed(self, path: str) -> bool:
+        """Whether a field differs in more than how many samples it holds."""
+        before, after = self.fields[path]
+        per_sample = [
+            [form.without_batch_dimension(side.batch_size) for form in forms]
+            for side, forms in zip(self.sides, (before, after), strict=True)
+        ]
+        return set(before) != set(after) and set(per_sample[0]) != set(per_sample[1])
+
+    @property
+    def speedup(self) -> float | None:
+        before, after = (side.samples_per_second for side in self.sides)
+        return after / before if before and after else None
+
+    @cached_property
+    def fates(self) -> list[tuple[Finding, Fate]]:
+        """What became of each finding: those of `after` first."""
+        earlier, later = ({(f.kind, f.field) for f in side.findings} for side in self.sides)
+        fates: list[tuple[Finding, Fate]] = [
+            (finding, "remaining" if (finding.kind, finding.field) in earlier else "introduced")
+            for finding in self.after.findings
+        ]
+        for finding in self.before.findings:
+            if (finding.kind, finding.field) not in later:
+                fates.append((finding, "unconfirmed" if self.doubt(finding) else "fixed"))
+        return fates
+
+    @cached_property
+    def got_as_far(self) -> bool:
+        """Whether `after` went through at least as much of its loader as `before` did."""
+        before, after = self.before.recording, self.after.recording
+        if before.complete or after.complete:
+            return after.complete
+        # The samples of a batch that failed were reached too.
+        reached = np.count_nonzero(before.samples.batch >= 0)
+        return bool(np.count_nonzero(after.samples.delivered) >= reached)
+
+    def doubt(self, finding: Finding) -> str | None:
+        """Why `after` might have missed a finding of `before` that it does not have."""
+        before, after = self.before.recording, self.after.recording
+        if (before.about.detail, after.about.detail) == ("full", "light"):
+            return "was traced in light detail"
+        if self.before.seen and not self.after.seen:
+            return "was not all seen"
+        if not self.got_as_far:
+            return "failed" if after.error else "was cut short"
+        if (finding.kind, finding.field) in self._doubts:
+            return self._doubts[finding.kind, finding.field]
+        in_common = any(epoch in self.epoch_numbers for epoch, _ in finding.batches)
+        if self.all_epochs.after < self.all_epochs.before and not in_common:
+            return "ran fewer epochs"
+        return None
+
+
+def _count_distinct(side: Side) -> int | None:
+    keys = distinct_keys(side.recording)[side.deliveries.rows]
+    if not side.seen or not keys.all():
+        return None
+    return int(within_epochs(keys, side.deliveries.column("epoch")).max(initial=-1)) + 1

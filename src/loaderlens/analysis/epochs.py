@@ -1,0 +1,56 @@
+"""Helps a rule look at each pass on each rank, and then speak of them all at once."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.analysis.rows import Rows
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+
+
+def returned_rows(recording: Recording, epoch: Epoch) -> Rows:
+    """The rows of the samples that the dataset gave in one pass, delivered or not."""
+    span = recording.sample_rows_of(epoch)
+    return int(span.start) + np.flatnonzero(recording.samples.returned[span])
+
+
+def delivered_rows(recording: Recording, epoch: Epoch) -> Rows:
+    span = recording.sample_rows_of(epoch)
+    return int(span.start) + np.flatnonzero(recording.samples.delivered[span])
+
+
+def per_worker(recording: Recording, epoch: Epoch, rows: Rows) -> NDArray[np.intp]:
+    """How many of these rows each worker has."""
+    workers = recording.samples.worker[rows]
+    return np.bincount(workers[workers >= 0], minlength=epoch.settings.num_workers)
+
+
+def by_rank(epochs: Iterable[Epoch]) -> list[list[Epoch]]:
+    """Each rank's passes, in order."""
+    ranks: dict[int, list[Epoch]] = {}
+    for epoch in sorted(epochs, key=lambda epoch: (epoch.global_rank, epoch.epoch)):
+        ranks.setdefault(epoch.global_rank, []).append(epoch)
+    return list(ranks.values())
+
+
+def comes_from(package: str, classes: Iterable[str]) -> bool:
+    """Whether one of these classes, as `LoaderSettings` names them, belongs to a package."""
+    return any(name.partition(".")[0] == package for name in classes)
+
+
+def stream_library(settings: LoaderSettings) -> str | None:
+    """The library in whose terms a fix for this stream should be given."""
+    known = ("datasets", "webdataset")
+    return next((name for name in known if comes_from(name, settings.dataset_classes)), None)
+
+
+def one_worker_control(recording: Recording) -> Recording | None:
+    """The control run of `diagnose`, if it was made and ran to its end."""
+    for control in recording.controls:
+        run = control.recording
+        if run is not None and run.epochs and run.epochs[0].whole:
+            return run
+    return None

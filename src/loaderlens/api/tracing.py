@@ -1,0 +1,112 @@
+"""`trace` and `diagnose`: run a loader and record it."""
+
+import dataclasses
+from typing import Any
+
+from loaderlens.api.arguments import checked_limits, require_loader
+from loaderlens.api.trace import Trace
+from loaderlens.model.settings import Detail
+from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
+from loaderlens.record.state.snapshot import take_snapshot
+from loaderlens.run.controls import run_controls
+from loaderlens.run.driver import record_run
+
+
+def trace(
+    loader: Any,
+    *,
+    epochs: int = 1,
+    max_batches: int | None = None,
+    max_seconds: float | None = 60,
+    detail: Detail = "full",
+    sample_id: SampleId | None = None,
+    values: bool = True,
+    carry_classes: bool = True,
+    max_bytes: int | None = DEFAULT_MAX_BYTES,
+    progress: bool = True,
+) -> Trace:
+    """Run a loader and record what it does.
+
+    A fault of the loader is not raised: it is ``Trace.error``, and the trace holds all that came
+    before it. Reaching a limit, or an interrupt, gives a trace whose ``complete`` is false.
+
+    Parameters
+    ----------
+    loader
+        A DataLoader, or an object that wraps one.
+    epochs
+        How many times to iterate it.
+    max_batches
+        Leave each epoch after this many batches.
+    max_seconds
+        Stop the whole run after this long, even inside a stuck fetch. None lifts the limit.
+    detail
+        ``"light"`` keeps only index, worker, times and the shapes of batches.
+    sample_id
+        Takes a sample and returns its name, such as a file name, in place of its fingerprint.
+    values
+        False keeps samples' contents out of the trace, for one that will be shared.
+    carry_classes
+        Send a notebook's classes to spawned workers, where plain torch would fail.
+    max_bytes
+        The cap on what is recorded. At the cap recording stops, and the trace says so.
+    progress
+        Show a progress bar once the run has taken two seconds.
+    """
+    require_loader(loader)
+    limits = checked_limits(epochs, max_batches, max_seconds)
+    options = Options(
+        detail=detail,
+        sample_id=sample_id,
+        values=values,
+        carry_classes=carry_classes,
+        max_bytes=max_bytes,
+    )
+    return Trace(*record_run(loader, limits, options, progress=progress))
+
+
+def diagnose(
+    loader: Any,
+    *,
+    epochs: int = 2,
+    max_batches: int | None = None,
+    max_seconds: float | None = 60,
+    detail: Detail = "full",
+    sample_id: SampleId | None = None,
+    values: bool = True,
+    carry_classes: bool = True,
+    max_bytes: int | None = DEFAULT_MAX_BYTES,
+    progress: bool = True,
+) -> Trace:
+    """Trace a loader for two epochs, and then run controls for faults that a pass cannot show.
+
+    The control runs a stream in one worker in place of many, to find samples that belong to no
+    worker. It runs last, on a loader of its own, and leaves your dataset and random state alone.
+    It is skipped where it could not, and where it would prove nothing. ``Trace.recording.controls``
+    and the trace's summary say which it was.
+
+    Parameters
+    ----------
+    loader
+        A DataLoader, or an object that wraps one.
+    epochs
+        How many of the loader's own epochs to run. The tables hold these, and no control run.
+    max_seconds
+        The limit for the loader's own epochs, and again for each control run. None lifts it.
+    max_batches, detail, sample_id, values, carry_classes, max_bytes, progress
+        As for `trace`.
+    """
+    require_loader(loader, "diagnose")
+    limits = checked_limits(epochs, max_batches, max_seconds)
+    options = Options(
+        detail=detail,
+        sample_id=sample_id,
+        values=values,
+        carry_classes=carry_classes,
+        max_bytes=max_bytes,
+    )
+    parts = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
+    held = take_snapshot(*parts, values=values)
+    recording, error = record_run(loader, limits, options, progress=progress)
+    controls = run_controls(loader, recording, held, limits, options, progress=progress)
+    return Trace(dataclasses.replace(recording, controls=controls), error)

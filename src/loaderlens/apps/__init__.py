@@ -1,0 +1,1 @@
+"""Controls above a result. They call the public API as any user does."""

@@ -1,0 +1,1 @@
+"""Change a loader's settings, and watch."""

@@ -1,0 +1,269 @@
+"""The playground: controls for a loader's settings, over the explorer of its latest run."""
+
+import dataclasses
+import multiprocessing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import ipywidgets
+
+from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider
+from loaderlens.apps.playground.settings import (
+    DEFAULT,
+    MAX_SEED,
+    NAMES,
+    SUGGESTED,
+    Settings,
+    Subject,
+    changed,
+    forbidden,
+    in_effect,
+    loader_code,
+    suggested_code,
+)
+from loaderlens.explorer.widget import Explorer
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.render.comparison import comparison_html
+from loaderlens.render.comparison.wording import headline as changes_headline
+from loaderlens.render.verdict import headline
+from loaderlens.text.units import seconds
+
+_BATCH_SIZES = [*range(1, 11), 12, 16, 20, 32, 64, 128, 256]
+_COLUMNS = {
+    "Batches": ("batch_size", "shuffle", "drop_last", "collate_fn"),
+    "Workers": ("num_workers", "persistent_workers", "prefetch_factor", "start_method"),
+    "Run": ("epochs", "seed"),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of the loader. `remarks` are sentences about it, and `warnings` are Python's."""
+
+    trace: Any
+    recording: Recording
+    findings: Sequence[Finding]
+    seconds: float
+    warnings: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+
+
+class Runner(Protocol):
+    """What runs loaders for the playground."""
+
+    @property
+    def subject(self) -> Subject: ...
+
+    def run(self, settings: Settings, suggestion: str, outdated: Callable[[], bool]) -> Run:
+        """Raises if no loader can be made. Gives up early once `outdated` says so."""
+
+    def compare(self, before: Run, after: Run) -> Any: ...
+
+    def adopt(self, collate_fn: Callable[..., Any]) -> str:
+        """Add a function to the subject's choices, and return its name there."""
+
+
+class Playground(ControlPanel):
+    """Runs a real loader again at each change, and shows what changed since the last run.
+
+    Attributes
+    ----------
+    controls : dict
+        The ipywidgets control for each setting.
+    """
+
+    def __init__(self, runner: Runner, settings: Settings) -> None:
+        super().__init__()
+        self._runner = runner
+        self._suggestion = ""
+        self._latest: Run | None = None  # it outlasts a run that could not start
+        self._ran_with = settings
+        self._comparison: Any = None
+        self._explorer: Explorer | None = None
+        self._problem: BaseException | None = None
+        self.controls = _controls(self._collate_choices())
+        self._reasons = {title: ipywidgets.HTML() for title in _COLUMNS}
+        self._code, self._report = ipywidgets.HTML(), ipywidgets.HTML()
+        self._result.children = [self._report]
+        again = ipywidgets.Button(description="Run again")
+        again.on_click(self._on_change)
+        columns = [
+            ipywidgets.VBox(
+                [
+                    ipywidgets.HTML(fragment("heading", text=title)),
+                    *(self.controls[name] for name in names),
+                    *([again, self._status] if title == "Run" else []),
+                    self._reasons[title],
+                ]
+            )
+            for title, names in _COLUMNS.items()
+        ]
+        self._lay_out(classed(ipywidgets.Box(columns), "ll-controls"), self._code)
+        self._show_settings(settings)
+        self._turns.now()
+
+    def set(self, **changes: Any) -> None:
+        """Move controls, as in ``set(num_workers=2, shuffle=True)``, and wait for the run.
+
+        `collate_fn` takes the name of a choice, a function, or None for the default.
+        """
+        self._require_open()
+        self._turns.catch_up()
+        if callable(function := changes.get("collate_fn")):
+            changes["collate_fn"] = self._runner.adopt(function)
+            self._offer("collate_fn", self._collate_choices())
+        elif function is None and "collate_fn" in changes:
+            changes["collate_fn"] = DEFAULT
+        subject, choices = self._runner.subject, self._collate_choices()
+        self._show_settings(changed(self._positions(), subject, choices, changes))
+        self._turns.now()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings in effect. That of a disabled control is torch's default."""
+        return dataclasses.asdict(self._in_effect())
+
+    @property
+    def disabled(self) -> dict[str, str]:
+        """The controls that are disabled, each with the reason."""
+        return forbidden(self._positions(), self._runner.subject)
+
+    @property
+    def code(self) -> str:
+        """Plain torch for the present settings."""
+        return loader_code(self._in_effect(), self._runner.subject, self._suggestion)
+
+    @property
+    def trace(self) -> Any:
+        """The `Trace` of the present settings; None if no loader could be made of them."""
+        self._turns.catch_up()
+        return self._latest.trace if self._latest and self._problem is None else None
+
+    @property
+    def comparison(self) -> Any:
+        """The `Comparison` of the last run with this one; None after the first."""
+        self._turns.catch_up()
+        return self._comparison
+
+    @property
+    def explorer(self) -> Explorer | None:
+        """The explorer of `trace`."""
+        self._turns.catch_up()
+        return self._explorer
+
+    @property
+    def error(self) -> BaseException | None:
+        """What the loader raised, or what kept it from being made."""
+        trace = self.trace
+        return self._problem if trace is None else trace.error
+
+    def __repr__(self) -> str:
+        outcome = repr(self._problem)
+        if self._latest and self._problem is None:
+            outcome = " · ".join(headline(self._latest.recording, self._latest.findings))
+        return f"<Playground: {outcome}>"
+
+    def _collate_choices(self) -> list[str]:
+        suggested = [SUGGESTED] if self._suggestion else []
+        return [DEFAULT, *self._runner.subject.collate_fns, *suggested]
+
+    def _positions(self) -> Settings:
+        """Where the controls stand, disabled ones too."""
+        values = {name: control.value for name, control in self.controls.items()}
+        values["batch_size"] = values["batch_size"] or None
+        return Settings(**values)
+
+    def _in_effect(self) -> Settings:
+        return in_effect(self._positions(), self._runner.subject)
+
+    def _show_settings(self, settings: Settings) -> None:
+        self._move_controls(vars(settings) | {"batch_size": settings.batch_size or 0})
+
+    def _follow_controls(self) -> None:
+        reasons = self.disabled
+        for name, control in self.controls.items():
+            control.disabled = name in reasons
+            control.tooltip = reasons[name].replace("`", "") if name in reasons else None
+        for title, names in _COLUMNS.items():
+            grouped: dict[str, list[str]] = {}
+            for name in filter(reasons.__contains__, names):
+                grouped.setdefault(reasons[name], []).append(name)
+            self._reasons[title].value = fragment("reasons", reasons=grouped)
+        self._code.value = fragment("code", code=self.code)
+
+    def _refresh(self) -> None:
+        settings = self._in_effect()
+        self._say("Running…", busy=True)
+        try:
+            run = self._runner.run(settings, self._suggestion, lambda: self._turns.outdated)
+            if not self._turns.outdated:
+                self._show(run, settings)
+        except (Exception, KeyboardInterrupt, SystemExit) as problem:
+            if not self._turns.outdated:
+                self._show_problem(problem)
+
+    def _show(self, run: Run, settings: Settings) -> None:
+        comparison = None
+        if self._latest and self._latest.recording.epochs and run.recording.epochs:
+            comparison = self._runner.compare(self._latest, run)
+        remarks = [*self._runner.subject.remarks, *run.remarks]
+        if settings.collate_fn != SUGGESTED and (code := suggested_code(run.findings)):
+            self._suggestion = code
+            self._offer("collate_fn", self._collate_choices())
+            remarks.append(f"A finding offers a fix: set `collate_fn` to “{SUGGESTED}” to try it.")
+        report = fragment(
+            "report",
+            moved=_moved(self._ran_with, settings),
+            summary=comparison and changes_headline(comparison.difference),
+            changes=comparison and comparison_html(comparison.difference, only_changes=True),
+            remarks=remarks,
+            warnings=run.warnings,
+        )
+        explorer = Explorer(run.recording, run.findings)
+        if self._explorer is not None and run.recording.epochs:
+            explorer.view = self._explorer.view
+        self._latest, self._ran_with = run, settings
+        self._comparison, self._problem = comparison, None
+        self._replace_result(report, explorer, f"Ran in {seconds(run.seconds)}.")
+
+    def _show_problem(self, problem: BaseException) -> None:
+        self._comparison, self._problem = None, problem
+        report = problem_html("The loader could not be run", problem)
+        self._replace_result(report, None, "Nothing ran.")
+
+    def _replace_result(self, report: str, explorer: Explorer | None, status: str) -> None:
+        earlier, self._explorer = self._explorer, explorer
+        self._report.value = report
+        self._result.children = [self._report, *([explorer] if explorer else [])]
+        self._retire(earlier)
+        if not self._turns.outdated:
+            self._say(status, busy=False)
+
+
+def _moved(before: Settings, after: Settings) -> list[str]:
+    pairs = ((name, getattr(before, name), getattr(after, name)) for name in NAMES)
+    return [f"{name} {old} → {new}" for name, old, new in pairs if old != new]
+
+
+def _controls(collate_fns: list[str]) -> dict[str, Any]:
+    def slider(least: int, most: int) -> Any:
+        return ipywidgets.IntSlider(least, min=least, max=most, continuous_update=False)
+
+    controls = {
+        "batch_size": size_slider(_BATCH_SIZES),
+        "shuffle": ipywidgets.Checkbox(indent=False),
+        "drop_last": ipywidgets.Checkbox(indent=False),
+        "collate_fn": ipywidgets.Dropdown(options=collate_fns),
+        "num_workers": slider(0, 8),
+        "persistent_workers": ipywidgets.Checkbox(indent=False),
+        "prefetch_factor": slider(1, 8),
+        "start_method": ipywidgets.Dropdown(options=multiprocessing.get_all_start_methods()),
+        "epochs": slider(1, 5),
+        "seed": ipywidgets.BoundedIntText(min=0, max=MAX_SEED),
+    }
+    for name, control in controls.items():
+        control.description = name
+        control.add_class(f"ll-set-{name}")
+    return controls

@@ -1,0 +1,1 @@
+"""Type a sample, and watch it collate."""

@@ -1,0 +1,200 @@
+"""The collation sandbox: pick or type a sample, set the batch size, and watch it collate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import ipywidgets
+
+from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider, themed
+from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, suggested_code
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.render.collation import collation_html, count_steps
+from loaderlens.render.findings import findings_html, tally
+
+PRESETS = {
+    "tuple": "(torch.tensor([i, i + 0.25, i + 0.5]), i % 2)",
+    "list": "([i + 0.0, i + 0.25, i + 0.5], 1.0)",
+    "dict": '{"file": f"cat_{i}.jpg", "size": np.array([i, i + 1]), "label": i % 2}',
+    "namedtuple": (
+        'Step = namedtuple("Step", "state reward")\nStep(torch.tensor([i, i + 0.5]), i / 2)'
+    ),
+    "nested": '(torch.ones(2) * i, {"box": [i, i + 4], "meta": {"id": i, "name": f"n{i}"}})',
+    "ragged": '{"tokens": torch.arange(1, i + 3), "label": i % 2}',
+    "ragged lists": "(list(range(i + 1)), i % 2)",
+    "mixed dtypes": "torch.tensor([i]) if i == 0 else torch.tensor([i + 0.5])",
+    "missing value": '{"x": torch.ones(2) * i, "note": None if i == 1 else "ok"}',
+}
+OWN = "your own"
+MAX_BATCH_SIZE = 4096
+_STEP_MILLISECONDS = 1400
+
+
+@dataclass(frozen=True)
+class Collated:
+    """An `Explanation`, with the parts of it that the sandbox draws."""
+
+    explanation: Any
+    recording: Recording
+    findings: Sequence[Finding]
+
+
+Collate = Callable[[str, int | None, str, bool], Collated]
+"""Takes the typed sample, the batch size, a `collate_fn`'s code if any, and "as a worker"."""
+
+
+class Sandbox(ControlPanel):
+    """Collates typed samples again at each change.
+
+    Attributes
+    ----------
+    controls : dict
+        The ipywidgets control for `sample`, `batch_size`, `collate_fn` and `in_worker`.
+    """
+
+    def __init__(self, collate: Collate, **settings: Any) -> None:
+        super().__init__()
+        self._collate = collate
+        self._collated: Collated | None = None
+        self._problem: BaseException | None = None
+        self._suggestion = ""
+        self.controls = {
+            "sample": ipywidgets.Textarea(PRESETS["list"], description="sample i", rows=2),
+            "batch_size": size_slider(list(range(1, 9))),
+            "collate_fn": ipywidgets.Dropdown(options=[DEFAULT], description="collate_fn"),
+            "in_worker": ipywidgets.Checkbox(description="as in a worker", indent=False),
+        }
+        # Half-typed code is not run: it could be anything.
+        self.controls["sample"].continuous_update = False
+        self.controls["batch_size"].value = 4
+        self._preset = ipywidgets.Dropdown(options=[*PRESETS, OWN], description="example")
+        self._preset.observe(self._on_preset, "value")
+        for name, control in {**self.controls, "example": self._preset}.items():
+            control.add_class(f"ll-set-{name}")
+        go = ipywidgets.Button(description="Collate")
+        go.on_click(self._on_change)
+        self._code, self._picture, self._findings = (ipywidgets.HTML() for _ in range(3))
+        self._step = ipywidgets.IntSlider(1, min=1, max=1, description="step")
+        self._play = ipywidgets.Play(
+            1, min=1, max=1, interval=_STEP_MILLISECONDS, show_repeat=False
+        )
+        self._link = ipywidgets.link((self._play, "value"), (self._step, "value"))
+        self._step.observe(lambda _change: self._draw(), "value")
+        self._step.add_class("ll-set-step")
+        self._of_steps = ipywidgets.Label()
+        self._stepper = classed(
+            ipywidgets.HBox([self._play, self._step, self._of_steps]), "ll-stepper"
+        )
+        self._result.children = [self._code, self._stepper, self._picture, self._findings]
+        others = [self.controls[name] for name in ("batch_size", "collate_fn", "in_worker")]
+        self._lay_out(
+            classed(ipywidgets.Box([self._preset, *others]), "ll-controls"),
+            ipywidgets.HBox([self.controls["sample"], go]),
+            classed(ipywidgets.HBox([ipywidgets.HTML(fragment("hint")), self._status]), "ll-under"),
+        )
+        self.set(**settings)
+
+    def set(self, **changes: Any) -> None:
+        """Change `sample`, `batch_size`, `collate_fn` or `in_worker`, and collate again.
+
+        `sample` is Python for sample number ``i``, as text, or the name of an example.
+        """
+        self._require_open()
+        self._turns.catch_up()
+        values = {name: self._checked(name, value) for name, value in changes.items()}
+        wants_fix = values.get("collate_fn") == SUGGESTED
+        if wants_fix:  # whether there is one shows only once the new sample has been collated
+            self._offer("collate_fn", [DEFAULT, SUGGESTED])
+        self._move_controls(values)
+        self._turns.now()
+        if wants_fix and self._collated and not self._suggestion:
+            raise ValueError("No finding suggests a `collate_fn` for this sample.")
+
+    @property
+    def explanation(self) -> Any:
+        """The `Explanation` on show; None if the typed sample could not be made."""
+        self._turns.catch_up()
+        return self._collated and self._collated.explanation
+
+    @property
+    def error(self) -> BaseException | None:
+        """What the typed sample or its collation raised."""
+        explanation = self.explanation
+        return self._problem if explanation is None else explanation.error
+
+    def __repr__(self) -> str:
+        outcome = tally(self._collated.findings) if self._collated else repr(self._problem)
+        return f"<Sandbox: {outcome}>"
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name not in self.controls:
+            raise TypeError(
+                f"The sandbox has no setting {name!r}; it has {', '.join(self.controls)}. "
+                "For a loader's settings, pass a dataset: `loaderlens.playground(dataset)`."
+            )
+        whole = isinstance(value, Integral) and not isinstance(value, bool)
+        choices = (DEFAULT, SUGGESTED)
+        fits, wanted = {
+            "sample": (isinstance(value, str), "Python as text, such as '(i, [i, i + 1])'"),
+            "batch_size": (
+                value is None or (whole and 1 <= value <= MAX_BATCH_SIZE),
+                f"a whole number from 1 to {MAX_BATCH_SIZE}, or None",
+            ),
+            "collate_fn": (
+                isinstance(value, str) and value in choices,
+                f"one of {', '.join(map(repr, choices))}",
+            ),
+            "in_worker": (isinstance(value, bool), "True or False"),
+        }[name]
+        if not fits:
+            raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+        if name == "sample":
+            return PRESETS.get(value, value)
+        return int(value or 0) if name == "batch_size" else value
+
+    def _on_preset(self, change: Any) -> None:
+        if change.new != OWN:
+            self.controls["sample"].value = PRESETS[change.new]
+
+    def _follow_controls(self) -> None:
+        typed = self.controls["sample"].value
+        self._preset.value = next((name for name in PRESETS if PRESETS[name] == typed), OWN)
+        self.controls["sample"].rows = min(max(typed.count("\n") + 1, 2), 12)
+
+    def _refresh(self) -> None:
+        typed, in_worker = self.controls["sample"].value, self.controls["in_worker"].value
+        size = self.controls["batch_size"].value or None
+        try:
+            # The fix is written for these very samples, so the default comes first.
+            collated = self._collate(typed, size, "", in_worker)
+            self._suggestion = suggested_code(collated.findings) if size else ""
+            self._offer("collate_fn", [DEFAULT, SUGGESTED] if self._suggestion else [DEFAULT])
+            fix = self._suggestion if self.controls["collate_fn"].value == SUGGESTED else ""
+            if fix:
+                collated = self._collate(typed, size, fix, in_worker)
+            self._show(collated, fix)
+        except (Exception, KeyboardInterrupt, SystemExit) as problem:
+            self._collated, self._problem = None, problem
+            self._code.value = self._picture.value = ""
+            self._findings.value = problem_html("No sample was made", problem)
+        self._stepper.layout.display = None if self._collated and self._step.max > 1 else "none"
+        if not self._turns.outdated:
+            self._say("", busy=False)
+
+    def _show(self, collated: Collated, fix: str) -> None:
+        self._collated, self._problem = collated, None
+        steps = max(count_steps(collated.recording, 0), 1)
+        self._play.playing = False
+        self._step.max = self._play.max = steps
+        self._step.value = steps
+        self._of_steps.value = f"of {steps}"
+        self._code.value = fragment("code", code=fix) if fix else ""
+        self._findings.value = themed(findings_html(collated.findings))
+        self._draw()
+
+    def _draw(self) -> None:
+        if (collated := self._collated) is not None:
+            step = None if self._step.value >= self._step.max else self._step.value - 1
+            self._picture.value = themed(collation_html(collated.recording, 0, step=step))

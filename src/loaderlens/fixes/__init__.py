@@ -1,0 +1,1 @@
+"""Code that loaderlens writes or repairs."""

@@ -1,0 +1,142 @@
+"""Runs a generated `collate_fn` on stand-ins for the samples, and notes what it gives."""
+
+from collections import namedtuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from loaderlens.model.collation import CollateFix
+from loaderlens.model.structure import MAX_DEPTH, Node
+from loaderlens.model.text import clip
+from loaderlens.text.structures import label
+from loaderlens.values.arrays import has_values, plain_torch
+from loaderlens.values.containers import (
+    UNREAD,
+    classify,
+    entries,
+    holds_plain_values,
+    loaded_image,
+    packed_items,
+)
+from loaderlens.values.structure.walk import describe
+
+_BYTES_AN_OBJECT = 512  # it costs about as much time as copying that many
+_BYTES_A_NUMBER = 32
+_BYTES_A_PIXEL = 12  # as three float32 channels
+_MAX_GIVEN = 12
+
+
+class _OutOfReach(Exception):
+    """The samples cannot be tried without changing them, or within the budget."""
+
+
+def try_collate_fix(fix: CollateFix, samples: Sequence[Any], budget: int) -> CollateFix | None:
+    """Try as many of the samples as fit in `budget` bytes. None if the code does not work."""
+    copier = _Copier(budget)
+    stand_ins: list[Any] = []
+    try:
+        for sample in samples:
+            stand_ins.append(copier.stand_in(sample, 0))
+    except _OutOfReach:
+        if len(stand_ins) < 2:
+            return fix
+    try:
+        batch = _compiled(fix.code)(stand_ins)
+    except Exception:
+        return None
+    given = list(_outputs(describe(batch), "", len(stand_ins)).items())[:_MAX_GIVEN]
+    return replace(fix, tried_on=len(stand_ins), gives=dict(given))
+
+
+@lru_cache(maxsize=32)
+def _compiled(code: str) -> Callable[[list[Any]], Any]:
+    names: dict[str, Any] = {}
+    exec(code, names)  # written in this process by `write_collate_fix`, never read from a file
+    return names["collate_fn"]  # type: ignore[no-any-return]
+
+
+def _outputs(node: Node, path: str, count: int) -> dict[str, str]:
+    kept = node.type_name == "list" and node.shape == (count,)
+    if node.is_leaf or kept:
+        return {clip(path, 200): label(node)}
+    found: dict[str, str] = {}
+    for step, child in zip(node.steps, node.children, strict=True):
+        found |= _outputs(child, path + step, count)
+    return found
+
+
+@lru_cache(maxsize=32)
+def _plain_namedtuple(fields: tuple[str, ...]) -> Any:
+    return namedtuple("Sample", fields, rename=True)
+
+
+class _Copier:
+    """Rebuilds containers from plain types, so that no code of the user's runs a second time."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+
+    def spend(self, size: int) -> None:
+        self.budget -= size
+        if self.budget < 0:
+            raise _OutOfReach
+
+    def stand_in(self, value: Any, depth: int) -> Any:
+        kind, traits = classify(type(value))
+        self.spend(_BYTES_AN_OBJECT)
+        if value is UNREAD or depth > MAX_DEPTH:
+            raise _OutOfReach
+        if kind == "tensor":
+            with plain_torch():
+                if not value.is_cpu or not has_values(value):
+                    raise _OutOfReach
+                self.spend(value.numel() * value.element_size())
+                return value.detach()
+        if kind == "array":
+            self.spend(value.nbytes)
+            plain = np.ndarray.view(value, np.ndarray)
+            return plain if plain.flags.writeable else plain.copy()  # or torch would warn
+        if "image" in traits:
+            if not loaded_image(value):
+                raise _OutOfReach
+            self.spend(_BYTES_A_PIXEL * value.size[0] * value.size[1])
+            copy = value.copy()
+            copy.info = {}  # a palette's transparency would make `convert` warn
+            return copy
+        if kind == "sequence":
+            held = packed_items(value)
+            if holds_plain_values(held):
+                self.spend(_BYTES_A_NUMBER * len(held))
+                return list(held)
+            return [self.stand_in(item, depth + 1) for item in held]
+        if kind not in ("mapping", "namedtuple") and "dataclass" not in traits:
+            return value
+        inside = {key: self.stand_in(child, depth + 1) for key, child in entries(value).items()}
+        if kind == "namedtuple":
+            return _plain_namedtuple(tuple(inside))(*inside.values())
+        return inside if kind == "mapping" else SimpleNamespace(**inside)
+
+
+class SuggestedCollate:
+    """Travels as its source, which a finding of this process wrote."""
+
+    __name__ = "collate_fn"
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SuggestedCollate, (self._code,)
+
+    def __call__(self, samples: Any) -> Any:
+        return self._function(samples)
+
+    @cached_property
+    def _function(self) -> Any:
+        names: dict[str, Any] = {}
+        exec(compile(self._code, "<suggested fix>", "exec"), names)
+        return names["collate_fn"]

@@ -1,0 +1,121 @@
+"""Rare events, each kept as a small record beside the tables."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from loaderlens.model.collation import BatchDetail
+from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.state import StateEntry
+
+
+class Event(Struct, frozen=True, kw_only=True, tag=True):
+    """Something that happened in one process. `fetch` is a row of `Fetches`, or -1."""
+
+    epoch: int = 0
+    global_rank: int = 0
+    worker: int = -1
+    fetch: int = -1
+
+
+class Failure(Event, frozen=True, tag="Failure"):
+    """An exception, caught where it was raised. It may never have reached the loop.
+
+    Stages: ``start`` is ``iter(loader)`` in the main process, ``init`` is `worker_init_fn`,
+    ``iter`` is ``iter(dataset)``. In a map-style ``fetch`` the error may be StopIteration.
+    """
+
+    stage: Literal["start", "init", "iter", "fetch", "collate"]
+    error: ErrorInfo
+
+
+class Unfinished(Event, frozen=True, tag="Unfinished"):
+    """All the indices asked of a fetch that did not end well, as JSON labels."""
+
+    indices: tuple[str, ...]
+
+
+class WorkerExit(Event, frozen=True, tag="WorkerExit"):
+    """A worker ended of its own accord, or was killed by someone else, while it was needed.
+
+    A negative `exit_code` is a signal. `stack` is Python's at the moment of a crash.
+    """
+
+    exit_code: int
+    signal_name: str | None = None
+    stack: str = ""
+
+
+class Stall(Event, frozen=True, tag="Stall"):
+    """A process was still busy when the loop gave up: a timeout, `max_seconds` or an interrupt.
+
+    `waited` is how long the loop had been waiting. `fetch` is -1 if the process was in none.
+    """
+
+    waited: float
+    stack: str = ""
+
+
+class Unpicklable(Event, frozen=True, tag="Unpicklable"):
+    """Something could not be sent to a starting worker (``spawn``) or back from one (``batch``).
+
+    `path` is a field of the batch, or starts at `dataset`, `collate_fn` or `worker_init_fn`.
+    """
+
+    direction: Literal["spawn", "batch"]
+    path: str
+    type_name: str
+    error: ErrorInfo
+
+
+class Carried(Event, frozen=True, tag="Carried"):
+    """A notebook's classes and functions were sent to workers, where plain torch would fail."""
+
+    names: tuple[str, ...]
+
+
+class Snapshot(Event, frozen=True, tag="Snapshot"):
+    """The dataset as one process saw it. A worker's ``before`` follows `worker_init_fn`."""
+
+    moment: Literal["before", "after"]
+    entries: tuple[StateEntry, ...]
+
+
+class BatchDetailEvent(Event, frozen=True, tag="Studied"):
+    """A batch was studied with its values at hand. Only a bounded set is."""
+
+    detail: BatchDetail = field(name="study")
+
+
+class NonFiniteBatch(Event, frozen=True, tag="NonFiniteBatch"):
+    """A field of the batch holds NaN or infinity, and none of its samples does."""
+
+    field: str
+    nan: int
+    positive_infinity: int
+    negative_infinity: int
+
+
+class Gap(Event, frozen=True, tag="Gap"):
+    """What the trace could not see. `message` says why, and `advice` what to do about it.
+
+    `hides_fetches` gaps hide whole fetches; the others cost only detail.
+    """
+
+    message: str
+    advice: str = ""
+    hides_fetches: bool = field(default=False, name="blinding")
+
+
+AnyEvent = (
+    Failure
+    | Unfinished
+    | WorkerExit
+    | Stall
+    | Unpicklable
+    | Carried
+    | Snapshot
+    | BatchDetailEvent
+    | NonFiniteBatch
+    | Gap
+)

@@ -1,0 +1,195 @@
+"""Reads a folder that `watch` recorded in, also while the job runs or after it was killed.
+
+`run_folder` describes the layout. Whatever state the files are in, the intact part is given, and a
+`Gap` says what is not.
+"""
+
+import dataclasses
+import itertools
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loaderlens.model.errors import TraceFileError
+from loaderlens.model.events import Gap
+from loaderlens.model.integrity import TEXT_GROWTH, check_references
+from loaderlens.model.merge import empty_recording, merge
+from loaderlens.model.recording import Recording
+from loaderlens.record.folder import writer as layout
+from loaderlens.record.folder.ranks import Group, match_loaders
+from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.assemble import EpochFiles, assemble
+from loaderlens.record.spool.reader import read_bytes
+from loaderlens.text.grammar import join, plural
+
+_PASS_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
+_GROWTH = {".events": TEXT_GROWTH, ".json": TEXT_GROWTH, ".fetches": max(fmt.TABLE_GROWTH.values())}
+"""How many times its size on disk a file counts for against the limit on memory."""
+
+Parsed = TypeVar("Parsed")
+
+
+class _Format(Struct):
+    format: str
+    format_version: int
+
+
+class _Ended(Struct):
+    failed: bool
+    passes: list[str]
+
+
+@dataclasses.dataclass
+class _Rank:
+    """What the processes of one rank left."""
+
+    loaders: list[Recording] = dataclasses.field(default_factory=list)
+    ended: bool = True
+    failed: bool = False
+    unreadable: bool = False  # a whole loader of it
+
+
+def read_run(run: Path, max_bytes: int) -> list[Recording]:
+    """Each loader of one run, in order of first use, with its ranks joined."""
+    stamp = _read_json(run / layout.FORMAT_FILE, _Format)
+    if stamp is not None and stamp.format_version > layout.FOLDER_VERSION:
+        raise _newer(run, stamp.format_version, layout.FOLDER_VERSION)
+    _require_size(run, max_bytes)
+    recordings = []
+    for world_size, processes in itertools.groupby(layout.ranks_in(run), lambda each: each[0]):
+        ranks: dict[int, _Rank] = {}
+        for _, rank, folder in processes:
+            _read_process(folder, rank, ranks.setdefault(rank, _Rank()))
+        groups = match_loaders({number: rank.loaders for number, rank in ranks.items()})
+        for group in groups:
+            recordings.append(with_gaps(list(group.values()), _gaps(group, ranks, world_size)))
+    return recordings
+
+
+def with_gaps(parts: list[Recording], gaps: list[Gap]) -> Recording:
+    joined = parts[0] if len(parts) == 1 else merge(parts)
+    return merge([joined, empty_recording(joined.about, gaps)]) if gaps else joined
+
+
+def _read_process(folder: Path, number: int, rank: _Rank) -> None:
+    # Read first: a process that ends meanwhile must not vouch for what was read before.
+    ended = _read_json(folder / layout.ENDED_FILE, _Ended)
+    rank.ended &= ended is not None
+    rank.failed |= ended is not None and ended.failed
+    names = {f"{path.parent.name}/{path.name}" for path in folder.glob("loader-*/pass-*")}
+    matches = map(_PASS_NAME.fullmatch, names | set(ended.passes if ended else ()))
+    passes = sorted((int(match[1]), int(match[2]), match[0]) for match in matches if match)
+    for _, own in itertools.groupby(passes, lambda each: each[0]):
+        # A lost pass keeps its number, so that the later ones stay in step with other ranks'.
+        parts = [_read_pass(folder / name, n, number) for n, (_, _, name) in enumerate(own)]
+        readable = [part for part in parts if part is not None]
+        if not readable:
+            rank.unreadable = True
+            continue
+        lost = [
+            n
+            for n, part in enumerate(parts)
+            if part is None or (ended is not None and part.epochs[0].ending == "open")
+        ]
+        message = f"The files of {_named('epoch', lost)} on rank {number} are cut off or damaged."
+        gaps = [Gap(message, hides_fetches=True, global_rank=number)] if lost else []
+        rank.loaders.append(with_gaps(readable, gaps))
+
+
+def _read_pass(folder: Path, number: int, rank: int) -> Recording | None:
+    try:
+        if not all(path.is_file() for path in folder.iterdir()):
+            return None
+    except OSError:
+        return None
+    version = fmt.version_of(read_bytes(folder / f"{fmt.LOOP}.events", size=1 << 12))
+    if version is not None and version > fmt.SPOOL_VERSION:
+        raise _newer(folder, version, fmt.SPOOL_VERSION)
+    try:
+        part = assemble(EpochFiles.read(folder), number)
+        if part is None or part.epochs[0].global_rank != rank:
+            return None
+        check_references(part)
+    except (ValueError, IndexError, OverflowError, OSError):
+        return None
+    if part.epochs[0].world_size == 1:
+        return part
+    events = [
+        replace(each, message=f"Rank {rank}: {each.message}")
+        if isinstance(each, Gap) and each.hides_fetches
+        else each
+        for each in part.events
+    ]
+    return dataclasses.replace(part, events=tuple(events))
+
+
+def _gaps(group: Group, ranks: dict[int, _Rank], world_size: int) -> list[Gap]:
+    gaps = []
+    if missing := [number for number in range(world_size) if number not in ranks]:
+        gaps.append(
+            Gap(
+                f"The job had {world_size} ranks, and the folder holds nothing of "
+                f"{_named('rank', missing)}.",
+                "Record on every rank. If machines have disks of their own, copy their `rank-*` "
+                "folders into one run's folder.",
+                hides_fetches=True,
+            )
+        )
+    if cut_off := [number for number, rank in ranks.items() if not rank.ended]:
+        whose = "The record" + (f" of {_named('rank', cut_off)}" if world_size > 1 else "")
+        message = f"{whose} is cut off: the job is still running, hangs or was killed."
+        gaps.append(Gap(message, hides_fetches=True, global_rank=cut_off[0]))
+    absent = {n: rank for n, rank in ranks.items() if rank.ended and n not in group}
+    if damaged := [number for number, rank in absent.items() if rank.unreadable]:
+        message = f"The files of {_named('rank', damaged)} are missing or damaged."
+        gaps.append(Gap(message, hides_fetches=True, global_rank=damaged[0]))
+    if failed := [number for number, rank in absent.items() if rank.failed]:
+        message = f"The script failed on {_named('rank', failed)} without iterating this loader."
+        gaps.append(Gap(message, hides_fetches=True, global_rank=failed[0]))
+    if absent and not gaps:
+        first = next(iter(group.values())).epochs[0]
+        dispatched = "accelerate.DataLoaderDispatcher" in first.caller.libraries
+        gaps.append(
+            Gap(
+                "Accelerate read this loader on rank 0 and sent the other ranks their parts, "
+                "which were not seen."
+                if dispatched
+                else f"Only {_named('rank', list(group))} of {world_size} iterated this loader."
+            )
+        )
+    return gaps
+
+
+def _named(noun: str, numbers: list[int]) -> str:
+    return f"{plural(len(numbers), noun)} {join(numbers)}"
+
+
+def _read_json(path: Path, kind: type[Parsed]) -> Parsed | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind) if path.is_file() else None
+    except (OSError, msgspec.MsgspecError, UnicodeError, RecursionError):
+        return None
+
+
+def _require_size(run: Path, max_bytes: int) -> None:
+    total = 0
+    for path in itertools.chain(run.glob("rank-*/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
+        with suppress(OSError):
+            total += int(path.stat().st_size * _GROWTH.get(path.suffix, 1))
+    if total > max_bytes:
+        raise TraceFileError(
+            f"{run} would take about {total:,} bytes of memory, more than {max_bytes:,}. If you "
+            "have that much, pass a larger `max_bytes` to `load`."
+        )
+
+
+def _newer(path: Path, version: int, known: int) -> TraceFileError:
+    return TraceFileError(
+        f"{path} was recorded by a newer loaderlens, in folder version {version}; this one reads "
+        f"up to {known}. Upgrade loaderlens to open it."
+    )

@@ -1,0 +1,1 @@
+"""The main process: each loader, and each of its epochs."""

@@ -1,0 +1,328 @@
+"""One pass over a loader, as the parent sees it: from ``iter(loader)`` to its end."""
+
+import dataclasses
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from time import perf_counter_ns, sleep
+from typing import Any
+
+from loaderlens.model.epoch import Ending, Epoch
+from loaderlens.model.errors import TimeUp
+from loaderlens.model.events import Carried, Failure, Gap
+from loaderlens.model.tables import MAIN, UNKNOWN_WORKER
+from loaderlens.record import gaps, torch_hooks
+from loaderlens.record.fetch.recorder import FetchRecorder, in_fetch
+from loaderlens.record.loop.batches_only import BatchesOnlyIterator
+from loaderlens.record.loop.log import EpochNotes
+from loaderlens.record.options import EpochConfig, FetchConfig
+from loaderlens.record.spool import format as fmt
+from loaderlens.record.tracebacks import describe_error, detached, hidden_frame, user_frames
+from loaderlens.record.workers import post_mortem
+from loaderlens.record.workers.context import WorkerContext, portable
+
+_PATIENCE_AT_END = 2.0
+_PATIENCE_AT_BREAK = 0.2
+_NAP = 0.0002
+
+
+class EpochRecorder:
+    """Holds the iterator only weakly: torch stops workers when the last reference goes."""
+
+    def __init__(
+        self, loader: Any, plan: EpochConfig, on_finish: Callable[["EpochRecorder"], None]
+    ) -> None:
+        self.plan = plan
+        self.open = True
+        self.asked = False
+        self.steps = 0
+        self.in_hand: tuple[int, int, int] | None = None  # worker, task and batch number
+        self.error: BaseException | None = None
+        self._on_finish: Callable[[EpochRecorder], None] | None = on_finish
+        self._forked = False
+        self._loader = weakref.ref(loader)
+        self._iterator: Callable[[], Any] = lambda: None
+        self._crew: WorkerContext | None = None
+        self._fetcher: FetchRecorder | None = None
+        self._numbered = 0
+        self._blind = self._stuck = self._in_next = False
+        self._exits_told: set[int] = set()
+        self._notes = EpochNotes(loader, plan)
+        self.log = self._notes.log
+        self._has_workers = self.epoch.settings.num_workers > 0
+        _passes.add(self)
+
+    @property
+    def epoch(self) -> Epoch:
+        return self._notes.epoch
+
+    def is_of(self, loader: Any) -> bool:
+        return self._loader() is loader
+
+    @hidden_frame
+    def start(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        """Have torch make its iterator, and with it the workers or the fetcher."""
+        settings = self.epoch.settings
+        orders = self._orders(pickled=settings.start_method not in (None, "fork"))
+        if settings.num_workers and orders is not None:
+            carry = self.plan.options.carry_classes
+            self._crew = WorkerContext(loader, orders, stream=settings.stream, carry_classes=carry)
+        crew, began = self._crew, perf_counter_ns()
+        try:
+            with nullcontext() if crew is None else torch_hooks.swapped_context(loader, crew):
+                iterator = self.adopt(original(loader))
+        except BaseException as error:
+            with self._own_errors_noted():
+                self._failed_to_start(loader, error, began)
+            raise
+        finally:
+            if crew is not None:
+                crew.started()
+        if crew is not None and crew.carried:
+            self.log.write(Carried(tuple(crew.carried)))
+        if self._iterator() is None:
+            self.record_batches_only(gaps.NO_TORCH_ITERATOR)
+            return BatchesOnlyIterator(iterator, self)
+        if self._fetcher is None and not (crew and crew.processes) and orders is not None:
+            self.record_batches_only(gaps.names_moved(["create_fetcher"]))
+        return iterator
+
+    @hidden_frame
+    def start_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        self.record_batches_only(gaps.names_moved(torch_hooks.missing_names()))
+        began = perf_counter_ns()
+        try:
+            return BatchesOnlyIterator(original(loader), self)
+        except BaseException as error:
+            self._failed_to_start(loader, error, began)
+            raise
+
+    def resume(self, iterator: Any) -> None:
+        """Begin on an iterator that is being used again, as one with persistent workers is."""
+        self._crew = WorkerContext.of(iterator)
+        if self._crew is None:
+            self.record_batches_only(gaps.WORKERS_ALREADY_RUNNING)
+        elif (orders := self._orders(pickled=True)) is not None:
+            self._crew.send(orders)
+        self.adopt(iterator)
+
+    def adopt(self, iterator: Any) -> Any:
+        if self._iterator() is None and torch_hooks.is_torch_iterator(iterator):
+            self._iterator = weakref.ref(iterator)
+            torch_hooks.observe_iterator(iterator, self)
+            if self._crew is not None:
+                self._crew.stay_with(iterator)
+        return iterator
+
+    @hidden_frame
+    def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
+        orders = self._orders(pickled=False)
+        if orders is not None and self._fetcher is None:
+            try:
+                self._fetcher = FetchRecorder(orders, MAIN, stream=parts.stream)
+            except OSError as error:
+                self.record_batches_only(gaps.recording_stopped(error))
+        recorder = self._fetcher
+        return create() if recorder is None else recorder.start(create, recorder.fetch)
+
+    def record_batches_only(self, gap: Gap) -> None:
+        if not self._blind:
+            self._blind = True
+            self.log.write(gap)
+
+    @hidden_frame
+    def next(self, iterator: Any, real_next: Callable[[Any], Any]) -> Any:
+        if not self.open or self._forked:
+            return real_next(iterator)
+        self.asked = True
+        ledger = torch_hooks.task_ledger(iterator) if self._has_workers else None
+        recorder = self._fetcher
+        # A recorder serves one fetch at a time, so threads that share an iterator take turns.
+        # A lock would cost every other loop more than the rest of this method does. A fetch that
+        # itself asks for the next batch must not wait for its own turn to end.
+        while self._in_next and recorder and not in_fetch():
+            sleep(_NAP)
+        self._in_next = True
+        try:
+            begun, start = recorder and recorder.begun, perf_counter_ns()
+            try:
+                batch = real_next(iterator)
+            except BaseException as error:
+                with self._own_errors_noted():
+                    self.raised(error, start, _origin(ledger, recorder, begun))
+                raise
+            self.delivered(batch, start, _origin(ledger, recorder, begun))
+        finally:
+            self._in_next = False
+        return batch
+
+    def delivered(self, batch: Any, start: int, origin: tuple[int, int] | None = None) -> None:
+        end = perf_counter_ns()
+        if origin is None:
+            self.record_batches_only(gaps.names_moved(["_task_info"]))
+        task, worker = origin or (-1, UNKNOWN_WORKER if self._has_workers else MAIN)
+        layout = self.log.describe(batch) if self._blind else 0
+        self.log.delivery(fmt.GOT_BATCH, task, worker, layout, start, end)
+        self.in_hand = worker, task, self._numbered
+        self._notes.batches += 1
+        self._numbered += 1
+        self.steps += 1
+        if self._notes.epoch.ending != "open":  # the loop caught an error and went on
+            self._notes.update(ending="open")
+
+    def raised(
+        self, error: BaseException, start: int, origin: tuple[int, int] | None = None
+    ) -> None:
+        end, settings = perf_counter_ns(), self.epoch.settings
+        self.in_hand = None
+        self.steps += 1
+        if isinstance(error, KeyboardInterrupt | TimeUp):
+            self._note_stall(start, error)
+            self._notes.update(ending="max_seconds" if isinstance(error, TimeUp) else "interrupt")
+            return
+        ended = isinstance(error, StopIteration)
+        if ended and (origin is None or settings.stream):
+            self.finish("exhausted")
+            return
+        self._numbered += 1
+        if origin is None:
+            self.log.delivery(fmt.GOT_NOTHING, -1, UNKNOWN_WORKER, 0, start, end)
+            if 0 < settings.timeout <= (end - start) / 1e9:
+                self._note_stall(start, error)
+        else:
+            self.log.delivery(fmt.GOT_ERROR, *origin, 0, start, end)
+        if ended:  # __getitem__ raised StopIteration, which the loop takes for the end
+            self._notes.update(ending="exhausted")
+        else:
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        self.asked = True
+        self.note_exits()
+        if self.error is None:
+            self.error = detached(error)
+            described = describe_error(error, values=self.plan.options.values)
+            self._notes.update(ending="error", error=described)
+        elif self.epoch.ending != "error":
+            self._notes.update(ending="error")
+
+    def _failed_to_start(self, loader: Any, error: BaseException, began: int) -> None:
+        self.asked = True
+        if isinstance(error, KeyboardInterrupt | TimeUp):
+            self.raised(error, began)
+        else:
+            self.fail(error)
+            assert self.epoch.error is not None
+            if self._fetcher is None:
+                self.log.write(Failure("start", self.epoch.error))
+            if self._crew and (
+                part := post_mortem.unsent_part(self._crew, loader, self.epoch.error)
+            ):
+                self.log.write(part)
+        if self._crew is not None and self.plan.about.driver == "trace":
+            with self._crew.short_joins():
+                pass
+        self.finish("error")
+
+    def _note_stall(self, start: int, error: BaseException) -> None:
+        self._stuck = True
+        if self._crew is not None and self.plan.folder is not None:
+            for stall in post_mortem.worker_stalls(self._crew, self.plan.folder, start):
+                self.log.write(stall)
+        elif not self.epoch.settings.num_workers:
+            now = perf_counter_ns()
+            self.log.write(fmt.Stalled(MAIN, now, (now - start) / 1e9, user_frames(error)))
+
+    def note_exits(self) -> bool:
+        """Record workers that have ended, and say whether one ended badly."""
+        if self._crew is None or self.plan.folder is None or self._forked:
+            return False
+        codes = self._crew.exit_codes()
+        for worker in codes.keys() - self._exits_told:
+            self._exits_told.add(worker)
+            self.log.write(post_mortem.worker_exit(worker, codes[worker], self.plan.folder))
+        return any(codes.values())
+
+    @hidden_frame
+    def discarded(self, shut_down: Callable[[], None]) -> None:
+        """The iterator is being deleted."""
+        self.note_exits()
+        try:
+            shut_down()
+        finally:
+            self.finish("break")
+
+    def stop_workers(self) -> None:
+        """For a loop that loaderlens drove: leave no worker, unless torch would keep it."""
+        iterator, crew = self._iterator(), self._crew
+        if iterator is None or not self.epoch.settings.num_workers:
+            return
+        broken = self.note_exits() or self._stuck
+        if self.epoch.settings.persistent_workers and not broken:
+            return
+        with nullcontext() if crew is None else crew.short_joins():
+            torch_hooks.shut_down_workers(iterator)
+        torch_hooks.forget_iterator(self._loader(), iterator)
+
+    def finish(self, ending: Ending) -> None:
+        """End the pass. `ending` counts unless the pass already knows a better reason."""
+        if not self.open or self._forked:
+            return
+        self.open = False
+        try:
+            self._notes.end(ending)
+            if self._crew is not None:
+                whole = self.epoch.finished
+                self._crew.end_epoch(_PATIENCE_AT_END if whole else _PATIENCE_AT_BREAK)
+            self._notes.look_back(self.asked)
+        except Exception as error:
+            self.log.write(gaps.recording_stopped(error))
+        finally:
+            if self._fetcher is not None:
+                self._fetcher.close()
+            self._notes.close()
+            if (iterator := self._iterator()) is not None:
+                torch_hooks.release_iterator(iterator)
+            on_finish, self._on_finish = self._on_finish, None
+            self._crew = self._fetcher = self.in_hand = None
+            if on_finish is not None:
+                on_finish(self)
+
+    @contextmanager
+    def _own_errors_noted(self) -> Iterator[None]:
+        """A fault of the recorder must not take the place of what the user's loop is to get."""
+        try:
+            yield
+        except Exception as error:
+            self.log.write(gaps.recording_stopped(error))
+
+    def _orders(self, pickled: bool) -> FetchConfig | None:
+        orders = self.plan.orders(self.epoch.settings.num_workers)
+        if orders is None:
+            return None
+        try:
+            return portable(orders) if pickled else orders
+        except Exception as error:
+            self.log.write(gaps.sample_id_not_sent(error))
+            return dataclasses.replace(orders, sample_id=None)
+
+
+def _origin(ledger: Any, recorder: FetchRecorder | None, begun: Any) -> tuple[int, int] | None:
+    """The task and worker behind what `next` just gave, if any."""
+    if ledger is not None:
+        return ledger.taken  # type: ignore[no-any-return]
+    return None if recorder is None or recorder.begun == begun else (recorder.begun - 1, MAIN)
+
+
+def _disown_passes() -> None:
+    """A forked child has copies of the passes, and must not write to their files."""
+    for each in _passes:
+        each._forked = True
+        if each._fetcher is not None:
+            each._fetcher.active = False
+
+
+_passes: "weakref.WeakSet[EpochRecorder]" = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_passes)

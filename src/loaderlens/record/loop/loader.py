@@ -1,0 +1,137 @@
+"""All the passes over one loader, and the Recording that they make together."""
+
+import dataclasses
+import threading
+import time
+from time import perf_counter_ns
+
+from msgspec.structs import replace
+
+from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.events import Gap
+from loaderlens.model.merge import empty_recording, merge
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import About
+from loaderlens.model.tables import Samples
+from loaderlens.record import gaps
+from loaderlens.record.loop.current import TailReader
+from loaderlens.record.loop.epoch import EpochRecorder
+from loaderlens.record.spool.assemble import EpochFiles, assemble
+
+_FRESH_FOR = 0.5
+"""While the loop stands still, workers may not. An open pass is read again after this long."""
+
+
+@dataclasses.dataclass(eq=False)
+class _Entry:
+    live: EpochRecorder | None
+    files: EpochFiles | None = None
+
+
+class LoaderRecorder:
+    def __init__(self, about: About) -> None:
+        self.origin = perf_counter_ns()
+        self.epochs_begun = 0
+        self.error: BaseException | None = None
+        self._lock = threading.RLock()
+        self._settled = empty_recording(about)
+        self._entries: list[_Entry] = []  # not yet part of `_settled`
+        self._gaps: list[Gap] = []
+        self._latest: tuple[object, float, Recording] | None = None
+        self._followers: dict[int, TailReader] = {}
+        self._followed: EpochRecorder | None = None
+
+    def add(self, new_pass: EpochRecorder) -> None:
+        with self._lock:
+            self.epochs_begun += 1
+            self._entries.append(_Entry(new_pass))
+
+    def note(self, gap: Gap) -> None:
+        if gap not in self._gaps:
+            self._gaps.append(gap)
+
+    def settle(self, ended: EpochRecorder, files: EpochFiles) -> None:
+        """Keep an ended pass's files. An iterator that was never asked for a batch is no epoch."""
+        with self._lock:
+            for entry in [entry for entry in self._entries if entry.live is ended]:
+                if ended.asked:
+                    entry.live, entry.files = None, files
+                else:
+                    self._entries.remove(entry)
+                    self.epochs_begun -= 1
+            self.error = self.error or ended.error
+            if self._followed is ended:
+                self._followed, self._followers = None, {}
+
+    def fail_last_epoch(self, error: BaseException, described: ErrorInfo) -> None:
+        """Put an error down to the last pass, which has already ended."""
+        with self._lock:
+            self._settle_leading_entries()
+            self.error, self._latest = error, None
+            *earlier, last = self._settled.epochs
+            failed = replace(last, ending="error", error=described)
+            self._settled = dataclasses.replace(self._settled, epochs=(*earlier, failed))
+
+    def open_epochs(self) -> list[EpochRecorder]:
+        return [entry.live for entry in list(self._entries) if entry.live is not None]
+
+    def first_error(self) -> BaseException | None:
+        errors = [self.error, *(each.error for each in self.open_epochs())]
+        return next((error for error in errors if error is not None), None)
+
+    def recording(self) -> Recording:
+        """All that is known now. The same object is returned until there is news."""
+        with self._lock:
+            self._settle_leading_entries()
+            live = self.open_epochs()
+            state = (id(self._settled), len(self._gaps), [(id(each), each.steps) for each in live])
+            if self._latest is not None:
+                then, read_at, recording = self._latest
+                if then == state and (not live or time.monotonic() - read_at < _FRESH_FOR):
+                    return recording
+            parts = [self._settled]
+            for number, entry in enumerate(list(self._entries), len(self._settled.epochs)):
+                parts += self._assemble(entry, number)
+            notes = self._gaps or (
+                [] if any(part.epochs for part in parts) else [gaps.NEVER_ITERATED]
+            )
+            if notes:
+                parts.append(empty_recording(self._settled.about, notes))
+            recording = merge(parts) if len(parts) > 1 else self._settled
+            self._latest = state, time.monotonic(), recording
+            return recording
+
+    def _settle_leading_entries(self) -> None:
+        parts: list[Recording] = []
+        while self._entries and self._entries[0].live is None:
+            self._latest = None
+            parts += self._assemble(self._entries[0], len(self._settled.epochs) + len(parts))
+            del self._entries[0]
+        if parts:
+            whole = len(parts) == 1 and not self._settled.epochs
+            self._settled = parts[0] if whole else merge([self._settled, *parts])
+
+    def _assemble(self, entry: _Entry, number: int) -> list[Recording]:
+        live, files = entry.live, entry.files
+        if live is not None:
+            live.note_exits()
+            files = EpochFiles.read(live.plan.folder, list(live.log.messages))
+        part = None if files is None else assemble(files, number, self.origin)
+        return [] if part is None else [part]
+
+    def batch_in_hand(self) -> tuple[Samples, list[str], bool]:
+        """The samples that the loop last got, their labels, and whether they are named."""
+        with self._lock:
+            for number, entry in reversed(
+                list(enumerate(self._entries, len(self._settled.epochs)))
+            ):
+                live = entry.live
+                if live is None or live.in_hand is None or live.plan.folder is None:
+                    continue
+                worker, task, batch = live.in_hand
+                if self._followed is not live:
+                    self._followed, self._followers = live, {}
+                follower = self._followers.setdefault(worker, TailReader(live.plan.folder, worker))
+                where = {"epoch": number, "global_rank": live.epoch.global_rank, "batch": batch}
+                return *follower.samples_of(task, self.origin, **where), live.plan.about.named
+            return Samples.build(0), [], False

@@ -1,0 +1,146 @@
+"""The loop's side of a pass's spool: what it waited for and got, and the pass's own messages."""
+
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from loaderlens.model.epoch import Ending, Epoch
+from loaderlens.record.gaps import recording_stopped
+from loaderlens.record.loop.libraries import is_resumed, read_caller, read_traits
+from loaderlens.record.loop.settings import (
+    dataset_length,
+    expected_batches,
+    rank_and_world_size,
+    read_settings,
+)
+from loaderlens.record.options import EpochConfig
+from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.writer import Spool
+from loaderlens.record.state.snapshot import snapshot_event
+from loaderlens.values.structure.walk import pack
+
+_WRITE_ROW = fmt.cells(fmt.DELIVERY_WIDTH).pack_into
+
+_MOST_UPDATES = 64
+"""A loop that catches errors for days must not fill the disk with news of them."""
+
+
+class LoopLog:
+    """Messages are kept in memory too, so that a full disk cannot hide that it is full."""
+
+    def __init__(self, folder: Path | None, allowance: int) -> None:
+        self.messages: list[fmt.AnyMessage] = []
+        self._spool: Spool | None = None
+        self._recording = False
+        if folder is not None:
+            try:
+                self._spool = Spool(folder, fmt.LOOP, allowance)
+                self._rows = self._spool.cell_file(".deliveries")
+                self._recording = True
+            except OSError as error:
+                self.messages.append(recording_stopped(error))
+
+    def write(self, message: fmt.AnyMessage) -> None:
+        self.messages.append(message)
+        if self._spool is not None:
+            with suppress(Exception):
+                self._spool.write(message, last_word=True)
+
+    def describe(self, batch: Any) -> int:
+        """The layout id of a batch whose fetch was not seen."""
+        spool = self._spool
+        if self._recording and spool is not None:
+            try:
+                layout = spool.ids.layout_id(spool.ids.layout_of(pack(batch)))
+                spool.flush()
+                return layout
+            except Exception as error:
+                self._stop(error)
+        return 0
+
+    def delivery(
+        self, outcome: int, task: int, worker: int, layout: int, start: int, end: int
+    ) -> None:
+        if not self._recording:
+            return
+        try:
+            row = self._rows.append(fmt.DELIVERY_WIDTH)
+            check = outcome + task + worker + layout + fmt.ROW_SALT + start + end
+            _WRITE_ROW(row, 0, outcome, task, worker, layout, start, end, check)
+        except Exception as error:
+            self._stop(error)
+
+    def _stop(self, error: Exception) -> None:
+        if self._recording:  # else another thread has ended the pass
+            self._recording = False
+            self.write(recording_stopped(error))
+
+    def close(self) -> None:
+        self._recording = False
+        spool, self._spool = self._spool, None
+        if spool is not None:
+            spool.close()
+
+
+class EpochNotes:
+    def __init__(self, loader: Any, plan: EpochConfig) -> None:
+        self.batches = 0  # that were delivered
+        self._plan = plan
+        self._updates = 0
+        self._dataset = getattr(loader, "dataset", None)
+        self._collate_fn = getattr(loader, "collate_fn", None)
+        settings, now = read_settings(loader), self._now()
+        self.epoch = replace(
+            Epoch(0, *rank_and_world_size(), settings, now, now, "open"),
+            resumed=is_resumed(loader),
+            caller=read_caller(),
+            traits=read_traits(self._dataset),
+        )
+        self.log = LoopLog(plan.folder, plan.loop_allowance)
+        self.log.write(fmt.Opened(fmt.SPOOL_VERSION, plan.about, plan.origin))
+        self._measure(loader)
+        self._snapshot("before")
+
+    def update(self, **changes: Any) -> None:
+        now = {"end": self._now(), "delivered_batches": self.batches}
+        self.epoch = replace(self.epoch, **(now | changes))
+        self._updates += 1
+        if self._updates <= _MOST_UPDATES:
+            self.log.write(fmt.Progress(self.epoch))
+
+    def end(self, ending: Ending) -> None:
+        """`ending` counts unless a better reason is already known."""
+        self._updates = 0
+        known = ending != "exhausted" and self.epoch.ending != "open"
+        self.update(ending=self.epoch.ending if known else ending)
+
+    def look_back(self, asked: bool) -> None:
+        """Read what has to wait for the end of the pass."""
+        self._snapshot("after")
+        if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":
+            self.update(dataset_length=dataset_length(self._dataset), end=self.epoch.end)
+
+    def close(self) -> None:
+        self._dataset = self._collate_fn = None
+        self.log.close()
+
+    def _measure(self, loader: Any) -> None:
+        """A stream's length waits until its end, since asking may take as long as the pass."""
+        length = batches = None
+        if not self.epoch.settings.stream:
+            with suppress(Exception):
+                length = dataset_length(loader.dataset)
+                batching = loader.batch_sampler
+                batches = expected_batches(loader.sampler if batching is None else batching)
+        self.update(dataset_length=length, expected_batches=batches)
+
+    def _snapshot(self, moment: Literal["before", "after"]) -> None:
+        options = self._plan.options
+        if options.detail == "full" and self._dataset is not None:
+            self.log.write(snapshot_event(moment, self._dataset, self._collate_fn, options.values))
+
+    def _now(self) -> float:
+        return (perf_counter_ns() - self._plan.origin) / 1e9

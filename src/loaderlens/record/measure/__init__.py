@@ -1,0 +1,1 @@
+"""What is measured of samples and batches, one measurement to a file."""

@@ -1,0 +1,148 @@
+"""Studies one batch while its values are at hand."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch.utils.data import default_collate, default_convert
+
+from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.collation.observe.casts import changed_values, is_mixed
+from loaderlens.collation.observe.padding import find_padding
+from loaderlens.collation.observe.registered import has_user_entries, registered_types
+from loaderlens.collation.observe.routes import Inference
+from loaderlens.fixes.collate_fn import write_collate_fix
+from loaderlens.fixes.trial import try_collate_fix
+from loaderlens.model.collation import BatchDetail, CollateFix
+from loaderlens.model.structure import EVERY, Node
+from loaderlens.values import preview
+from loaderlens.values.columns import gather_columns
+from loaderlens.values.structure.walk import describe
+
+MAX_FIELDS = 96
+MAX_VALUES = 4096
+"""Samples times fields that are followed through a custom `collate_fn`."""
+MAX_CHANGES = 4
+MAX_CROPS = 256
+MAX_ODD_PREVIEWS = 4
+TRIAL_BYTES = 1 << 20
+TRIAL_BYTES_AFTER_FAILURE = 1 << 25
+
+
+class BatchDetailMeasurement:
+    """Made just before `collate_fn` runs, and finished just after. It never calls `collate_fn`.
+
+    A batch that proves interesting only afterwards gets a `late` probe: `samples` is then the
+    list as it was handed over, but `collate_fn` may have changed the samples themselves.
+    """
+
+    def __init__(
+        self,
+        samples: list[Any],
+        collate_fn: Callable[..., Any],
+        *,
+        batched: bool,
+        in_worker: bool,
+        values: bool,
+        late: bool = False,
+    ) -> None:
+        self._samples = list(samples)
+        self._collate_fn, self._batched = collate_fn, batched
+        self._in_worker, self._values = in_worker, values
+        self._limits: list[str] = []
+        self._inference: Inference | None = None
+        self._owners: list[int] | None = None  # each crop's sample, if samples are lists of crops
+        first = self._samples[: preview.MAX_ROWS] if values else []
+        with np.errstate(all="ignore"):
+            self._previews = [preview.preview(*numbered) for numbered in enumerate(first)]
+            if collate_fn not in (default_collate, default_convert) and self._samples:
+                self._inference = self._prepare_inference()
+        if late and self._inference:
+            self._limits.append("The samples were read after `collate_fn`, which may change them.")
+
+    def finish(self, batch: Any, error: BaseException | None) -> BatchDetail:
+        detail = BatchDetail()
+        with np.errstate(all="ignore"):
+            if self._collate_fn is default_collate and self._batched and self._samples:
+                detail = self._study_default(batch, failed=error is not None)
+            elif error is not None:
+                self._preview_odd([describe(sample) for sample in self._samples])
+            elif self._inference:
+                detail = self._study_custom(self._inference, batch)
+            if error is None:
+                cells = preview.batch_cells(batch, len(self._samples)) if self._values else {}
+                detail = replace(
+                    detail, cells=cells, padding=tuple(find_padding(batch, self._values))
+                )
+        return replace(detail, previews=tuple(self._previews), limits=tuple(self._limits))
+
+    def _prepare_inference(self) -> Inference | None:
+        samples = self._samples
+        if self._batched and all(map(_is_list_of_crops, samples)):
+            # Several crops of one image, say: each is a row of the batch in its own right.
+            self._owners = [position for position, crops in enumerate(samples) for _ in crops]
+            samples = [crop for crops in samples for crop in crops]
+        if len(samples) > MAX_VALUES // 2:
+            self._limits.append(
+                f"Values are followed for up to {MAX_VALUES // 2:,} samples a batch."
+            )
+            return None
+        limit = min(MAX_FIELDS, MAX_VALUES // len(samples))
+        columns, complete = gather_columns(samples, limit)
+        if not complete:
+            self._limits.append(f"Only the first {len(columns) - 1} fields were followed.")
+        return Inference(columns, complete=complete, values=self._values)
+
+    def _study_custom(self, inference: Inference, batch: Any) -> BatchDetail:
+        routes, order = inference.explain(batch)
+        if self._owners is not None:
+            found = any(route.source is not None and route.action != "unknown" for route in routes)
+            order = tuple(self._owners[crop] for crop in order or range(inference.count))
+            if not found or order == tuple(range(len(self._samples))):
+                order = None
+            routes = [
+                r if r.source is None else replace(r, source=EVERY + r.source) for r in routes
+            ]
+        return BatchDetail(routes=tuple(routes), order=order)
+
+    def _study_default(self, batch: Any, failed: bool) -> BatchDetail:
+        columns, _ = gather_columns(self._samples, MAX_FIELDS)
+        mixed = {path: column for path, column in columns.items() if is_mixed(column)}
+        # Samples that collated, and agree in every type, are all like the first.
+        nodes = [describe(s) for s in (self._samples if failed or mixed else self._samples[:1])]
+        if len(nodes) > 1:
+            self._preview_odd(nodes)
+        registered = registered_types(columns)
+        dtype = str(torch.get_default_dtype()).removeprefix("torch.")
+        fix = write_collate_fix(
+            nodes, CollateSettings(self._in_worker, dtype, frozenset(registered))
+        )
+        changes = changed_values(mixed, batch, self._values) if mixed and not failed else ()
+        changed = tuple(islice(changes, MAX_CHANGES))
+        return BatchDetail(registered=registered, changed=changed, fix=self._tried(fix, failed))
+
+    def _tried(self, fix: CollateFix | None, failed: bool) -> CollateFix | None:
+        # A trial would call the user's own entries in the map a second time.
+        if fix is None or ("default_collate(" in fix.code and has_user_entries()):
+            return fix
+        budget = TRIAL_BYTES_AFTER_FAILURE if failed else TRIAL_BYTES
+        return try_collate_fix(fix, self._samples, budget)
+
+    def _preview_odd(self, nodes: list[Node]) -> None:
+        """The picture shows the odd samples wherever they are in the batch."""
+        if not self._values or not nodes:
+            return
+        usual = Counter(nodes).most_common(1)[0][0]
+        odd = [p for p, node in enumerate(nodes) if node != usual and p >= preview.MAX_ROWS]
+        self._previews += [preview.preview(p, self._samples[p]) for p in odd[:MAX_ODD_PREVIEWS]]
+
+
+def _is_list_of_crops(sample: Any) -> bool:
+    """A list of dicts that have the same keys."""
+    if type(sample) is not list or not 0 < len(sample) <= MAX_CROPS:
+        return False
+    return all(type(crop) is dict and crop.keys() == sample[0].keys() for crop in sample)

@@ -1,0 +1,269 @@
+"""Makes the Recording of one pass from its files: each batch is matched to its fetch."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.events import (
+    AnyEvent,
+    Event,
+    Failure,
+    Gap,
+    Stall,
+    Unfinished,
+    Unpicklable,
+    WorkerExit,
+)
+from loaderlens.model.merge import merge, reorder_fetches
+from loaderlens.model.recording import Recording
+from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Facts, Fetches, Samples, Status
+from loaderlens.record import gaps
+from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.fetches import build_tables, intact_records
+from loaderlens.record.spool.reader import (
+    EventLog,
+    ProcessFiles,
+    Rows,
+    build_facts,
+    intact_rows,
+    known_ids,
+    seconds,
+)
+
+_MOST_UNFINISHED = 256
+_ENDED_BADLY = (Status.FETCHING, Status.COLLATING, Status.FETCH_FAILED, Status.COLLATE_FAILED)
+
+
+@dataclass
+class EpochFiles:
+    """All of a pass, read but not yet understood, which is quick to do at the end of an epoch."""
+
+    loop: ProcessFiles
+    fetchers: dict[int, ProcessFiles]
+    messages: Sequence[fmt.AnyMessage] | None = None  # the loop's, where memory still has them
+
+    @classmethod
+    def read(
+        cls, folder: Path | None, messages: Sequence[fmt.AnyMessage] | None = None
+    ) -> "EpochFiles":
+        if folder is None:
+            nothing = np.empty(0, dtype=np.int64)
+            return cls(ProcessFiles(fmt.LOOP, nothing, nothing, b""), {}, messages)
+        # Deliveries first: each was fetched before it was delivered.
+        loop = ProcessFiles.read(folder, fmt.LOOP)
+        numbers = [path.stem.removeprefix("worker-") for path in folder.glob("worker-*.*")]
+        workers = sorted({int(number) for number in numbers if number.isdecimal()}) or [MAIN]
+        fetchers = {each: ProcessFiles.read(folder, fmt.process_name(each)) for each in workers}
+        return cls(loop, fetchers, messages)
+
+    def size_in_memory(self, growth: float) -> int:
+        return self.loop.size + int(growth * sum(files.size for files in self.fetchers.values()))
+
+
+def assemble(files: EpochFiles, number: int, origin: int | None = None) -> Recording | None:
+    """The pass as epoch `number`, or None if not even its beginning can be read."""
+    loop = EventLog().add(files.loop.events)
+    if files.messages is not None:
+        loop.messages, loop.damaged = list(files.messages), False
+    opened = next((each for each in loop.messages if isinstance(each, fmt.Opened)), None)
+    states = [each.epoch for each in loop.messages if isinstance(each, fmt.Progress)]
+    if opened is None or not states:
+        return None
+    origin = opened.origin if origin is None else origin
+    shift = (opened.origin - origin) / 1e9
+    last = states[-1]
+    epoch = replace(last, epoch=number, start=last.start + shift, end=last.end + shift)
+    return _Assembly(files, loop, opened, epoch, origin).finish()
+
+
+class _Assembly:
+    def __init__(
+        self, files: EpochFiles, loop: EventLog, opened: fmt.Opened, epoch: Epoch, origin: int
+    ) -> None:
+        self._about, self._epoch, self._origin, self._loop = opened.about, epoch, origin, loop
+        self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
+        self._journals = {MAIN: EventLog()}
+        self._events: list[AnyEvent] = []
+        self._deliveries, damaged = intact_rows(files.loop.cells, fmt.DELIVERY_WIDTH)
+        if damaged or loop.damaged:
+            self._events.append(gaps.damaged(fmt.LOOP))
+        expected = range(epoch.settings.num_workers) or [MAIN]
+        parts = [self._process(n, each) for n, each in files.fetchers.items() if n in expected]
+        # The loop's own layouts come last, and with them a row for each delivery.
+        self._seen = sum(len(part.fetches) for part in parts)
+        self._merged = merge([*parts, self._unseen_deliveries()])
+
+    def _process(self, worker: int, files: ProcessFiles) -> Recording:
+        journal = self._journals[worker] = EventLog().add(files.events)
+        records, bad_fetches = intact_records(files.cells)
+        fact_rows, bad_facts = intact_rows(files.facts, fmt.FACT_WIDTH)
+        fetches, samples, spool_rows = build_tables(
+            records, journal, self._origin, worker=worker, **self._where
+        )
+        events = [each for each in journal.messages if isinstance(each, Event)]
+        for unsent in (each for each in journal.messages if isinstance(each, fmt.Unsent)):
+            found = np.flatnonzero(fetches.task == unsent.task)
+            events.append(replace(unsent.event, fetch=int(found[0]) if len(found) else -1))
+        for fetch in np.flatnonzero(np.isin(fetches.status, _ENDED_BADLY))[:_MOST_UNFINISHED]:
+            if indices := records.asked_indices(int(fetch), journal.labels):
+                events.append(Unfinished(indices, fetch=int(fetch)))
+        sealed = records.headers[records.headers[:, fmt.F_CHECKSUM] != 0]
+        ids_lost = (sealed[:, fmt.F_LAYOUT] > len(journal.skeleton_ids)).any()
+        if journal.damaged or bad_fetches or bad_facts or ids_lost:
+            events.append(gaps.damaged(files.name))
+        kept = tuple(replace(each, worker=worker) for each in events if each.fetch < len(fetches))
+        facts = build_facts(fact_rows, spool_rows, len(journal.labels))
+        return Recording(
+            self._about, (), fetches, samples, facts, journal.layouts(), tuple(journal.labels), kept
+        )
+
+    def _unseen_deliveries(self) -> Recording:
+        rows, workers = self._deliveries, self._epoch.settings.num_workers
+        worker = rows[:, fmt.D_WORKER]
+        missing = dict.fromkeys(
+            ("start", "fetch_end", "collate_start", "collate_end", "wait_start", "wait_end"), np.nan
+        )
+        fetches = Fetches.build(
+            len(rows),
+            worker=np.where((worker >= MAIN) & (worker < workers), worker, UNKNOWN_WORKER),
+            batch=-1,
+            task=rows[:, fmt.D_TASK],
+            status=Status.NOT_RECORDED,
+            n_samples=0,
+            layout=known_ids(rows[:, fmt.D_LAYOUT], len(self._loop.skeleton_ids)),
+            **dict.fromkeys(("delivered", "failed", "bulk", "rechecked"), False),
+            **missing,
+            **self._where,
+        )
+        tables = fetches, Samples.build(0), Facts.build(0)
+        return Recording(self._about, (), *tables, self._loop.layouts(), (), ())
+
+    def finish(self) -> Recording:
+        self._events += self._merged.events
+        self._place_loop_events()
+        behind = self._match_deliveries()
+        recording = self._with_deliveries(behind)
+        fetches = recording.fetches
+        hidden_frame = fetches.delivered & (fetches.status == Status.NOT_RECORDED)
+        blind = any(isinstance(each, Gap) and each.hides_fetches for each in self._events)
+        lost = self._epoch.delivered_batches > fetches.delivered.sum()
+        if not blind and (hidden_frame.any() or lost):
+            self._events.append(gaps.FETCHES_MISSING)
+            blind = True
+
+        rest = _all_but(behind, self._seen)
+        order = np.concatenate(
+            [behind[behind >= 0], rest[np.argsort(fetches.task[rest], kind="stable")]]
+        )
+        spare = _all_but(order, len(fetches))
+        events = tuple(replace(each, **self._where) for each in self._events)
+        recording = dataclasses.replace(recording, events=events)
+        recording = reorder_fetches(recording, np.concatenate([order, spare]))
+        fetches = recording.fetches.take(np.arange(len(order)))
+
+        moments = [fetches.wait_end, recording.samples.start]
+        if self._epoch.ending == "open":
+            moments += [fetches.start, fetches.collate_end]
+        latest = max(float(np.nanmax(column, initial=self._epoch.end)) for column in moments)
+        delivered = max(int(fetches.delivered.sum()), self._epoch.delivered_batches)
+        epoch = replace(self._epoch, end=latest, delivered_batches=delivered, seen=not blind)
+        return dataclasses.replace(recording, epochs=(epoch,), fetches=fetches)
+
+    def _place_loop_events(self) -> None:
+        """The loop knows that a worker stalled or ended; the worker's rows say in which fetch."""
+        stalls: dict[int, fmt.Stalled] = {}
+        journals = [self._loop, *self._journals.values()]
+        for message in (each for journal in journals for each in journal.messages):
+            if isinstance(message, fmt.Stalled):
+                earlier = stalls.setdefault(message.worker, message)
+                if not earlier.stack:
+                    stalls[message.worker] = replace(earlier, stack=message.stack)
+        for stall in stalls.values():
+            fetch = self._in_flight(stall.worker, (stall.at - self._origin) / 1e9)
+            if fetch >= 0 or stall.worker == MAIN or not self._said(stall.worker, fmt.Ready):
+                self._events.append(
+                    Stall(stall.waited, stall.stack, worker=stall.worker, fetch=fetch)
+                )
+
+        for message in self._loop.messages:
+            if isinstance(message, WorkerExit):
+                fetch = self._in_flight(message.worker, np.inf)
+                in_good_order = not message.exit_code and self._said(message.worker, fmt.Finished)
+                if not in_good_order or self._called_exit(message.worker):
+                    self._events.append(
+                        replace(message, fetch=self._last_of(message.worker, fetch))
+                    )
+            elif isinstance(message, Event):
+                self._events.append(message)
+
+    def _said(self, worker: int, kind: type) -> bool:
+        return worker in self._journals and self._journals[worker].has(kind)
+
+    def _called_exit(self, worker: int) -> Failure | None:
+        failures = (each for each in self._merged.events if isinstance(each, Failure))
+        exits = (each for each in failures if each.error.type_name == "SystemExit")
+        return next((each for each in exits if each.worker == worker), None)
+
+    def _last_of(self, worker: int, in_flight: int) -> int:
+        called = self._called_exit(worker)
+        return in_flight if called is None else called.fetch
+
+    def _in_flight(self, worker: int, moment: float) -> int:
+        fetches = self._merged.fetches.take(slice(self._seen))
+        begun = np.flatnonzero((fetches.worker == worker) & (fetches.start <= moment))
+        if not len(begun):
+            return -1
+        last = int(begun[-1])
+        unended = fetches.status[last] <= Status.COLLATING
+        return (
+            last
+            if unended or np.fmax(fetches.fetch_end, fetches.collate_end)[last] > moment
+            else -1
+        )
+
+    def _match_deliveries(self) -> Rows:
+        """For each delivery, the row of its fetch, or its own UNSEEN row, or -1 for no batch."""
+        tasks, rows = self._merged.fetches.task[: self._seen], self._deliveries
+        by_task = np.append(np.argsort(tasks, kind="stable"), -1)
+        candidate = by_task[np.searchsorted(tasks[by_task[:-1]], rows[:, fmt.D_TASK])]
+        found = (np.append(tasks, -2)[candidate] == rows[:, fmt.D_TASK]) & (
+            rows[:, fmt.D_TASK] >= 0
+        )
+        behind = np.where(found, candidate, self._seen + np.arange(len(rows)))
+
+        for place in np.flatnonzero((rows[:, fmt.D_OUTCOME] == fmt.GOT_ERROR) & ~found)[:1]:
+            self._explain_error_without_fetch(int(rows[place, fmt.D_WORKER]), int(behind[place]))
+        # An error that names no fetch is put down to the one that the loop could never get.
+        placed = [each for each in self._events if 0 <= each.fetch < self._seen]
+        placed.sort(key=lambda each: int(tasks[each.fetch]))
+        kinds = (WorkerExit, Unpicklable, Stall)
+        at_fault = [each.fetch for kind in kinds for each in placed if isinstance(each, kind)]
+        for place in np.flatnonzero(rows[:, fmt.D_OUTCOME] == fmt.GOT_NOTHING):
+            behind[place] = next((fetch for fetch in at_fault if fetch not in behind), -1)
+        return behind
+
+    def _explain_error_without_fetch(self, worker: int, row: int) -> None:
+        error, journal = self._epoch.error, self._journals.get(worker)
+        if error and journal and not any(map(journal.has, (fmt.Ready, Failure))):
+            self._events.append(Failure("init", error, worker=worker, fetch=row))
+
+    def _with_deliveries(self, behind: Rows) -> Recording:
+        rows, behind = self._deliveries[behind >= 0], behind[behind >= 0]
+        fetches, samples = self._merged.fetches, self._merged.samples
+        fetches.batch[behind] = np.arange(len(rows))
+        fetches.delivered[behind] = rows[:, fmt.D_OUTCOME] == fmt.GOT_BATCH
+        fetches.failed[behind] = rows[:, fmt.D_OUTCOME] != fmt.GOT_BATCH
+        fetches.wait_start[behind] = seconds(rows[:, fmt.D_WAIT_START], self._origin)
+        fetches.wait_end[behind] = seconds(rows[:, fmt.D_WAIT_END], self._origin)
+        samples.batch[:] = np.repeat(fetches.batch, fetches.n_samples)
+        samples.delivered[:] = np.repeat(fetches.delivered, fetches.n_samples)
+        return self._merged
+
+
+def _all_but(taken: Rows, count: int) -> Rows:
+    return np.flatnonzero(~np.isin(np.arange(count), taken))

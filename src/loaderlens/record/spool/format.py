@@ -1,0 +1,166 @@
+"""What a pass leaves on disk as it runs: one folder, with files of its own for each process.
+
+``loop`` is the user's side, ``main`` or ``worker-N`` the fetching side. Each may have:
+
+- ``.fetches``, ``.facts``, ``.deliveries``: int64 cells in a memory map, so that a write costs no
+  system call and survives a kill. A cell that was never written is 0, so ids are stored plus one.
+  Times are `time.perf_counter_ns`, which all processes of a machine share.
+- ``.events``: a line for each message, made of a checksum and JSON.
+- ``.stack``: what faulthandler printed.
+"""
+
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from loaderlens.model.caching import cached
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.events import AnyEvent, Unpicklable
+from loaderlens.model.settings import About
+from loaderlens.model.structure import Node
+
+SPOOL_VERSION = 1
+CELL_BYTES = 8
+LOOP = "loop"
+TABLE_GROWTH = {"full": 1.75, "light": 4.0}
+"""About how many times their size on disk the fetches take in memory, as tables."""
+
+# .fetches has a record for each fetch: this header, and then F_COLUMNS columns of F_COUNT cells.
+# The checksum covers the rest of the record, and is 0 until the fetch has ended.
+F_CHECKSUM, F_STATUS, F_TASK, F_COUNT, F_COLUMNS, F_FLAGS, F_START = range(7)
+F_FETCH_END, F_COLLATE_START, F_COLLATE_END, F_LAYOUT = range(7, 11)
+HEADER_CELLS = 11
+HEADER_BYTES = HEADER_CELLS * CELL_BYTES
+# Its flags.
+NUMBERED, LABELLED, BULK, RECHECKED = 1, 2, 4, 8
+# Its columns, with a cell for each sample that was asked for; the later ones may be left out.
+# Without a column of starts, a sample begins when the one before it ends.
+# Starts and ends are the float64 of `time.perf_counter`, which is quicker to write than an int.
+S_INDEX, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME, S_START = range(7)
+LEAST_COLUMNS, MOST_COLUMNS = 2, 7
+
+# .facts and .deliveries have rows, whose last cell is the sum of the others and ROW_SALT.
+# It is written last, and so tells a reader that the row is there.
+# X_SAMPLE counts all the samples that the process was asked for.
+ROW_SALT = 0x5EED_1E45
+X_SAMPLE, X_FIELD, X_FACT, X_VALUE = range(4)
+FACT_WIDTH = 5
+
+D_OUTCOME, D_TASK, D_WORKER, D_LAYOUT, D_WAIT_START, D_WAIT_END = range(6)
+DELIVERY_WIDTH = 7
+# Its outcomes: a batch, an error from a fetch, and an error that names no fetch.
+GOT_BATCH, GOT_ERROR, GOT_NOTHING = 1, 2, 3
+
+
+class Message(Struct, frozen=True, tag=True):
+    """What only the reader of a spool needs. The model's events are messages too."""
+
+
+class Opened(Message, frozen=True, tag="Opened"):
+    """The loop's first message. `origin` is the clock's reading at time zero of the trace."""
+
+    spool_version: int
+    about: About
+    origin: int
+
+
+class Progress(Message, frozen=True, tag="Progress"):
+    """The pass as it now stands. The last one counts."""
+
+    epoch: Epoch
+
+
+class Interned(Message, frozen=True, tag="Interned"):
+    """New ids, in order. A layout is the number of its skeleton, and then its sizes."""
+
+    skeletons: list[Node]
+    layouts: list[tuple[int, ...]]
+    labels: list[str]
+
+
+class Ready(Message, frozen=True, tag="Ready"):
+    """The process has got past `worker_init_fn` and ``iter(dataset)``."""
+
+
+class Finished(Message, frozen=True, tag="Finished"):
+    """The process left the pass in good order."""
+
+
+class Stalled(Message, frozen=True, tag="Stalled"):
+    """The loop gave up at `at`. The reader finds out whether `worker` was busy then."""
+
+    worker: int
+    at: int
+    waited: float
+    stack: str
+
+
+class Unsent(Message, frozen=True, tag="Unsent"):
+    """The batch of this task could not be sent to the loop."""
+
+    task: int
+    event: Unpicklable
+
+
+AnyMessage = Opened | Progress | Interned | Ready | Finished | Stalled | Unsent | AnyEvent
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(AnyMessage)
+
+
+def process_name(worker: int) -> str:
+    return "main" if worker < 0 else f"worker-{worker}"
+
+
+def checksum(record: memoryview) -> int:
+    return xxh3_64_intdigest(record[F_CHECKSUM + 1 :]) >> 1 | 1
+
+
+def column(record: memoryview, number: int) -> memoryview:
+    count = record[F_COUNT]
+    start = HEADER_CELLS + number * count
+    return record[start : start + count]
+
+
+@cached
+def cells(count: int) -> struct.Struct:
+    """Writes this many cells in one step."""
+    return struct.Struct(f"{count}q")
+
+
+@cached
+def header(count: int) -> struct.Struct:
+    """Writes F_TASK to F_FLAGS of a new record, and this many indices."""
+    before, after = F_TASK * CELL_BYTES, HEADER_BYTES - F_START * CELL_BYTES
+    return struct.Struct(f"{before}x{F_START - F_TASK}q{after}x{count}q")
+
+
+def encode_message(message: AnyMessage) -> bytes:
+    text = _encoder.encode(message)
+    return b"%08x %b\n" % (zlib.crc32(text), text)
+
+
+def decode_messages(data: bytes) -> Iterator[AnyMessage | None]:
+    """Each whole line's message. A damaged line gives None, and is the last."""
+    for line in data.split(b"\n")[:-1]:
+        text = line[9:]
+        try:
+            intact = line[:9] == b"%08x " % zlib.crc32(text)
+            message = _decoder.decode(text) if intact else None
+        except (msgspec.MsgspecError, RecursionError, UnicodeError):
+            message = None
+        yield message
+        if message is None:
+            return
+
+
+def version_of(events: bytes) -> int | None:
+    """The version in a loop's first message, whatever else a later version puts in it."""
+    line = events.partition(b"\n")[0]
+    found = re.search(rb'"spool_version":(\d+)', line)
+    return int(found[1]) if found and line[:8] == b"%08x" % zlib.crc32(line[9:]) else None

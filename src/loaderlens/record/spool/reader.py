@@ -1,0 +1,122 @@
+"""Reads the files of one process. Whatever their state, it gives the part that is intact."""
+
+from array import array
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.model.integrity import well_formed
+from loaderlens.model.layouts import Layouts
+from loaderlens.model.structure import Node
+from loaderlens.model.tables import Fact, Facts
+from loaderlens.record.spool import format as fmt
+
+Rows = NDArray[np.int64]
+
+
+@dataclass
+class ProcessFiles:
+    """One process's files as they lie on disk. `cells` are fetches, or the loop's deliveries."""
+
+    name: str
+    cells: Rows
+    facts: Rows
+    events: bytes
+
+    @classmethod
+    def read(cls, folder: Path, name: str) -> "ProcessFiles":
+        # The process may be writing. In this order, all that a cell refers to is read after it.
+        stem = folder / name
+        cells = read_cells(stem.with_suffix(".deliveries" if name == fmt.LOOP else ".fetches"))
+        facts = read_cells(stem.with_suffix(".facts"))
+        return cls(name, cells, facts, read_bytes(stem.with_suffix(".events")))
+
+    @property
+    def size(self) -> int:
+        return self.cells.nbytes + self.facts.nbytes + len(self.events)
+
+
+def read_bytes(path: Path, start: int = 0, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(size)
+    except OSError:
+        return b""
+
+
+def read_cells(path: Path, first: int = 0, count: int | None = None) -> Rows:
+    data = read_bytes(path, first * fmt.CELL_BYTES, -1 if count is None else count * fmt.CELL_BYTES)
+    return np.frombuffer(data, np.int64, len(data) // fmt.CELL_BYTES)
+
+
+@dataclass
+class EventLog:
+    """A process's messages, with its interned ids set apart."""
+
+    messages: list[fmt.AnyMessage] = field(default_factory=list)
+    skeletons: list[Node] = field(default_factory=list)
+    skeleton_ids: "array[int]" = field(default_factory=lambda: array("i"))
+    sizes: "array[int]" = field(default_factory=lambda: array("q"))
+    labels: list[str] = field(default_factory=list)
+    damaged: bool = False
+
+    def add(self, data: bytes) -> "EventLog":
+        for message in fmt.decode_messages(data):
+            if isinstance(message, fmt.Interned) and all(map(well_formed, message.skeletons)):
+                self.skeletons += message.skeletons
+                self.labels += message.labels
+                for layout in message.layouts:
+                    self.skeleton_ids.append(layout[0])
+                    self.sizes.extend(layout[1:])
+            elif message is None or isinstance(message, fmt.Interned):
+                self.damaged = True
+                break
+            else:
+                self.messages.append(message)
+        return self
+
+    def layouts(self) -> Layouts:
+        ids, sizes = np.array(self.skeleton_ids, np.int32), np.array(self.sizes, np.int64)
+        return Layouts(tuple(self.skeletons), ids, sizes)
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(message, kind) for message in self.messages)
+
+
+def intact_rows(cells: Rows, width: int) -> tuple[Rows, bool]:
+    """Rows of facts or deliveries up to the first bad one, and whether any was bad."""
+    rows = cells[: len(cells) - len(cells) % width].reshape(-1, width)
+    sound = rows[:, :-1].sum(axis=1) + fmt.ROW_SALT == rows[:, -1]
+    count = len(rows) if sound.all() else int(sound.argmin())
+    # The row after the last may be half written; anything beyond that is damage.
+    damaged = count < len(rows) and bool(rows[count, -1] or rows[count + 1 :].any())
+    return rows[:count], damaged
+
+
+def seconds(clock: Rows, origin: int) -> NDArray[np.float64]:
+    times: NDArray[np.float64] = np.subtract(clock, origin, out=np.empty(len(clock)))
+    times /= 1e9
+    times[clock <= 0] = np.nan
+    return times
+
+
+def known_ids(stored: Rows, count: int) -> Rows:
+    """Ids are stored plus one. One whose message was lost is missing."""
+    return np.where((stored > 0) & (stored <= count), stored - 1, -1)
+
+
+def build_facts(rows: Rows, spool_rows: Rows, labels: int) -> Facts:
+    place = np.searchsorted(spool_rows, rows[:, fmt.X_SAMPLE])
+    field_ids = known_ids(rows[:, fmt.X_FIELD], labels)
+    keep = np.append(spool_rows, -1)[place] == rows[:, fmt.X_SAMPLE]
+    keep &= (place < len(spool_rows)) & (field_ids >= 0) & np.isin(rows[:, fmt.X_FACT], list(Fact))
+    return Facts.build(
+        int(keep.sum()),
+        sample=place[keep],
+        field=field_ids[keep],
+        fact=rows[keep, fmt.X_FACT],
+        value=rows[keep, fmt.X_VALUE].view(np.uint64),
+    )

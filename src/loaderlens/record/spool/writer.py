@@ -1,0 +1,220 @@
+"""Writes one process's files for one pass."""
+
+import errno
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from loaderlens.model.labels import encode_label
+from loaderlens.model.structure import Node
+from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned, encode_message
+from loaderlens.values.structure.packed import PackedNode, cut, split_sizes, to_skeleton
+
+NO_CELLS = memoryview(b"").cast("q")
+_FIRST_WINDOW = 1 << 14
+_LARGEST_WINDOW = 1 << 18
+_MADV_POPULATE_WRITE = 23
+"""Has the kernel map a whole window at once, which is cheaper than a fault for each page."""
+
+MAX_SKELETONS = 4096
+_REMEMBERED = 1 << 16
+"""Beyond this many entries a table starts afresh. The reader merges what is then stored twice."""
+
+Layout = tuple[int, ...]
+"""The id of a skeleton, and then its sizes."""
+
+
+class CapReachedError(Exception):
+    """The pass has used all of the disk that it was allowed."""
+
+
+class Allowance:
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+    def spend(self, size: int) -> None:
+        if size > self.left:
+            raise CapReachedError
+        self.left -= size
+
+
+class CellFile:
+    """An append-only file of int64 cells. Only a window near its end is mapped.
+
+    Another thread may close it at any time. Views that were given out stay safe to write to.
+    """
+
+    def __init__(self, path: Path, allowance: Allowance) -> None:
+        self._path = path
+        self._allowance = allowance
+        self._lock = threading.RLock()
+        self._closed = False
+        self._size = 0  # of the file, in bytes
+        self._window = NO_CELLS
+        self._before_window = self._used = 0  # cells
+
+    def append(self, count: int) -> memoryview:
+        """Add cells of zero, to be written through the view that is returned."""
+        if self._used + count > len(self._window):
+            self._move_window(0, count)
+        self._used += count
+        return self._window[self._used - count : self._used]
+
+    def lengthen(self, last: memoryview, count: int) -> memoryview:
+        """What `append` last gave, with more cells of zero after it."""
+        if self._used + count > len(self._window):
+            self._move_window(len(last), count)
+        self._used += count
+        return self._window[self._used - count - len(last) : self._used]
+
+    def take_back(self, last: memoryview) -> None:
+        """Undo the last `append`."""
+        last.cast("B")[:] = bytes(last.nbytes)
+        self._used -= len(last)
+
+    def _move_window(self, kept: int, wanted: int) -> None:
+        with self._lock:
+            if self._closed:
+                raise ValueError(f"{self._path.name} is closed.")
+            self._map_more(kept, wanted)
+
+    def _map_more(self, kept: int, wanted: int) -> None:
+        end = self._before_window + self._used
+        step = min(max(self._size, _FIRST_WINDOW), _LARGEST_WINDOW, self._allowance.left // 4)
+        size = max((end + wanted) * CELL_BYTES, self._size + step - step % CELL_BYTES)
+        self._allowance.spend(size - self._size)
+        offset = (end - kept) * CELL_BYTES
+        offset -= offset % mmap.ALLOCATIONGRANULARITY
+        with self._path.open("r+b" if self._size else "x+b") as file:
+            _allocate(file, self._size, size)
+            window = mmap.mmap(file.fileno(), size - offset, offset=offset)
+        if sys.platform == "linux":
+            with suppress(OSError):  # before Linux 5.14
+                window.madvise(_MADV_POPULATE_WRITE)
+        self._window, self._size = memoryview(window).cast("q"), size
+        self._before_window, self._used = offset // CELL_BYTES, end - offset // CELL_BYTES
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, self._window = True, NO_CELLS
+            if self._size:
+                with suppress(OSError):
+                    os.truncate(self._path, (self._before_window + self._used) * CELL_BYTES)
+
+
+def _allocate(file: Any, start: int, stop: int) -> None:
+    # Touching a mapped page that a full disk cannot back is a SIGBUS, so claim the blocks now.
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(file.fileno(), start, stop - start)
+            return
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+                raise
+    file.seek(start)
+    file.write(bytes(stop - start))
+    file.flush()
+
+
+class Spool:
+    """A process's messages and ids, and the maker of its files of cells."""
+
+    def __init__(self, folder: Path, name: str, allowance: int) -> None:
+        self.ids = Interner()
+        self._stem = folder / name
+        self._allowance = Allowance(allowance)
+        self._events = self._stem.with_suffix(".events").open("xb", buffering=0)
+        self._files: list[CellFile] = []
+
+    def cell_file(self, suffix: str) -> CellFile:
+        self._files.append(CellFile(self._stem.with_suffix(suffix), self._allowance))
+        return self._files[-1]
+
+    def write(self, message: AnyMessage, *, last_word: bool = False) -> None:
+        """Append a message. A `last_word` says why recording stops, and may pass the cap."""
+        line = encode_message(message)
+        if not last_word:
+            self._allowance.spend(len(line))
+        if self._events.write(line) != len(line):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def flush(self) -> None:
+        """Write out the ids given since the last call. A sealed record refers to no others."""
+        if self.ids.has_news:
+            self.write(self.ids.take_news())
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+        with suppress(OSError):
+            self._events.close()
+
+
+class Interner:
+    """Ids of layouts and labels count from 1. While `has_news`, some are not yet on disk."""
+
+    def __init__(self) -> None:
+        self.has_news = False
+        self._skeleton_ids: dict[PackedNode, int] = {}
+        self._layout_of: dict[PackedNode, Layout] = {}
+        self._layout_ids: dict[Layout, int] = {}
+        self._label_ids: dict[str, int] = {}
+        self._layouts = self._labels = 0
+        self._new_skeletons: list[Node] = []
+        self._new_layouts: list[Layout] = []
+        self._new_labels: list[str] = []
+
+    def layout_of(self, form: PackedNode) -> Layout:
+        known = self._layout_of.get(form)
+        if known is not None:
+            return known
+        stripped, sizes = split_sizes(form)
+        if stripped not in self._skeleton_ids:
+            if len(self._skeleton_ids) >= MAX_SKELETONS and form[0].kind != "cut":
+                return self.layout_of(cut(form[0].type_name, "size"))
+            self._skeleton_ids[stripped] = len(self._skeleton_ids)
+            self._new_skeletons.append(to_skeleton(stripped))
+        layout = self._skeleton_ids[stripped], *sizes
+        _remember(self._layout_of, form, layout)
+        return layout
+
+    def layout_ids(self, layouts: Iterable[Layout]) -> list[int]:
+        known = self._layout_ids.get
+        return [known(layout) or self.layout_id(layout) for layout in layouts]
+
+    def layout_id(self, layout: Layout) -> int:
+        known = self._layout_ids.get(layout)
+        if known is None:
+            self._new_layouts.append(layout)
+            self.has_news = True
+            known = self._layouts = self._layouts + 1
+            _remember(self._layout_ids, layout, known)
+        return known
+
+    def label_id(self, value: Any) -> int:
+        """The id of an index, a name or a field's path."""
+        label = encode_label(value)
+        known = self._label_ids.get(label)
+        if known is None:
+            self._new_labels.append(label)
+            self.has_news = True
+            known = self._labels = self._labels + 1
+            _remember(self._label_ids, label, known)
+        return known
+
+    def take_news(self) -> Interned:
+        news = Interned(self._new_skeletons, self._new_layouts, self._new_labels)
+        self._new_skeletons, self._new_layouts, self._new_labels = [], [], []
+        self.has_news = False
+        return news
+
+
+def _remember(table: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(table) >= _REMEMBERED:
+        table.clear()
+    table[key] = value

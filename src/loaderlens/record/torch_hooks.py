@@ -1,0 +1,314 @@
+"""The one module that touches the private names of torch's loader.
+
+While any session is open, three of torch's functions are wrapped, to learn of new iterators and
+fetchers. Those objects are then given a subclass of their own class, so they stay the real
+objects, and go on recording after the wrappers are gone.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from torch import Tensor
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    dataloader,
+    default_collate,
+    get_worker_info,
+)
+
+from loaderlens.model.caching import cached
+from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
+
+_OBSERVER = "_loaderlens_observer"
+_ABSENT = object()
+
+
+class Listener(Protocol):
+    """Gets torch's calls. Each method has the duty of making the original call."""
+
+    def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
+    def reset(self, iterator: Any, loader: Any) -> None: ...
+    def create_fetcher(self, create: Callable[[], Any], parts: "FetcherParts") -> Any: ...
+    def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
+
+
+class FetcherParts:
+    """What a fetcher is about to be made of."""
+
+    def __init__(
+        self, kind: Any, dataset: Any, auto_collation: bool, collate_fn: Any, *_: Any, **__: Any
+    ) -> None:
+        self.stream = kind == dataloader._DatasetKind.Iterable
+        self.dataset = dataset
+        self.collate_fn = collate_fn
+
+
+def missing_names() -> list[str]:
+    """The names that this torch lacks. Without them only delivered batches can be seen."""
+    needed = {
+        "DataLoader": ("_get_iterator",),
+        "_BaseDataLoaderIter": ("_reset", "__next__"),
+        "_DatasetKind": ("create_fetcher", "Iterable"),
+    }
+    return [
+        f"{owner}.{name}"
+        for owner, names in needed.items()
+        for name in names
+        if not hasattr(getattr(dataloader, owner, None), name)
+    ]
+
+
+class Hooks:
+    """Counts its users, and leaves torch as it found it when the last has gone."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._lock = threading.RLock()
+        self._users = 0
+        self._replaced: list[tuple[type, str, Any, Any]] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def acquire(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._install()
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            while not self._users and self._replaced:
+                owner, name, original, ours = self._replaced.pop()
+                if vars(owner).get(name) is not ours:
+                    continue  # someone has wrapped ours, which without a session does nothing
+                if original is _ABSENT:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, original)
+
+    def _replace(self, owner: type, name: str, ours: Any) -> None:
+        self._replaced.append((owner, name, vars(owner).get(name, _ABSENT), ours))
+        setattr(owner, name, ours)
+
+    def _install(self) -> None:
+        listener = self._listener
+        if missing_names():
+            self._wrap_loader_method(DataLoader, "__iter__", listener.iterate_blindly)
+            return
+        for loader_class in _family(DataLoader):
+            self._wrap_loader_method(loader_class, "_get_iterator", listener.get_iterator)
+
+        def on_subclass(cls: type, /, **options: Any) -> None:
+            super(DataLoader, cls).__init_subclass__(**options)  # type: ignore[misc, unused-ignore]
+            self._wrap_loader_method(cls, "_get_iterator", listener.get_iterator)
+
+        if "__init_subclass__" not in vars(DataLoader):
+            self._replace(DataLoader, "__init_subclass__", classmethod(on_subclass))
+
+        reset = dataloader._BaseDataLoaderIter._reset
+        create = dataloader._DatasetKind.create_fetcher
+
+        @hidden_frame
+        def on_reset(iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+            listener.reset(iterator, loader)
+            return reset(iterator, loader, *args, **kwargs)
+
+        @hidden_frame
+        def on_create(*args: Any, **kwargs: Any) -> Any:
+            try:
+                call = functools.partial(create, *args, **kwargs)
+                return listener.create_fetcher(call, FetcherParts(*args, **kwargs))
+            except BaseException as error:
+                drop_hidden_frames(error)
+                raise
+
+        self._replace(dataloader._BaseDataLoaderIter, "_reset", on_reset)
+        self._replace(dataloader._DatasetKind, "create_fetcher", staticmethod(on_create))
+
+    def _wrap_loader_method(self, owner: type, name: str, handle: Callable[..., Any]) -> None:
+        original = vars(owner).get(name)
+        if original is None:
+            return
+
+        @functools.wraps(original)
+        @hidden_frame
+        def wrapper(loader: Any) -> Any:
+            try:
+                return handle(loader, original)
+            except BaseException as error:
+                drop_hidden_frames(error)
+                raise
+
+        self._replace(owner, name, wrapper)
+
+
+def _family(cls: type) -> set[type]:
+    return {cls}.union(*map(_family, type.__subclasses__(cls)))
+
+
+def is_stream(loader: Any) -> bool:
+    kind = getattr(loader, "_dataset_kind", None)
+    if kind is None or missing_names():
+        return isinstance(getattr(loader, "dataset", None), IterableDataset)
+    return bool(kind == dataloader._DatasetKind.Iterable)
+
+
+def stacks_tensors(collate_fn: Any) -> bool:
+    """Whether this is default collation, with torch's own rule for tensors."""
+    if collate_fn is not default_collate:
+        return False
+    rules = default_collate.__globals__
+    own = rules.get("collate_tensor_fn")
+    return own is not None and rules.get("default_collate_fn_map", {}).get(Tensor) is own
+
+
+def is_torch_iterator(iterator: Any) -> bool:
+    return isinstance(iterator, dataloader._BaseDataLoaderIter)
+
+
+def observe_fetcher(fetcher: Any, observer: Callable[[Any, Any, Any], Any]) -> None:
+    """Send each ``fetcher.fetch(index)`` to ``observer(fetcher, real_fetch, index)``."""
+    fetcher.__class__ = _observed_fetcher(type(fetcher))
+    setattr(fetcher, _OBSERVER, observer)
+
+
+@cached
+def _observed_fetcher(cls: Any) -> type:
+    @hidden_frame
+    def fetch(self: Any, index: Any) -> Any:
+        try:
+            return self._loaderlens_observer(self, cls.fetch, index)
+        except BaseException as error:
+            drop_hidden_frames(error)
+            raise
+
+    return _twin(cls, fetch=fetch)
+
+
+def observe_iterator(iterator: Any, observer: Any) -> None:
+    """Send `next` to ``observer.next(iterator, real_next)``, and the iterator's end to
+    ``observer.discarded(shut_down)``."""
+    if _OBSERVER not in vars(iterator):
+        iterator.__class__ = _observed_iterator(type(iterator))
+    setattr(iterator, _OBSERVER, observer)
+
+
+def observer_of(iterator: Any) -> Any:
+    return vars(iterator).get(_OBSERVER)
+
+
+def release_iterator(iterator: Any) -> None:
+    if _OBSERVER in vars(iterator):
+        iterator.__class__ = type(iterator).__base__
+        delattr(iterator, _OBSERVER)
+        if type(vars(iterator).get("_task_info")) is _TaskLedger:
+            iterator._task_info = dict(iterator._task_info)
+
+
+@cached
+def _observed_iterator(cls: Any) -> type:
+    real_delete = getattr(cls, "__del__", lambda self: None)
+
+    @hidden_frame
+    def step(self: Any) -> Any:
+        try:
+            return self._loaderlens_observer.next(self, cls.__next__)
+        except BaseException as error:
+            drop_hidden_frames(error)
+            raise
+
+    @hidden_frame
+    def delete(self: Any) -> None:
+        self._loaderlens_observer.discarded(functools.partial(real_delete, self))
+
+    return _twin(cls, __next__=step, __del__=delete)
+
+
+def _twin(cls: type, **methods: Any) -> type:
+    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__slots__": ()}
+    return type(cls.__name__, (cls,), names | methods)
+
+
+class _TaskLedger(dict[int, Any]):
+    """The iterator's table of outstanding tasks. The last to leave it is the one handed over.
+
+    That names the fetch behind each batch without touching the batch, whether or not it is pinned
+    or out of order, and names the fetch behind an error too.
+    """
+
+    taken: tuple[int, int] | None = None
+
+    def pop(self, task: int, *default: Any) -> Any:
+        if task in self:
+            self.taken = task, self[task][0]
+        return super().pop(task, *default)
+
+    def __delitem__(self, task: int) -> None:
+        self.taken = task, self[task][0]
+        super().__delitem__(task)
+
+
+def task_ledger(iterator: Any) -> _TaskLedger | None:
+    """Call before `next`. Afterwards `taken` is the task and worker, if one was handed over."""
+    ledger = getattr(iterator, "_task_info", None)
+    if type(ledger) is dict:
+        ledger = iterator._task_info = _TaskLedger(ledger)
+    if type(ledger) is not _TaskLedger:
+        return None
+    ledger.taken = None
+    return ledger
+
+
+def task_of(message: Any) -> int | None:
+    """The task number, if this item of a worker's queue asks for a fetch or answers one."""
+    is_task = type(message) is tuple and len(message) == 2 and type(message[0]) is int
+    return message[0] if is_task else None
+
+
+def shut_down_workers(iterator: Any) -> None:
+    """What torch does when the iterator is deleted, but now."""
+    shut_down = getattr(iterator, "_shutdown_workers", None)
+    if shut_down is not None:
+        shut_down()
+
+
+def shut_down_persistent_workers(loader: Any) -> None:
+    shut_down_workers(vars(loader).get("_iterator"))
+
+
+def forget_iterator(loader: Any, iterator: Any) -> None:
+    """Make a loader whose persistent workers had to be stopped start new ones next time."""
+    if getattr(loader, "_iterator", None) is iterator:
+        loader._iterator = None
+
+
+@contextmanager
+def swapped_context(loader: Any, context: Any) -> Iterator[None]:
+    """Let the loader start its workers through `context`, and then put its own back."""
+    own = loader.multiprocessing_context
+    loader.multiprocessing_context = context
+    try:
+        yield
+    finally:
+        loader.multiprocessing_context = own
+
+
+@contextmanager
+def posing_as_worker(dataset: Any) -> Iterator[None]:
+    """torch's collation asks `get_worker_info` where it runs, and differs in nothing else."""
+    names = get_worker_info.__globals__
+    before = names["_worker_info"]
+    names["_worker_info"] = names["WorkerInfo"](id=0, num_workers=1, seed=0, dataset=dataset)
+    try:
+        yield
+    finally:
+        names["_worker_info"] = before

@@ -1,0 +1,1 @@
+"""Starts workers, records in them, and learns how they ended."""

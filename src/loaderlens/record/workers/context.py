@@ -1,0 +1,154 @@
+"""The parent's hold on a loader's worker processes."""
+
+import dataclasses
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.context import BaseContext
+from typing import Any
+
+import cloudpickle
+import torch.multiprocessing
+
+from loaderlens.record.options import FetchConfig
+from loaderlens.record.workers.main import PickledCallable, WorkerConfig, run_worker
+from loaderlens.record.workers.pickling import PickledByValue, main_is_interactive
+
+_KEPT_AS = "_loaderlens_crew"
+_SHORT_JOIN = 0.3
+
+
+def start_method_of(loader: Any) -> str:
+    context = getattr(loader, "multiprocessing_context", None)
+    if context is not None:
+        return str(getattr(context, "_name", None) or context.get_start_method())
+    # Asking without allow_none would fix the default, which is for the user or torch to do.
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
+def portable(orders: FetchConfig) -> FetchConfig:
+    """Orders that plain pickle can send. Raises if `sample_id` cannot be sent at all."""
+    if orders.sample_id is None:
+        return orders
+    return dataclasses.replace(
+        orders, sample_id=PickledCallable(cloudpickle.dumps(orders.sample_id))
+    )
+
+
+class WorkerContext(BaseContext):
+    """A multiprocessing context that briefs each worker it starts, and keeps track of it.
+
+    torch asks a context only for `Queue`, `Event` and `Process`.
+    """
+
+    def __init__(
+        self, loader: Any, orders: FetchConfig, *, stream: bool, carry_classes: bool
+    ) -> None:
+        own = loader.multiprocessing_context
+        self._real: Any = torch.multiprocessing if own is None else own
+        self._orders: FetchConfig | None = orders
+        self._stream = stream
+        self._persistent = bool(loader.persistent_workers)
+        self._name = start_method_of(loader)
+        self._lines: list[Any] = []
+        self._far_ends: list[Any] = []
+        self._last_request = 0
+        self.carrying = carry_classes and self._name != "fork" and main_is_interactive()
+        self.carried: dict[str, None] = {}
+        self.processes: list[Any] = []
+
+    def Queue(self, *args: Any, **kwargs: Any) -> Any:
+        return self._real.Queue(*args, **kwargs)
+
+    def Event(self) -> Any:
+        return self._real.Event()
+
+    def Process(self, target: Callable[..., Any], args: Any = (), **options: Any) -> Any:
+        assert self._orders is not None
+        far_end = None
+        if self._persistent:
+            line, far_end = multiprocessing.Pipe()
+            self._lines.append(line)
+            self._far_ends.append(far_end)
+        briefing = WorkerConfig(
+            len(self.processes), os.getpid(), self._stream, self._orders, far_end
+        )
+        job = (target, args, options.pop("kwargs", {}))
+        sent = PickledByValue(job, self.carried) if self.carrying else job
+        process = self._real.Process(target=run_worker, args=(briefing, sent), **options)
+        self.processes.append(process)
+        return process
+
+    def get_context(self, method: str | None = None) -> Any:
+        return self._real.get_context(method)
+
+    def started(self) -> None:
+        self._orders = None
+        if not any(map(_is_thread, self.processes)):
+            for far_end in self._far_ends:
+                far_end.close()
+        self._far_ends = []
+
+    def stay_with(self, iterator: Any) -> None:
+        """Persistent workers outlive a pass, and can be given orders for another."""
+        if self._persistent:
+            setattr(iterator, _KEPT_AS, self)
+
+    @staticmethod
+    def of(iterator: Any) -> "WorkerContext | None":
+        return getattr(iterator, _KEPT_AS, None)
+
+    def send(self, message: FetchConfig | int) -> None:
+        for line in self._lines:
+            with suppress(OSError):
+                line.send(message)
+
+    def end_epoch(self, patience: float) -> None:
+        """Have persistent workers close their files, and wait a little for them to do so."""
+        self._last_request += 1
+        self.send(self._last_request)
+        due = time.monotonic() + patience
+        for line in self._lines:
+            with suppress(EOFError, OSError):
+                while line.poll(max(due - time.monotonic(), 0)):
+                    if line.recv() == self._last_request:
+                        break
+
+    def exit_codes(self) -> dict[int, int]:
+        codes = {number: process.exitcode for number, process in self._real_processes()}
+        return {number: code for number, code in codes.items() if code is not None}
+
+    def live_pids(self) -> dict[int, int]:
+        return {n: process.pid for n, process in self._real_processes() if process.exitcode is None}
+
+    @contextmanager
+    def short_joins(self) -> Iterator[None]:
+        """torch waits 5 seconds for each stuck worker before it ends it. Within this, it hardly
+        waits, and no worker survives."""
+        processes = [process for _, process in self._real_processes()]
+        due = time.monotonic() + _SHORT_JOIN
+        for process in processes:
+            join = process.join
+            process.join = lambda timeout=None, join=join: join(max(due - time.monotonic(), 0.02))
+        try:
+            yield
+        finally:
+            for process in processes:
+                del process.join
+                if process.is_alive():
+                    process.kill()
+                    process.join(5)
+
+    def _real_processes(self) -> list[tuple[int, Any]]:
+        return [
+            (number, process)
+            for number, process in enumerate(self.processes)
+            if not _is_thread(process) and process.pid is not None
+        ]
+
+
+def _is_thread(process: Any) -> bool:
+    return not isinstance(process, multiprocessing.process.BaseProcess)

@@ -1,0 +1,131 @@
+"""Carries a notebook's classes and functions into spawned workers, which cannot import them."""
+
+import io
+import pickle
+import sys
+import types
+from collections import ChainMap
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, ClassVar
+
+import cloudpickle
+import numpy as np
+import torch
+
+from loaderlens.model.structure import MAX_DEPTH
+from loaderlens.record.tracebacks import hidden_frame
+from loaderlens.values.containers import attributes, children
+
+_MOST_CHILDREN = 10_000
+
+
+def main_is_interactive() -> bool:
+    """Whether a spawned process has no way to run `__main__` again."""
+    main = sys.modules.get("__main__")
+    return not getattr(main, "__file__", None) and getattr(main, "__spec__", None) is None
+
+
+def defined_in_main(thing: Any) -> bool:
+    return isinstance(thing, type | types.FunctionType) and thing.__module__ == "__main__"
+
+
+class _Pickler(cloudpickle.Pickler):
+    # With multiprocessing's reducers, shared tensors, locks and queues stay shared.
+    dispatch_table: ClassVar[Any] = ChainMap(
+        cloudpickle.Pickler.dispatch_table,
+        ForkingPickler._extra_reducers,  # type: ignore[attr-defined]
+    )
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.carried: list[Any] = []
+
+    def reducer_override(self, thing: Any) -> Any:
+        if defined_in_main(thing):
+            self.carried.append(thing)
+        # Until something from the notebook turns up, succeed and fail just as plain torch does.
+        return super().reducer_override(thing) if self.carried else NotImplemented
+
+
+class PickledByValue:
+    """Arrives in the worker as its contents.
+
+    The contents go in one pickle, so that functions which shared globals still do, and they are
+    pickled as the process starts, the only moment at which locks and queues allow it.
+    """
+
+    def __init__(self, contents: Any, carried: dict[str, None]) -> None:
+        self._contents = contents
+        self._carried = carried
+
+    @hidden_frame
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = io.BytesIO()
+        pickler = _Pickler(file)
+        pickler.dump(self._contents)
+        pickler.dump(list(pickler.carried))
+        names = (thing.__qualname__.partition(".")[0] for thing in pickler.carried)
+        self._carried.update(dict.fromkeys(names))
+        return _unpack, (file.getvalue(),)
+
+
+def _unpack(data: bytes) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    contents, carried = unpickler.load(), unpickler.load()
+    # Batches go back by plain pickle, which looks a class up under its name.
+    for thing in carried:
+        if thing.__qualname__.isidentifier():
+            setattr(sys.modules["__main__"], thing.__qualname__, thing)
+    return contents
+
+
+class _Nowhere:
+    def write(self, data: Any) -> None:
+        pass
+
+
+class _Trial(pickle.Pickler):
+    """Passes over what only multiprocessing can pickle, and what would be costly or be moved."""
+
+    carrying = False
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, torch.Tensor):
+            sendable = thing.is_leaf or not thing.requires_grad
+            if not sendable:
+                raise RuntimeError("a tensor that is part of a graph cannot be sent")
+            return int, ()
+        bulky = isinstance(thing, np.ndarray) and not thing.dtype.hasobject
+        shared = type(thing).__module__.startswith("multiprocessing.")
+        if bulky or shared or (self.carrying and defined_in_main(thing)):
+            return int, ()
+        return NotImplemented
+
+
+def find_unpicklable(value: Any, path: str, *, carrying: bool = False) -> tuple[str, str] | None:
+    """The path and type of the innermost part that cannot be pickled, or None if all can."""
+
+    def fails(part: Any) -> bool:
+        trial = _Trial(_Nowhere())
+        trial.carrying = carrying
+        try:
+            trial.dump(part)
+        except Exception:
+            return True
+        return False
+
+    if not fails(value):
+        return None
+    visited = {id(value)}
+    for _ in range(MAX_DEPTH):
+        if fails(type(value)):
+            break  # the class itself cannot be found by name, whatever the object holds
+        parts = children(value) or [(f".{name}", part) for name, part in attributes(value).items()]
+        fresh = ((step, part) for step, part in parts[:_MOST_CHILDREN] if id(part) not in visited)
+        culprit = next(((step, part) for step, part in fresh if fails(part)), None)
+        if culprit is None:
+            break
+        path, value = path + culprit[0], culprit[1]
+        visited.add(id(value))
+    is_lambda = isinstance(value, types.FunctionType) and value.__name__ == "<lambda>"
+    return path, "lambda" if is_lambda else type(value).__name__

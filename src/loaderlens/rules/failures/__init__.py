@@ -1,0 +1,1 @@
+"""Findings about errors, deaths, hangs and speed."""

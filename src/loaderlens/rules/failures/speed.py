@@ -1,0 +1,123 @@
+"""A few samples that take far longer than the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.analysis.rows import Rows, distinct, locate, rows_of_fetches
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.tables import NO_INDEX, Status
+from loaderlens.rules.phrases import batch_name, sample_names
+from loaderlens.text.grammar import capital, counted, numbered
+from loaderlens.text.units import duration, percent, worker_name
+
+_FAR_LONGER = 10
+_SLOW_ONCE = 0.2
+"""Seconds. On a busy machine any sample can be held up for less, by the scheduler or by `gc`."""
+_SLOW_EVERY_TIME = 0.05
+_FEW = 0.25
+
+
+def straggler(recording: Recording) -> Iterator[Finding]:
+    samples, fetches = recording.samples, recording.fetches
+    bulk = bool(fetches.bulk.any())
+    if bulk:  # One call served a whole batch, so only the batch has a time.
+        times = fetches.fetch_end - fetches.start
+        units = np.flatnonzero((fetches.status == Status.DONE) & np.isfinite(times))
+    else:
+        times = samples.duration.astype(np.float64)
+        units = np.flatnonzero(samples.returned & np.isfinite(times))
+    seconds = times[units]
+    if len(units) < 4 or seconds.max() < _SLOW_EVERY_TIME:
+        return
+    usual = float(np.median(seconds))
+    slow = seconds >= max(_SLOW_EVERY_TIME, _FAR_LONGER * usual)
+    slow &= ~_is_start_up(recording, units if bulk else samples.fetch[units], seconds)
+    slow &= seconds >= _SLOW_ONCE if bulk else _is_no_accident(recording, units, seconds, slow)
+    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
+    lost, total = float(seconds[slow].sum()), float(seconds.sum())
+    if not slow.any() or slow.mean() > _FEW or lost < 0.1 * min(elapsed, total):
+        return
+
+    worst = int(units[slow][np.argmax(seconds[slow])])
+    if bulk:
+        rows, fetch = rows_of_fetches(recording, units[slow]), worst
+        name, rest = batch_name(recording, fetch), int(slow.sum()) - 1
+        others = counted(rest, "other batch") if rest else ""
+    else:
+        rows, fetch = units[slow], int(samples.fetch[worst])
+        keys = rows if samples.index[worst] == NO_INDEX else samples.index[rows]
+        name = sample_names(recording, [worst])
+        others = sample_names(recording, rows[keys != keys[rows == worst]])
+    also = f" Also slow: {others}." if others else ""
+    prefetch = (
+        " A larger `prefetch_factor` hides short delays." if fetches.worker[fetch] >= 0 else ""
+    )
+    yield Finding(
+        "straggler",
+        "warning",
+        f"A few {'batches' if bulk else 'samples'} take far longer than the rest",
+        f"{capital(name)} took {duration(float(times[worst]))}, where the usual is "
+        f"{duration(usual)}.{also} That is {percent(lost / total)} of all the time spent fetching. "
+        + _delay(recording, fetch),
+        "Find what makes it slow, such as a huge file or a retry, and do that work once, ahead of "
+        f"training.{prefetch}",
+        **locate(recording, rows),
+    )
+
+
+def _is_start_up(
+    recording: Recording, fetch_rows: NDArray[Any], seconds: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """A process's first fetch opens files and imports modules, unless the others' were quick."""
+    fetches, settings = recording.fetches, recording.settings
+    starts_once = not settings.stream and (settings.persistent_workers or not settings.num_workers)
+    epochs = np.zeros_like(fetches.epoch) if starts_once else fetches.epoch
+    passes = (epochs.astype(np.int64) << 20 | fetches.global_rank)[fetch_rows]
+    # One number for each process, whose worker is -2 at the least.
+    _, firsts = np.unique(passes << 16 | (fetches.worker[fetch_rows] + 2), return_index=True)
+    quick = firsts[seconds[firsts] < _SLOW_EVERY_TIME / 10]
+    start_up = np.zeros(len(seconds), dtype=bool)
+    start_up[firsts[~np.isin(passes[firsts], passes[quick])]] = True
+    return start_up
+
+
+def _is_no_accident(
+    recording: Recording, rows: Rows, seconds: NDArray[Any], slow: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """A sample that was fetched again must have been slow again; any other, very slow."""
+    if recording.settings.stream:
+        keys = recording.identity[rows].view(np.int64)
+        known = keys != 0
+    else:
+        keys = recording.samples.index[rows]
+        known = keys != NO_INDEX
+    suspects = distinct(keys[slow & known])
+    again = np.flatnonzero(np.isin(keys, suspects))
+    which = np.searchsorted(suspects, keys[again])
+    fetched = np.bincount(which, minlength=len(suspects))
+    was_slow = np.bincount(which, slow[again], minlength=len(suspects))
+    verdict: NDArray[np.bool_] = seconds >= _SLOW_ONCE
+    repeated = fetched[which] > 1
+    verdict[again[repeated]] = (was_slow > fetched / 2)[which][repeated]
+    return verdict
+
+
+def _delay(recording: Recording, fetch: int) -> str:
+    fetches = recording.fetches
+    if fetches.batch[fetch] < 0:
+        return "A batch waits for its slowest sample."
+    text = f"It held up {batch_name(recording, fetch)} in {worker_name(int(fetches.worker[fetch]))}"
+    later = (fetches.epoch == fetches.epoch[fetch]) & (
+        fetches.global_rank == fetches.global_rank[fetch]
+    )
+    later &= (fetches.batch > fetches.batch[fetch]) & (
+        fetches.collate_end < fetches.collate_end[fetch]
+    )
+    if not later.any():
+        return f"{text}."
+    waiting = numbered("batch", fetches.batch[later])
+    return f"{text}, and finished {waiting} waited behind it, since batches are delivered in order."

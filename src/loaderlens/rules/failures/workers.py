@@ -1,0 +1,197 @@
+"""Workers that were killed, crashed or exited."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.analysis.rows import distinct
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.events import Stall, Unpicklable, WorkerExit
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.model.tables import MAIN, Status
+from loaderlens.rules.failures.in_flight import (
+    in_flight,
+    last_line,
+    locate_in_flight,
+    rows_in_flight,
+)
+from loaderlens.text.grammar import capital, counted
+from loaderlens.text.units import duration, percent, worker_name, worker_names
+
+_DEATHS = {
+    "SIGKILL": (
+        "That signal usually comes from the system, when memory runs out.",
+        "Watch the memory while this sample loads. If it runs out, shrink the sample, or lower "
+        "`num_workers`, `batch_size` or `prefetch_factor`.",
+    ),
+    "SIGBUS": (
+        "That usually means that shared memory, through which workers send batches, is full.",
+        "Make `/dev/shm` larger (`docker run --shm-size=8g`), or lower `num_workers`, "
+        "`batch_size` or `prefetch_factor`.",
+    ),
+    "SIGTERM": ("Another process told it to stop.", "Look for a job's time or memory limit."),
+}
+_CRASH = (
+    "That is a crash in compiled code, such as an image or video decoder.",
+    "Load that sample in a script of its own. If it loads there, a library may not survive a "
+    'fork: pass `multiprocessing_context="spawn"`.',
+)
+_EXIT = (
+    "Something called `sys.exit` or `os._exit` there, or the worker could not start.",
+    "Read what the worker printed. In the dataset, raise an exception and do not exit.",
+)
+
+_FAR_LONGER = 20
+_STUCK_WITH_NO_COMPARISON = 5.0
+_STUCK_IN_NO_FETCH = 30.0
+"""Seconds, like the last. A spawned worker may take many just to import torch."""
+
+
+def worker_killed(recording: Recording) -> Iterator[Finding]:
+    if any(event.direction == "spawn" for event in recording.events_of(Unpicklable)):
+        return  # The workers could not start, and `pickling` says why.
+    causes: dict[int, list[WorkerExit]] = {}
+    for death in recording.events_of(WorkerExit):
+        causes.setdefault(death.exit_code, []).append(death)
+    for code, deaths in causes.items():
+        first = min(deaths, key=lambda death: (death.fetch < 0, death.fetch))
+        signal = first.signal_name or f"signal {-code}"
+        how = f"was killed by {signal}" if code < 0 else f"exited with code {code}"
+        why, advice = _DEATHS.get(signal, _CRASH) if code < 0 else _EXIT
+        if code > 0 and first.fetch < 0 and recording.settings.start_method != "fork":
+            advice += ' In a script, start the loader under `if __name__ == "__main__":`.'
+        places = locate_in_flight(recording, deaths)
+        others = set(places["workers"]) - {first.worker}
+        also = f" {capital(worker_names(others))} ended in the same way." if others else ""
+        stood = last_line(first.stack)
+        yield Finding(
+            "worker-killed",
+            "error",
+            "A worker died",
+            f"{capital(worker_name(first.worker))} {how} {in_flight(recording, first.fetch)}."
+            f"{stood}{also} {why} No exception reaches torch, which sees only that it is gone.",
+            advice,
+            **places,
+        )
+
+
+def hang(recording: Recording) -> Iterator[Finding]:
+    passes = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
+    # The loop also waits for a batch that could not be pickled, and `pickling` speaks of that.
+    unsent = any(event.direction == "batch" for event in recording.events_of(Unpicklable))
+    stalls = [
+        stall
+        for stall in recording.events_of(Stall)
+        if not (unsent and not len(rows_in_flight(recording, [stall.fetch])))
+        if _is_stuck(recording, passes[stall.epoch, stall.global_rank], stall)
+    ]
+    if not stalls:
+        return
+    # A worker between fetches is only waiting for the one that is stuck.
+    stalls = [stall for stall in stalls if stall.fetch >= 0] or stalls
+    first = min(stalls, key=lambda stall: stall.fetch)
+    epoch = passes[first.epoch, first.global_rank]
+    places = locate_in_flight(recording, stalls)
+    others = set(places["workers"]) - {first.worker}
+    where = last_line(first.stack)
+    if _timed_out(epoch):
+        end = f"The loader gave up at its timeout of {epoch.settings.timeout:g} s"
+    else:
+        end = f"The run was stopped after a wait of {duration(first.waited)}"
+    doing = in_flight(recording, first.fetch) if first.fetch >= 0 else "before it began a batch"
+    blocks = first.worker != MAIN and epoch.settings.in_order
+    order = " Batches are delivered in order, so all later ones wait." if blocks else ""
+    advice = "Find out what that line waits for, and give it a time limit of its own."
+    if epoch.settings.start_method == "fork" and first.worker != MAIN:
+        advice += (
+            " If it loads with `num_workers=0`, a lock or a thread pool may not have survived the "
+            'fork: pass `multiprocessing_context="spawn"`.'
+        )
+    if _timed_out(epoch):
+        advice += " If it is only slow, raise `timeout`."
+    yield Finding(
+        "hang",
+        "error",
+        "The loader is stuck",
+        f"{capital(worker_name(first.worker))} was stuck {doing}."
+        + where
+        + (f" {capital(worker_names(others))} had not finished either." if others else "")
+        + f" {end}, having delivered {counted(epoch.delivered_batches, 'batch')}.{order}",
+        advice,
+        **places,
+    )
+
+
+def _timed_out(epoch: Epoch) -> bool:
+    return epoch.error is not None and "DataLoader timed out" in epoch.error.message
+
+
+def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
+    """A time limit also finds a healthy loader busy. Stuck is far longer than any batch took."""
+    fetches = recording.fetches
+    if stall.fetch < 0:
+        return _timed_out(epoch) or stall.waited >= _STUCK_IN_NO_FETCH
+    rows = rows_in_flight(recording, [stall.fetch])
+    since = recording.samples.start[rows[0]] if len(rows) else fetches.collate_start[stall.fetch]
+    since = fetches.start[stall.fetch] if np.isnan(since) else since
+    busy = float(np.fmin(stall.waited, epoch.end - since))
+    if _timed_out(epoch):
+        return bool(fetches.failed[stall.fetch]) or busy >= stall.waited / 2
+    done = (fetches.collate_end - fetches.start)[fetches.status == Status.DONE]
+    if not len(done):
+        done = recording.samples.duration[recording.samples.returned].astype(np.float64)
+    done = done[np.isfinite(done)]
+    if not len(done):
+        return busy >= _STUCK_WITH_NO_COMPARISON
+    patience = np.clip((epoch.end - epoch.start) / 4, 0.5, _STUCK_WITH_NO_COMPARISON)
+    return busy >= max(float(patience), _FAR_LONGER * float(np.median(done)), 2 * float(done.max()))
+
+
+def input_bound(recording: Recording) -> Iterator[Finding]:
+    if recording.about.driver != "user":
+        return
+    fetches = recording.fetches
+    got = fetches.delivered & np.isfinite(fetches.wait_end - fetches.wait_start)
+    waits = (fetches.wait_end - fetches.wait_start)[got]
+    first = fetches.batch[got] == 0
+    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
+    waited, starting = float(waits.sum()), float(waits[first].sum())
+    # In a short run, starting the workers is most of the time, and says nothing of a long one.
+    steady = waited - starting
+    many_starts = len(recording.epochs) >= 5 and starting >= 1
+    if (
+        not elapsed
+        or waited < 0.3 * elapsed
+        or (steady < max(0.25, 0.2 * elapsed) and not many_starts)
+    ):
+        return
+    fetching = float(np.nansum((fetches.fetch_end - fetches.start)[got]))
+    collating = float(np.nansum((fetches.collate_end - fetches.collate_start)[got]))
+    settings, batches = recording.settings, int(got.sum())
+    if starting > steady and settings.num_workers and not settings.persistent_workers:
+        advice = "Most of the wait is for workers to start. Pass `persistent_workers=True`."
+    elif not settings.num_workers:
+        advice = "Pass `num_workers=2` or more, so that batches load while your loop computes."
+    elif fetching + collating < steady / 2:
+        advice = (
+            "The workers are not busy for long, so the time goes into sending batches. Send fewer "
+            "and smaller tensors, such as uint8 images, and convert them in your loop."
+        )
+    else:
+        slowest = "`collate_fn`" if collating > fetching else "the dataset"
+        advice = (
+            f"Raise `num_workers` above {settings.num_workers} if you have idle cores, or move "
+            f"slow work out of {slowest} and do it once, ahead of training."
+        )
+    yield Finding(
+        "input-bound",
+        "note",
+        "The loop waits for data",
+        f"Your loop spent {percent(min(waited / elapsed, 1))} of its time waiting for batches: "
+        f"{duration(waited)} of {duration(elapsed)}, with {duration(starting)} of that for the "
+        f"first batch of an epoch. On average a batch takes {duration(fetching / batches)} in the "
+        f"dataset and {duration(collating / batches)} in collation.",
+        advice,
+        workers=distinct(fetches.worker[got]).tolist(),
+    )

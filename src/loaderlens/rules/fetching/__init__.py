@@ -1,0 +1,1 @@
+"""Findings about which samples were fetched, and by whom."""

@@ -1,0 +1,175 @@
+"""Epochs that end too soon, or on a batch of one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.analysis.epochs import by_rank, delivered_rows, returned_rows
+from loaderlens.analysis.rows import locate, rows_of_fetches
+from loaderlens.analysis.state import snapshots_of
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.events import Failure
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.failures.exceptions import is_early_stop
+from loaderlens.rules.failures.in_flight import last_line, rows_in_flight
+from loaderlens.rules.phrases import batch_name, quoted, sample_names, seen_in
+from loaderlens.text.grammar import capital, counted, numbered
+
+
+def _is_empty(epoch: Epoch) -> bool:
+    ended = epoch.ending == "exhausted" and epoch.error is None and not epoch.resumed
+    return ended and epoch.delivered_batches == 0
+
+
+def _stopped_early(recording: Recording) -> dict[tuple[int, int], Failure]:
+    """For each pass that a StopIteration ended, that failure."""
+    ended = {(e.epoch, e.global_rank) for e in recording.epochs if e.ending == "exhausted"}
+    failures = [f for f in recording.events_of(Failure) if is_early_stop(recording, f)]
+    stops: dict[tuple[int, int], Failure] = {}
+    for failure in sorted(failures, key=lambda failure: failure.fetch):
+        if (failure.epoch, failure.global_rank) in ended:
+            stops.setdefault((failure.epoch, failure.global_rank), failure)
+    return stops
+
+
+def early_stop(recording: Recording) -> Iterator[Finding]:
+    stops = _stopped_early(recording)
+    passes = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in stops]
+    if not passes:
+        return
+    epoch = passes[0]
+    first = stops[epoch.epoch, epoch.global_rank]
+    rows = rows_in_flight(recording, [first.fetch])
+    source = "`collate_fn`" if first.stage == "collate" else "`__getitem__`"
+    which = f" for {sample_names(recording, rows)}" if len(rows) else ""
+    samples, batches = len(delivered_rows(recording, epoch)), epoch.delivered_batches
+    got = f"{counted(samples, 'sample')} in {counted(batches, 'batch')}"
+    if epoch.expected_batches is not None and epoch.dataset_length is not None:
+        got = (
+            f"{batches:,} of {counted(epoch.expected_batches, 'batch')}: {samples:,} of the "
+            f"dataset's {counted(epoch.dataset_length, 'sample')}"
+        )
+    fetches = [failure.fetch for failure in stops.values()]
+    yield Finding(
+        "early-stop",
+        "warning",
+        "The epoch ended early, with no error",
+        f"{source} raised `StopIteration`{which}.{last_line(first.error.frames)} A `for` loop "
+        f"takes `StopIteration` to mean that the loader has no more, so it ended after "
+        f"{got}." + seen_in(recording, passes),
+        "`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal with "
+        "that case yourself.",
+        "item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
+        **locate(
+            recording, rows_in_flight(recording, fetches), fetches=[f for f in fetches if f >= 0]
+        ),
+    )
+
+
+def exhausted(recording: Recording) -> Iterator[Finding]:
+    stops = _stopped_early(recording)
+    for passes in by_rank(recording.epochs):
+        full = next((epoch for epoch in passes if epoch.delivered_batches), None)
+        empty = [
+            epoch
+            for epoch in passes
+            if full and epoch.epoch > full.epoch and _is_empty(epoch)
+            if (epoch.epoch, epoch.global_rank) not in stops
+        ]
+        if full and empty:
+            yield _exhausted(recording, full, empty)
+            return
+
+
+def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding:
+    settings, snapshots = full.settings, snapshots_of(recording)
+    held = snapshots.first("iterator") or snapshots.first("file")
+    if not settings.stream:
+        why = (
+            "torch calls `iter()` on the sampler for each epoch, and this one had nothing left. A "
+            "generator, or an iterator such as `map` or `zip`, can be read only once."
+        )
+        advice = "Pass a list as the sampler, or an object whose `__iter__` starts afresh."
+        code = "sampler = list(sampler)"
+    else:
+        spent = quoted(held.attribute) if held else "a generator, or a cursor that is not reset,"
+        why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
+        advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
+        code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
+    samples = f"{counted(len(delivered_rows(recording, full)), 'sample')} in " if full.seen else ""
+    return Finding(
+        "exhausted",
+        "warning",
+        "A later epoch is empty",
+        f"Epoch {full.epoch} gave {samples}{counted(full.delivered_batches, 'batch')}, and "
+        f"{numbered('epoch', [epoch.epoch for epoch in empty])} gave none. {why}",
+        advice,
+        code,
+    )
+
+
+def empty_loader(recording: Recording) -> Iterator[Finding]:
+    for passes in by_rank(recording.epochs):
+        if _is_empty(passes[0]) and not any(epoch.delivered_batches for epoch in passes):
+            why, advice = _why_empty(recording, passes[0])
+            rank = f" on rank {passes[0].global_rank}" if passes[0].world_size > 1 else ""
+            message = f"The loader gave 0 batches{rank}, so the body of a loop never runs. {why}"
+            yield Finding("empty-loader", "warning", "The loader is empty", message, advice)
+            return
+
+
+def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
+    settings, length = epoch.settings, epoch.dataset_length
+    size = settings.batch_size or 1
+    keep = "Pass `drop_last=False`, or a smaller `batch_size`."
+    look = "Check the path, the pattern or the filter from which the dataset is built."
+    if (epoch.epoch, epoch.global_rank) in _stopped_early(recording):
+        return "A `StopIteration` ended the very first batch.", "Mend that first."
+    if settings.stream and (yielded := len(returned_rows(recording, epoch))):
+        split = f", spread over {settings.num_workers} workers" if settings.num_workers > 1 else ""
+        return (
+            f"The stream has {counted(yielded, 'sample')}{split}, `batch_size` is {size:,}, and "
+            "`drop_last=True` discards every batch that is not full.",
+            keep,
+        )
+    if settings.stream:
+        return f"`{settings.dataset}.__iter__` yielded nothing.", look
+    if length == 0:
+        return "`len(dataset)` is 0.", look
+    if settings.drop_last and length is not None and length < size:
+        return (
+            f"The dataset has {counted(length, 'sample')}, `batch_size` is {size:,}, and "
+            "`drop_last=True` discards the only batch, because it is not full.",
+            keep,
+        )
+    if settings.drop_last:
+        return f"The sampler gave fewer than {size:,} indices, and `drop_last` is on.", keep
+    return "The sampler gave no index.", "Check that it is not empty, or a generator already spent."
+
+
+def singleton_batch(recording: Recording) -> Iterator[Finding]:
+    fetches = recording.fetches
+    if (recording.settings.batch_size or 1) == 1:
+        return
+    singles = np.flatnonzero(fetches.delivered & (fetches.n_samples == 1))
+    numbers, ranks = fetches.epoch[singles].tolist(), fetches.global_rank[singles].tolist()
+    keys = set(zip(numbers, ranks, strict=True))
+    passes = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in keys]
+    if not passes:
+        return
+    span = recording.fetch_rows_of(passes[0])
+    sizes = fetches.n_samples[span][fetches.delivered[span]]
+    ending = ("…, " if len(sizes) > 6 else "") + ", ".join(map(str, sizes[-6:]))
+    size = passes[0].settings.batch_size
+    yield Finding(
+        "singleton-batch",
+        "note",
+        "A batch holds one sample",
+        f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which was left "
+        f"over: {counted(int(sizes.sum()), 'sample')} at `batch_size={size}` "
+        f"give sizes {ending}. In training, `BatchNorm1d` raises on a batch of one, and "
+        "`squeeze()` removes its batch dimension.",
+        "For training, pass `drop_last=True` or choose another batch size.",
+        **locate(recording, rows_of_fetches(recording, singles)),
+    )

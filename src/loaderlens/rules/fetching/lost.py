@@ -1,0 +1,100 @@
+"""Compares a stream's workers with the control run of `diagnose`, which has only one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.analysis.epochs import one_worker_control, per_worker, returned_rows
+from loaderlens.analysis.identity import identities
+from loaderlens.analysis.rows import distinct
+from loaderlens.analysis.state import snapshots_of
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.phrases import sample_names
+from loaderlens.text.grammar import counted, join, numbered
+
+FEW_REPEATS = 0.25
+"""Up to this share of repeats within one worker, contents still tell samples apart."""
+SPLIT_CODE = """\
+import itertools
+from torch.utils.data import get_worker_info
+
+def __iter__(self):
+    info = get_worker_info()  # None without workers
+    worker, workers = (info.id, info.num_workers) if info else (0, 1)
+    # read_all() stands for what your __iter__ yields now.
+    yield from itertools.islice(self.read_all(), worker, None, workers)"""
+
+
+class Reference(NamedTuple):
+    """What one worker yields on its own."""
+
+    control: Recording
+    total: int
+    distinct: NDArray[np.uint64]
+
+
+def reference_of(recording: Recording) -> Reference | None:
+    control = one_worker_control(recording)
+    if control is None:
+        return None
+    values = identities(control, returned_rows(control, control.epochs[0]))
+    return Reference(control, len(values), distinct(values[values != 0]))
+
+
+def lost_samples(recording: Recording) -> Iterator[Finding]:
+    """``lost-samples``: one worker alone yields more distinct samples than all of them do."""
+    reference = reference_of(recording)
+    passes = [epoch for epoch in recording.epochs if epoch.whole and not epoch.traits.resamples]
+    if reference is None or not passes:
+        return
+    rows = [returned_rows(recording, epoch) for epoch in passes]
+    seen = [distinct(identities(recording, where)) for where in rows]
+    known = len(reference.distinct) > 0 and all(values.all() for values in seen)
+    # Among few possible values, which ones turn up is luck; only the count of samples is not.
+    by_content = known and len(reference.distinct) >= (1 - FEW_REPEATS) * reference.total
+    alone = len(reference.distinct) if by_content else reference.total
+    together = [len(found) for found in (seen if by_content else rows)]
+    if max(together) >= alone:
+        return
+    subset = by_content and all(np.isin(v, reference.distinct).all() for v in seen)
+    steady = len({len(where) for where in rows}) == 1
+    if not steady:
+        return  # The stream's length is random.
+    all_distinct = reference.total == len(reference.distinct)
+    shorter = len(rows[0]) < reference.total
+    if not (shorter or (subset and all_distinct)):
+        return
+    # One pass with other values, or with a generator at work, may be shorter by chance.
+    sure = len(passes) > 1 or (subset and not (shorter and snapshots_of(recording).draws()))
+    epoch, missing = passes[0], alone - together[0]
+    shares = per_worker(recording, epoch, rows[0])
+    which = _name_missing(reference.control, seen[0]) if subset else ""
+    noun = "distinct sample" if by_content else "sample"
+    cause = "Some samples come twice in their place, so the shares overlap."
+    if shorter:
+        cause = "Look at how the shares are computed: `total // workers` leaves the remainder out."
+    doubt = "" if sure else " The stream's length may also be random; a second epoch would tell."
+    yield Finding(
+        "lost-samples",
+        "warning" if sure else "note",
+        "Some samples belong to no worker",
+        f"{counted(missing, 'sample never arrives', 'samples never arrive')}{which}. In a control "
+        f"run, one worker yielded {counted(alone, noun)}. "
+        f"Your {len(shares)} workers yielded {join(f'{n:,}' for n in shares)}: "
+        f"{counted(together[0], noun)} in all. The dataset divides itself between "
+        f"workers, and torch does not check that the shares add up.{doubt}",
+        f"{cause} Taking every n-th sample of one list covers it exactly.",
+        SPLIT_CODE,
+        workers=list(range(len(shares))),
+    )
+
+
+def _name_missing(control: Recording, seen: NDArray[np.uint64]) -> str:
+    rows = returned_rows(control, control.epochs[0])
+    places = np.flatnonzero(~np.isin(identities(control, rows), seen))
+    if control.about.named:
+        return f": {sample_names(control, rows[places])}"
+    return f": {numbered('item', places)} of the stream, counted from 0"

@@ -1,0 +1,66 @@
+"""`rank-imbalance`: the ranks have different numbers of batches."""
+
+from loaderlens.analysis.rows import locate
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.fetching.ranks.advice import for_imbalance
+from loaderlens.rules.fetching.ranks.rounds import Round, also, rounds_of, when
+from loaderlens.text.grammar import capital, counted
+
+
+def rank_imbalance(recording: Recording) -> list[Finding]:
+    cases = [(job, pair) for job in rounds_of(recording) if (pair := _extremes(job))]
+    if not cases:
+        return []
+    cases = [case for case in cases if case[0].trains] or cases
+    rounds, (job, (short, long)) = [job for job, _ in cases], cases[0]
+    if long.finished:
+        theirs = f"had {long.delivered_batches:,}"
+    elif long.expected_batches:
+        theirs = f"has {long.expected_batches:,}, and had come to {long.delivered_batches:,}"
+    else:
+        theirs = f"had come to {long.delivered_batches:,} where its record ends"
+    fix = for_imbalance(job.first)
+    evaluation = "Gradients were off, so this blocks only if each step calls a collective."
+    message = capital(
+        f"{when(rounds)}rank {short.global_rank} ran out after "
+        f"{counted(short.delivered_batches, 'batch')}, while rank {long.global_rank} {theirs}."
+        f"{also(rounds)} {fix.cause if job.trains else evaluation}"
+    )
+    unmatched = [
+        recording.fetch_rows_of(each).start + batch
+        for job, (shortest, _) in cases
+        for each in job.passes
+        for batch in range(shortest.delivered_batches, each.delivered_batches)
+        if recording.find_batch(batch, each.epoch, each.global_rank) is not None
+    ]
+    return [
+        Finding(
+            "rank-imbalance",
+            "warning" if job.trains else "note",
+            "The ranks have different numbers of batches",
+            message,
+            fix.advice,
+            fix.code,
+            **locate(recording, fetches=unmatched),
+        )
+    ]
+
+
+def _extremes(job: Round) -> tuple[Epoch, Epoch] | None:
+    """A rank that ran out, and one that has more. That one need not have ended: it may hang."""
+    # Under Accelerate's dispatcher, only rank 0 reads.
+    if any("accelerate.DataLoaderDispatcher" in each.caller.libraries for each in job.passes):
+        return None
+    ran_out = [each for each in job.passes if each.whole]
+    if not ran_out:
+        return None
+    short = min(ran_out, key=lambda each: each.delivered_batches)
+    long = max(job.passes, key=_known_batches)
+    return (short, long) if _known_batches(long) > short.delivered_batches else None
+
+
+def _known_batches(epoch: Epoch) -> int:
+    promised = 0 if epoch.finished or epoch.resumed else epoch.expected_batches or 0
+    return max(epoch.delivered_batches, promised)

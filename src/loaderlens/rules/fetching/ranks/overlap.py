@@ -1,0 +1,96 @@
+"""`rank-overlap`: several ranks got the same samples."""
+
+import numpy as np
+
+from loaderlens.analysis.rows import distinct, locate
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.rules.fetching.ranks.advice import for_overlap
+from loaderlens.rules.fetching.ranks.rounds import Round, also, rounds_of, when
+from loaderlens.rules.fetching.ranks.sharing import Shared, find_shared, replicated_by_design
+from loaderlens.rules.phrases import sample_names
+from loaderlens.text.grammar import capital, counted, numbered
+
+_NEARLY_ALL = 0.9
+
+
+def rank_overlap(recording: Recording) -> list[Finding]:
+    cases = [(job, shared) for job in rounds_of(recording) if (shared := find_shared(job))]
+    if not cases:
+        return []
+    cases = [case for case in cases if not doubt_about(*case)] or cases
+    (job, shared), rounds = cases[0], [job for job, _ in cases]
+    doubt = doubt_about(job, shared)
+    ranks = distinct(recording.samples.global_rank[shared.rows]).tolist()
+    different = len(distinct(shared.keys[shared.compared]))
+    on_several = len(distinct(shared.keys[shared.rows]))
+    cut_short = not all(each.finished for each in job.passes)
+    # Ranks that were stopped have not all come equally far.
+    reach = len(job.passes) * min(map(len, job.shares)) if cut_short else len(shared.compared)
+    everything = len(shared.rows) >= _NEARLY_ALL * min(reach, len(shared.compared))
+    unsplit = job.divider is None and job.indices is not None and not job.beneath_subsets
+    fix = for_overlap(job, everything or (cut_short and unsplit))
+
+    message = capital(
+        when(rounds)
+        + (
+            f"{numbered('rank', ranks)} got the same {counted(on_several, 'sample')}"
+            if len(shared.rows) >= on_several * len(ranks)
+            else f"{counted(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
+        )
+        + (f", going by field `{shared.field}`" if shared.field else "")
+        + _examples(job, shared)
+        + f". Of the {len(shared.compared):,} that the ranks got together, {different:,} are "
+        f"distinct.{also(rounds)} {doubt or fix.cause}"
+    )
+    rows = np.concatenate([shared.rows for _, shared in cases])
+    return [
+        Finding(
+            "rank-overlap",
+            "note" if doubt else "warning",
+            "Several ranks see the same samples",
+            message,
+            fix.advice,
+            fix.code,
+            field=shared.field,
+            **locate(recording, rows),
+        )
+    ]
+
+
+def doubt_about(job: Round, shared: Shared) -> str:
+    """The innocent cause that fits too, or nothing."""
+    if shared.doubt:
+        return shared.doubt
+    if replicated_by_design(job, shared):
+        return (
+            "The data is divided into fewer parts than there are ranks. That is right for tensor "
+            "or pipeline parallelism, and wrong if every rank trains a model of its own."
+        )
+    if _repeats_side_by_side(job, shared):
+        return "The sampler hands an index to several ranks at once, as repeated augmentation does."
+    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.passes)
+    if peeked and job.divider is None:
+        return "Each rank took one batch and stopped, so this may be just a look at the data."
+    if not job.trains and job.divider is None and len(shared.rows) == len(shared.compared):
+        return "Gradients were off, so this may be an evaluation that each rank is meant to repeat."
+    return ""
+
+
+def _repeats_side_by_side(job: Round, shared: Shared) -> bool:
+    if job.indices is None or job.divider is None or job.divider.classes[0].startswith("torch."):
+        return False
+    if len({shared.keys[rows].tobytes() for rows in job.shares}) == 1:
+        return False
+    step = np.concatenate([np.arange(len(rows)) for rows in job.shares])
+    order = np.lexsort([step, shared.keys[job.rows]])
+    keys = shared.keys[job.rows][order]
+    return bool((np.diff(step[order])[keys[1:] == keys[:-1]] <= 1).all())
+
+
+def _examples(job: Round, shared: Shared) -> str:
+    samples = job.recording.samples
+    by_index = job.indices is not None and not job.beneath_subsets
+    if by_index or (job.first.settings.stream and (samples.name[shared.rows] >= 0).any()):
+        return f" ({sample_names(job.recording, shared.rows, 5)})"
+    return ""

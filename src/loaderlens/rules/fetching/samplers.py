@@ -1,0 +1,207 @@
+"""Which indices a sampler asks for, and what they give."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loaderlens.analysis.epochs import delivered_rows
+from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.state import snapshots_of
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import SamplerInfo
+from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules.phrases import quoted, sample_names, seen_in
+from loaderlens.text.grammar import capital, counted, numbered
+
+_SHARDING = {"num_replicas", "num_processes", "world_size", "rank"}
+
+
+def is_a(sampler: SamplerInfo, *names: str) -> bool:
+    return any(name.rpartition(".")[2] in names for name in sampler.classes)
+
+
+def sampler_coverage(recording: Recording) -> Iterator[Finding]:
+    epoch = next((e for e in recording.epochs if e.whole), None) or next(
+        iter(recording.epochs), None
+    )
+    if epoch is None or epoch.settings.stream or not epoch.dataset_length:
+        return
+    length, samplers = epoch.dataset_length, epoch.settings.samplers
+    drawn = recording.samples.index[delivered_rows(recording, epoch)]
+    if not samplers or not len(drawn) or drawn.min() < 0:
+        return
+    reach = int(drawn.max()) + 1
+    sampler = samplers[-1]
+    weights = sampler.lengths.get("weights", length)
+    if is_a(sampler, "WeightedRandomSampler") and weights < length:
+        yield _coverage(
+            "warning" if 2 * weights <= length else "note",
+            f"`{sampler.name}` has {counted(weights, 'weight')} for {counted(length, 'sample')}, "
+            "so "
+            f"{counted(length - weights, 'sample')} can never be drawn: all {len(drawn):,} draws "
+            f"were among {numbered('index', distinct(drawn))}. It picks positions in its list of "
+            "weights, and never sees the labels.",
+            "Give it one weight for each sample of this dataset, not one for each class.",
+            "class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
+            "sampler = WeightedRandomSampler(class_weights[labels], num_samples=len(labels))",
+        )
+        return
+    sharded = epoch.world_size > 1 or any(_SHARDING & s.attributes.keys() for s in samplers)
+    cut_off = recording.fetches.failed[recording.fetch_rows_of(epoch)].any()
+    if sharded or not epoch.whole or cut_off or 2 * reach > length:
+        return
+    fact = (
+        f"All {len(drawn):,} draws of `{sampler.name}` were among "
+        f"{numbered('index', distinct(drawn))}, though the dataset has {counted(length, 'sample')}."
+    )
+    over_a_source = is_a(sampler, "RandomSampler", "SequentialSampler")
+    if (
+        over_a_source
+        and sampler.attributes.get("_num_samples") is None
+        and len(distinct(drawn)) == reach
+        and reach >= 4
+    ):
+        # A short range as the source is a way to ask for the first few on purpose.
+        listed = "data_source" in sampler.lengths
+        yield _coverage(
+            "note" if listed else "warning",
+            f"{fact} This sampler uses only the length of what it was given, not its contents, "
+            "and that is shorter than this dataset.",
+            "Build the sampler on the loader's own dataset. To draw from a list of indices, use "
+            "`SubsetRandomSampler(indices)` or `Subset(dataset, indices)`.",
+        )
+    elif len(drawn) >= max(length, 20) and "indices" not in sampler.lengths:
+        # So many draws would have reached further, if the sampler could.
+        explicit = is_a(sampler, "list", "tuple", "WeightedRandomSampler")
+        yield _coverage(
+            "warning" if 4 * reach <= length and not explicit else "note",
+            f"{fact} torch uses whatever a sampler yields as an index into the dataset.",
+            "Check that the sampler yields indices of samples, and not labels or positions within "
+            "a class.",
+        )
+
+
+def _coverage(severity: Severity, message: str, advice: str, code: str = "") -> Finding:
+    title = "The sampler reaches only part of the dataset"
+    return Finding("sampler-coverage", severity, title, message, advice, code)
+
+
+def sampler_padding(recording: Recording) -> Iterator[Finding]:
+    found = [(epoch, padding) for epoch in recording.epochs if (padding := _padding(epoch))]
+    if not found:
+        return
+    epoch, (sampler, ranks, total) = found[0]
+    length = epoch.dataset_length or 0
+    accelerate = "even_batches" in sampler.attributes
+    rows = [] if accelerate else [_padded_row(recording, e, *padding) for e, padding in found]
+    repeated = np.concatenate([np.empty(0, np.intp), *rows])
+    first = next((where for where in rows if len(where)), None)
+    here = f" Here, {sample_names(recording, first)} is such a repeat." if first is not None else ""
+    if sampler.attributes.get("shuffle") is False and total - length <= length:
+        here = f" The repeats are {numbered('index', np.arange(total - length))}.{here}"
+    yield Finding(
+        "sampler-padding",
+        "note",
+        "The sampler repeats samples to even out the ranks",
+        f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of {ranks} "
+        f"ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of them.{here} "
+        "That does no harm in training, but an evaluation counts them twice.",
+        "For an evaluation, collect the results with `accelerator.gather_for_metrics`, which drops "
+        "the repeats."
+        if accelerate
+        else "For an evaluation, give each rank a plain slice, and add up their sums and counts.",
+        "" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
+        **locate(recording, repeated),
+    )
+
+
+def _padding(epoch: Epoch) -> tuple[SamplerInfo, int, int] | None:
+    """The sampler that pads, its number of ranks, and the padded total."""
+    length, settings = epoch.dataset_length, epoch.settings
+    for sampler in settings.samplers if length else ():
+        known = sampler.attributes
+        ranks, total = known.get("num_replicas"), known.get("total_size")
+        if known.get("even_batches") and not settings.drop_last:  # Accelerate's BatchSamplerShard
+            ranks, size = known.get("num_processes"), known.get("batch_size")
+            if not (isinstance(ranks, int) and isinstance(size, int) and length and ranks > 1):
+                continue
+            step = size if known.get("split_batches") else size * ranks
+            total = -(-length // step) * step
+        elif not (isinstance(ranks, int) and length and total == -(-length // ranks) * ranks):
+            continue
+        if isinstance(total, int) and length and total > length:
+            return sampler, ranks, total
+    return None
+
+
+def _padded_row(
+    recording: Recording, epoch: Epoch, sampler: SamplerInfo, ranks: int, total: int
+) -> Rows:
+    """Ranks take turns at the padded list, so a repeat is always a rank's last sample."""
+    rank, rows = sampler.attributes.get("rank"), delivered_rows(recording, epoch)
+    if not isinstance(rank, int) or len(rows) != total // ranks:
+        return rows[:0]
+    return rows[-1:] if total - ranks + rank >= (epoch.dataset_length or 0) else rows[:0]
+
+
+def duplicated_samples(recording: Recording) -> Iterator[Finding]:
+    if recording.settings.stream:
+        return
+    samples = recording.samples
+    nones = [n for n, node in enumerate(recording.layouts.skeletons) if node.kind == "none"]
+    usable = samples.delivered & (recording.identity != 0) & (samples.index != NO_INDEX)
+    if nones:
+        usable &= ~np.isin(recording.layouts.skeletons_of(samples.layout), nones)
+    found = []
+    for epoch in recording.epochs:
+        span = recording.sample_rows_of(epoch)
+        rows = span.start + np.flatnonzero(usable[span])
+        if len(distinct(recording.identity[rows])) < len(rows):
+            copier, groups = _twins(recording, rows)
+            if len(copier):
+                found.append((epoch, rows, copier, groups))
+    if not found:
+        return
+    epoch, rows, copier, groups = found[0]
+    # The groups of the earliest samples make the best examples.
+    earliest = dict.fromkeys(groups[np.argsort(copier)[:64]].tolist())
+    examples = [sample_names(recording, copier[groups == group], 4) for group in list(earliest)[:3]]
+    indices = len(distinct(samples.index[rows]))
+    kinds = indices - len(distinct(samples.index[copier])) + len(distinct(groups))
+    same = "have the same `sample_id`" if recording.about.named else "give the same content"
+    more = f"; so do {', and '.join(examples[1:])}" if len(examples) > 1 else ""
+    yield Finding(
+        "duplicated-samples",
+        "note",
+        "Different indices give equal samples",
+        f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
+        f"{capital(examples[0])} {same}{more}.{_cursor(recording)} That is fine if the data "
+        f"really repeats.{seen_in(recording, [epoch for epoch, *_ in found])}",
+        "If it should not, check that `__getitem__` uses its index, and that it does not answer a "
+        "bad sample with another one.",
+        **locate(recording, np.concatenate([copier for _, _, copier, _ in found])),
+    )
+
+
+def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
+    """The rows whose content another index gives too, and a number for each such content."""
+    ordered = rows[np.argsort(recording.identity[rows])]
+    values, indices = recording.identity[ordered], recording.samples.index[ordered]
+    same = values[1:] == values[:-1]
+    groups = np.cumsum(np.append(False, ~same))
+    mixed = np.zeros(groups[-1] + 1, dtype=bool)
+    mixed[groups[1:][same & (indices[1:] != indices[:-1])]] = True
+    return ordered[mixed[groups]], groups[mixed[groups]]
+
+
+def _cursor(recording: Recording) -> str:
+    for attribute, changes in snapshots_of(recording).changes.items():
+        view, old, _ = changes[0]
+        if view.worker >= 0 and old.kind == "value" and "counter" in old.traits:
+            return (
+                f" Each worker advances its own copy of {quoted(attribute)}: if that picks the "
+                "row, and not the index, they all serve the same rows."
+            )
+    return ""

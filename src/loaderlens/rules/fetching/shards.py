@@ -1,0 +1,236 @@
+"""Samples that several workers of a stream have in common."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaderlens.analysis.epochs import returned_rows, stream_library
+from loaderlens.analysis.identity import identities
+from loaderlens.analysis.overlap import Repeats, common_sequence, count_repeats, is_irregular
+from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.state import snapshots_of
+from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.tables import Fact
+from loaderlens.rules.fetching.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
+from loaderlens.rules.phrases import sample_names, seen_in
+from loaderlens.text.grammar import counted, times
+
+_NEARLY_ALL = 0.9
+_EPOCHS_BY_FIELD = 4
+"""Only so many epochs are compared field by field, since each scans all of the facts."""
+
+
+class _Sharing(NamedTuple):
+    kind: str
+    severity: Severity
+    epoch: Epoch
+    repeats: Repeats
+    rows: Rows
+    field: str | None = None
+
+
+def shared_samples(recording: Recording) -> Iterator[Finding]:
+    """``duplicated-stream`` or ``overlapping-shards``, whichever is the stronger claim."""
+    reference = reference_of(recording)
+    draws = bool(snapshots_of(recording).draws())
+    found = []
+    for epoch in recording.epochs:
+        if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
+            rows = returned_rows(recording, epoch)
+            rows = rows[(recording.identity[rows] != 0) & (recording.samples.worker[rows] >= 0)]
+            whole = _judge_samples(recording, epoch, rows, reference)
+            if sharing := whole or _judge_fields(recording, epoch, reference, draws):
+                found.append(sharing)
+    if not found:
+        return
+    first = min(found, key=lambda s: (s.severity == "note", s.kind != "duplicated-stream"))
+    alike = [first, *(s for s in found if s.kind == first.kind and s is not first)]
+    copied = first.kind == "duplicated-stream"
+    message = _copied_message(first) if copied else _overlap_message(recording, first)
+    advice, code = _split_fix(first.epoch.settings) if copied else _OVERLAP_FIX
+    yield Finding(
+        first.kind,
+        first.severity,
+        "Every worker yields the same samples" if copied else "Workers share some samples",
+        message + seen_in(recording, [sharing.epoch for sharing in alike]),
+        advice,
+        code,
+        **locate(recording, np.concatenate([sharing.rows for sharing in alike])),
+    )
+
+
+def _judge_samples(
+    recording: Recording, epoch: Epoch, rows: Rows, reference: Reference | None
+) -> _Sharing | None:
+    values, workers = recording.identity[rows], recording.samples.worker[rows]
+    repeats = count_repeats(values, workers)
+    if repeats is None:
+        return None
+    if reference and (reference.total, len(reference.distinct)) == (len(rows), repeats.distinct):
+        return None  # One worker gives as many repeats, so they are in the data.
+    shared = rows[repeats.is_shared]
+    if _is_copied(repeats, values, workers, whole=epoch.whole):
+        return _Sharing("duplicated-stream", "warning", epoch, repeats, shared)
+    if repeats.inner_share > FEW_REPEATS:
+        return None
+    certain = repeats.chance < 1e-4
+    if epoch.whole and repeats.inner_share == 0:
+        if reference and reference.total >= repeats.distinct:
+            known = np.isin(identities(recording, rows), reference.distinct).all()
+            certain |= bool(known) and reference.total == len(reference.distinct)
+        else:
+            # Shuffling deals each item once, unlike drawing at random.
+            shuffles = "shuffles" in snapshots_of(recording).dataset_traits
+            many = repeats.shared >= max(3, repeats.distinct / 10)
+            certain |= many and (shuffles or repeats.chance <= 0.02)
+            certain |= _meets_at_edges(repeats, workers)
+    elif not certain:
+        return None
+    return _Sharing("overlapping-shards", "warning" if certain else "note", epoch, repeats, shared)
+
+
+def _is_copied(
+    repeats: Repeats, values: NDArray[np.uint64], workers: NDArray[np.int16], *, whole: bool
+) -> bool:
+    # Where the run was cut short, some workers had got further than others.
+    alike = (repeats.own.min() if whole else repeats.own.max()) >= _NEARLY_ALL * repeats.distinct
+    if not alike:
+        return False
+    if repeats.inner_share == 0:
+        return whole or repeats.own.min() >= 2
+    if repeats.inner_share <= 0.5 and repeats.chance < 1e-3:
+        return True
+    sequence = common_sequence(values, workers)
+    if sequence is None:
+        return False
+    varied = len(distinct(sequence)) >= (4 if repeats.inner_share <= FEW_REPEATS else 8)
+    # An endless stream may go round and round; an ending one that does is periodic data.
+    return is_irregular(sequence) or (varied and (repeats.inner_share < 0.5 or not whole))
+
+
+def _meets_at_edges(repeats: Repeats, workers: NDArray[np.int16]) -> bool:
+    """Each worker's shared samples are its first or its last, as when ranges are too long."""
+    for worker in repeats.workers:
+        unshared = np.flatnonzero(~repeats.is_shared[workers == worker])
+        if len(unshared) and unshared[-1] - unshared[0] + 1 != len(unshared):
+            return False
+    return repeats.total >= 4 * len(repeats.workers) and repeats.shared >= len(repeats.workers) - 1
+
+
+def _judge_fields(
+    recording: Recording, epoch: Epoch, reference: Reference | None, draws: bool
+) -> _Sharing | None:
+    """Augmentation makes every sample new, while an id or a text still repeats."""
+    if recording.about.named:
+        return None
+    facts, span = recording.facts, recording.sample_rows_of(epoch)
+    if epoch.epoch >= recording.epochs[0].epoch + _EPOCHS_BY_FIELD or span.start == span.stop:
+        return None
+    total = int(recording.samples.returned[span].sum())
+    if reference and reference.total >= _NEARLY_ALL * total:
+        return None  # The workers yield no more than one does, so the stream is split.
+    inside = (facts.sample >= span.start) & (facts.sample < span.stop)
+    facts = facts.take(inside & (facts.fact == Fact.FINGERPRINT))
+    facts = facts.take(recording.samples.worker[facts.sample] >= 0)
+    if not len(facts):
+        return None
+    layout = recording.layouts.node(int(recording.samples.layout[facts.sample[0]]))
+    leaves = dict(layout.leaves()) if layout else {}
+    copied = None
+    for label in distinct(facts.field).tolist():
+        path = recording.label(label)
+        leaf = leaves.get(path)
+        if leaf is None:
+            continue
+        mine = facts.take(facts.field == label)
+        repeats = count_repeats(mine.value, recording.samples.worker[mine.sample])
+        naming = leaf.kind == "text" or "int" in (leaf.element_type or leaf.type_name)
+        if repeats is None:
+            if leaf.kind == "text" or (naming and not any(leaf.shape or ())):
+                return None  # This field tells the workers' samples apart.
+            continue
+        reach = repeats.own.min() if epoch.whole else repeats.own.max()
+        unique = repeats.inner_share <= 0.05 and repeats.own.min() >= 4
+        # Without randomness or a control, it may be a row number that each worker counts itself.
+        telling = reference is not None or (naming and draws)
+        if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
+            rows = mine.sample[repeats.is_shared].astype(np.intp)
+            copied = _Sharing("duplicated-stream", "warning", epoch, repeats, rows, path)
+    return copied
+
+
+def _copied_message(sharing: _Sharing) -> str:
+    repeats, workers = sharing.repeats, len(sharing.repeats.workers)
+    why = (
+        " Each worker runs all of `__iter__` on its own copy of the dataset. A stream has no "
+        "indices, so torch cannot divide it for you."
+    )
+    everyone = "Both workers" if workers == 2 else f"All {workers} workers"
+    if sharing.field:
+        return (
+            f"{everyone} yield the same {counted(repeats.shared, 'value')} of field "
+            f"`{sharing.field}`: {counted(repeats.total, 'sample')} hold only "
+            f"{repeats.distinct:,}. "
+            f"The samples differ elsewhere, as they do after random augmentation.{why}"
+        )
+    if not sharing.epoch.whole:
+        return (
+            f"{everyone} yield the same samples: of the {repeats.total:,} fetched "
+            f"before the run stopped, only {repeats.distinct:,} are distinct.{why}"
+        )
+    even = repeats.yielded.min() == repeats.yielded.max() and repeats.shared == repeats.distinct
+    each = counted(int(repeats.yielded[0]), "sample") if even else "samples, or nearly"
+    return (
+        f"Each of the {workers} workers yields the same {each}, so they come {times(workers)}: "
+        f"{counted(repeats.total, 'sample')} in "
+        f"{counted(sharing.epoch.delivered_batches, 'batch')}, "
+        f"only {repeats.distinct:,} of them distinct.{why}"
+    )
+
+
+def _overlap_message(recording: Recording, sharing: _Sharing) -> str:
+    repeats = sharing.repeats
+    names = f" ({sample_names(recording, sharing.rows)})" if recording.about.named else ""
+    doubt = " It may also be that the data itself repeats." if sharing.severity == "note" else ""
+    return (
+        f"{counted(repeats.shared, 'sample comes', 'samples come')} from more than one worker"
+        f"{names}: the {len(repeats.workers)} workers yielded {counted(repeats.total, 'sample')}, "
+        f"and only {repeats.distinct:,} are distinct. Each worker picks its share by itself, and "
+        f"torch does not check that the shares fit together.{doubt}"
+    )
+
+
+_OVERLAP_FIX = (
+    "Cut all shares from the same list. If you shuffle, take this worker's share first and shuffle "
+    "only that. If you split by ranges, check that one ends where the next begins.",
+    """\
+info = torch.utils.data.get_worker_info()  # in __iter__; None without workers
+worker, workers = (info.id, info.num_workers) if info else (0, 1)
+mine = items[worker::workers]  # split first,
+random.shuffle(mine)           # then shuffle""",
+)
+
+
+def _split_fix(settings: LoaderSettings) -> tuple[str, str]:
+    library = stream_library(settings)
+    if library == "webdataset":
+        return (
+            "Put `wds.split_by_worker` in the pipeline, right after the list of shards.",
+            "dataset = wds.DataPipeline(wds.SimpleShardList(urls), wds.split_by_worker, ...)",
+        )
+    if library == "datasets":
+        return (
+            "Hugging Face divides a stream by shards. Pass them as a list, so that it can.",
+            'dataset = IterableDataset.from_generator(read, gen_kwargs={"shards": files})',
+        )
+    if any(name.endswith(".IterDataPipe") for name in settings.dataset_classes):
+        return (
+            "Add a sharding step to the pipe, after any shuffle.",
+            "pipe = pipe.sharding_filter()",
+        )
+    return f"In `{settings.dataset}.__iter__`, yield only this worker's share.", SPLIT_CODE

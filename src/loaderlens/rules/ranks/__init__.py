@@ -1,7 +1,0 @@
-"""What only the ranks of a job can show together: overlap, gaps and unequal batch counts."""
-
-from loaderlens.rules.ranks.gap import rank_gap
-from loaderlens.rules.ranks.imbalance import rank_imbalance
-from loaderlens.rules.ranks.overlap import rank_overlap
-
-RULES = (rank_overlap, rank_gap, rank_imbalance)

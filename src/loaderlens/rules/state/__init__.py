@@ -1,0 +1,1 @@
+"""Findings about the dataset's state and its random generators."""

@@ -1,0 +1,297 @@
+"""Random generators that give the same numbers in two workers, or in two epochs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from loaderlens.analysis.epochs import comes_from
+from loaderlens.analysis.overlap import count_repeats
+from loaderlens.analysis.rows import distinct
+from loaderlens.analysis.state import Change, ProcessState, is_of_dataset, snapshots_of
+from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.recording import Recording
+from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
+from loaderlens.model.tables import MAIN, NO_INDEX, Fact
+from loaderlens.rules.phrases import as_code, bare, quoted_all
+from loaderlens.text.grammar import capital, counted, join, numbered, plural
+from loaderlens.text.units import worker_names
+
+_SEED_CALLS = dict(
+    zip(GLOBAL_GENERATORS, ("random.seed", "np.random.seed", "torch.manual_seed"), strict=True)
+)
+
+
+@dataclass
+class _Repeat:
+    """One generator's repeats.
+
+    Attributes
+    ----------
+    workers, epochs
+        The first group of processes that started from one state: in one epoch; in several.
+    constant
+        Processes that all ended in one state, whatever they fetched.
+    involved
+        Every worker in any such group.
+    """
+
+    entry: StateEntry
+    workers: list[ProcessState] = field(default_factory=list)
+    epochs: list[ProcessState] = field(default_factory=list)
+    constant: list[ProcessState] = field(default_factory=list)
+    involved: set[int] = field(default_factory=set)
+
+
+def repeated_random(recording: Recording) -> Iterator[Finding]:
+    """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
+    by_generator: dict[str, list[Change]] = {}
+    snapshots = snapshots_of(recording)
+    for change in (*snapshots.draws(), *snapshots.made()):
+        by_generator.setdefault(change[1].attribute, []).append(change)
+    repeats = [_study(recording, draws) for draws in by_generator.values()]
+    if constant := [repeat for repeat in repeats if repeat.constant]:
+        yield _constant_finding(recording, constant)
+    started = [r for r in repeats if (r.workers or r.epochs) and not r.constant]
+    if held := [r for r in started if r.entry.attribute not in GLOBAL_GENERATORS]:
+        yield _held_finding(recording, held)
+    if seeded := [r for r in started if r.entry.attribute in GLOBAL_GENERATORS]:
+        yield _seeded_finding(recording, seeded)
+
+
+def _study(recording: Recording, draws: list[Change]) -> _Repeat:
+    (_, entry, at_end), settings = draws[0], recording.settings
+    made_while_fetching = entry is at_end  # as `Snapshots.made` gives it
+    repeat = _Repeat(entry)
+    reseeded = "reseeded" in entry.traits
+    # Workers must agree on a shuffle that comes before their split; DataPipes seed it so.
+    private = "library" in entry.traits and entry.attribute.rpartition(".")[2].startswith("_")
+    must_agree = settings.stream and ("orders" in entry.traits or private)
+    groups: dict[tuple[int, ...], list[ProcessState]] = {}
+    for view, old, new in draws:
+        # In the main process the user's loop also draws and seeds, so a start proves nothing.
+        if view.worker != MAIN and old is not new:
+            # Code that seeds as it fetches makes the start irrelevant, unless the ends agree too.
+            end = new.digest if reseeded or "library" in entry.traits else 0
+            groups.setdefault((view.global_rank, old.digest, end), []).append(view)
+    for views in groups.values():
+        by_epoch: dict[int, list[ProcessState]] = {}
+        for view in views:
+            by_epoch.setdefault(view.epoch, []).append(view)
+        together = next((group for group in by_epoch.values() if len(group) > 1), [])
+        if together and not must_agree:
+            repeat.workers = repeat.workers or together
+            repeat.involved |= {view.worker for view in views}
+        # Seeding each sample by its index is how a validation set is kept the same.
+        if len(by_epoch) > 1 and not reseeded and not (private and settings.stream):
+            repeat.epochs = repeat.epochs or [group[0] for group in by_epoch.values()]
+            repeat.involved |= {view.worker for view in views}
+    if (reseeded or made_while_fetching) and not must_agree:
+        repeat.constant = _same_end(recording, draws)
+        repeat.involved |= {view.worker for view in repeat.constant}
+    return repeat
+
+
+def _same_end(recording: Recording, draws: list[Change]) -> list[ProcessState]:
+    """The processes, if all left the generator in one state although they fetched other samples."""
+    rank = draws[0][0].global_rank
+    draws = [d for d in draws if d[0].global_rank == rank and d[0].worker != MAIN]
+    views = [view for view, _, _ in draws]
+    if len({new.digest for _, _, new in draws}) != 1 or len(views) < 2:
+        return []
+    if recording.settings.stream:
+        return views if len({view.worker for view in views}) > 1 else []
+    samples, passes = recording.samples, {(e.epoch, e.global_rank): e for e in recording.epochs}
+    last_indices = set()
+    for view in views[:16]:
+        span = recording.sample_rows_of(passes[view.epoch, view.global_rank])
+        last_indices.update(samples.index[span][samples.worker[span] == view.worker][-1:].tolist())
+    return views if len(last_indices - {NO_INDEX}) > 1 else []
+
+
+def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
+    workers = next((repeat.workers for repeat in repeats if repeat.workers), [])
+    epochs = next((repeat.epochs for repeat in repeats if repeat.epochs), [])
+    numbers = [view.epoch for view in epochs]
+    replay = f"{numbered('epoch', numbers[1:])} {plural(len(numbers) - 1, 'repeats', 'repeat')}"
+    if not workers:
+        return f"{capital(replay)} the random numbers of epoch {numbers[0]}"
+    text = f"{capital(worker_names(view.worker for view in workers))} draw the same random numbers"
+    if batches := _first_batches(recording, workers):
+        text += f" (for {numbered('batch', batches)}, and again for each later round)"
+    text += _repeating_field(recording, workers[0])
+    return f"{text}. {capital(replay)} those of epoch {numbers[0]}" if epochs else text
+
+
+def _repeating_field(recording: Recording, view: ProcessState) -> str:
+    """A field that differs within each worker and is the same in all: the draw itself."""
+    facts, samples = recording.facts, recording.samples
+    facts = facts.take(facts.fact == Fact.FINGERPRINT)
+    rows = facts.sample
+    inside = (samples.epoch[rows] == view.epoch) & (samples.global_rank[rows] == view.global_rank)
+    facts = facts.take(inside & (samples.worker[rows] >= 0))
+    for label in distinct(facts.field).tolist():
+        mine = facts.take(facts.field == label)
+        found = count_repeats(mine.value, samples.worker[mine.sample])
+        if found and not found.inner_share and found.own.max() == found.distinct > 2:
+            return (
+                f": field `{recording.label(label)}` has only {found.distinct:,} distinct values "
+                f"in {found.total:,} samples"
+            )
+    return ""
+
+
+def _first_batches(recording: Recording, views: list[ProcessState]) -> list[int]:
+    fetches = recording.fetches
+    inside = (fetches.epoch == views[0].epoch) & (fetches.global_rank == views[0].global_rank)
+    inside &= fetches.batch >= 0
+    firsts = [fetches.batch[inside & (fetches.worker == view.worker)][:1] for view in views]
+    batches = sorted(int(first[0]) for first in firsts if len(first))
+    return batches if len(batches) > 1 else []
+
+
+def _title(repeats: list[_Repeat]) -> str:
+    across_workers = any(repeat.workers for repeat in repeats)
+    return f"{'Workers' if across_workers else 'Epochs'} repeat the same random numbers"
+
+
+def _workers(repeats: list[_Repeat]) -> list[int]:
+    return sorted(set().union(*(repeat.involved for repeat in repeats)))
+
+
+def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    entry, settings = repeats[0].entry, recording.settings
+    view = (repeats[0].workers or repeats[0].epochs)[0]
+    parent = snapshots_of(recording).parents.get((view.epoch, view.global_rank))
+    original = parent.before.get(entry.attribute) if parent else None
+    copied = original is None or original.digest == view.before[entry.attribute].digest
+    names = quoted_all(repeat.entry.attribute for repeat in repeats)
+    subject = f"{names} (a {bare(entry)}) is" if len(repeats) == 1 else f"{names} are"
+    if copied:
+        why = (
+            f"{subject} copied into each worker in the same state. torch gives new seeds only to "
+            "the global generators of `random`, numpy and torch."
+        )
+    else:
+        why = f"{subject} given the same seed each time a worker starts."
+    advice, code = _held_fix(settings, entry, len(repeats))
+    return _finding(recording, repeats, capital(why), advice, code)
+
+
+def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> tuple[str, str]:
+    if comes_from("monai", settings.dataset_classes):
+        return (
+            "MONAI seeds its transforms in its own `worker_init_fn`. Use `monai.data.DataLoader`, "
+            "and if you pass a `worker_init_fn`, call MONAI's from it.",
+            "def seed_worker(worker_id):\n    monai.data.utils.worker_init_fn(worker_id)",
+        )
+    advice = (
+        "Draw from a global generator (`torch.rand`, `np.random.uniform`, `random.random`), or "
+        f"seed {'yours' if generators == 1 else 'each of yours'} from `info.seed`, which differs "
+        "for every worker and epoch."
+    )
+    if settings.stream and "orders" in entry.traits:
+        return (
+            "Workers must agree on a shuffle that comes before their split. Seed it in `__iter__` "
+            "with a number that they share, and that is new in each epoch.",
+            "info = torch.utils.data.get_worker_info()\n"
+            "rng = random.Random(info.seed - info.id if info else None)",
+        )
+    if not (is_of_dataset(entry.attribute) or entry.attribute.startswith("global ")):
+        return advice, ""
+    target = as_code(entry.attribute, "info.dataset")
+    if entry.summary.startswith("numpy Generator"):
+        seeding = (
+            f"{target}.bit_generator.state = np.random.default_rng(info.seed).bit_generator.state"
+        )
+        if is_of_dataset(entry.attribute) and not target.endswith("]"):
+            seeding = f"{target} = np.random.default_rng(info.seed)"
+    elif entry.summary.startswith("torch"):
+        seeding = f"{target}.manual_seed(info.seed)"
+    else:
+        seeding = f"{target}.seed(info.seed % 2**32)"
+    return advice, (
+        f"def seed_worker(worker_id):\n    info = torch.utils.data.get_worker_info()\n    {seeding}"
+        "\n\nloader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"
+    )
+
+
+def _is_replayed(repeats: list[_Repeat]) -> bool:
+    """Only epochs repeat, and torch itself gave the workers the same seeds in them."""
+    if any(repeat.workers for repeat in repeats):
+        return False
+    seeds = [view.before.get(WORKER_SEED) for view in repeats[0].epochs]
+    return None not in seeds and len(set(seeds)) == 1
+
+
+def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, str]:
+    if any(repeat.workers for repeat in repeats):
+        return "warning", ""
+    evaluates = not any(epoch.caller.grad_enabled for epoch in recording.epochs)
+    if evaluates or (_is_replayed(repeats) and not recording.settings.shuffle):
+        return "note", " For a validation set, that may be just what you want."
+    return "warning", ""
+
+
+def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    names = sorted((repeat.entry.attribute for repeat in repeats), key=GLOBAL_GENERATORS.index)
+    subject = f"the global {plural(len(names), 'generator')} of {quoted_all(names)}"
+    calls = join(f"`{_SEED_CALLS[name]}`" for name in names)
+    init = recording.settings.worker_init_fn
+    code = ""
+    if _is_replayed(repeats):
+        why = (
+            f"torch seeds {subject} in each worker from a number that it draws in the main "
+            "process, and that number was the same each time."
+        )
+        advice = "To get new numbers in each epoch, seed the main process once, before the first."
+    else:
+        culprit = f"`worker_init_fn` (`{init}`)" if init else "code that runs as a worker starts"
+        same = "in every worker" if any(r.workers for r in repeats) else "in every epoch"
+        why = (
+            f"torch gives each worker new seeds in each epoch, but {culprit} then puts {subject} "
+            f"in the same state {same}."
+        )
+        advice = (
+            f"Remove the call to {calls} there. For a run that can be reproduced, call "
+            "`torch.manual_seed` once in the main process: the workers' seeds follow from it."
+        )
+        seeding = "".join(f"\n    {_SEED_CALLS[name]}(seed)" for name in names)
+        code = (
+            "def seed_worker(worker_id):  # if you do need one\n"
+            f"    seed = torch.utils.data.get_worker_info().seed % 2**32{seeding}"
+        )
+    return _finding(recording, repeats, why, advice, code)
+
+
+def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+    views = repeats[0].constant
+    epochs = len({view.epoch for view in views})
+    method = "__iter__" if recording.settings.stream else "__getitem__"
+    return Finding(
+        "repeated-random",
+        "warning",
+        "The same random numbers are drawn again and again",
+        f"{capital(worker_names(view.worker for view in views))} left "
+        f"{quoted_all(repeat.entry.attribute for repeat in repeats)} in one and the same state, in "
+        f"{counted(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed "
+        "number the draws that follow are the same every time.",
+        f"Take the seeding out of `{method}`: torch seeds the global generators in each worker. "
+        "If each sample should always get the same draws, seed with its index.",
+        workers=_workers(repeats),
+    )
+
+
+def _finding(
+    recording: Recording, repeats: list[_Repeat], why: str, advice: str, code: str
+) -> Finding:
+    severity, doubt = _severity(recording, repeats)
+    message = f"{_effects(recording, repeats)}. {why}{doubt}"
+    return Finding(
+        "repeated-random",
+        severity,
+        _title(repeats),
+        message,
+        advice,
+        code,
+        workers=_workers(repeats),
+    )

@@ -1,0 +1,99 @@
+"""The control runs of `diagnose`, and when it is not safe or not useful to make them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from loaderlens.analysis.state import process_states
+from loaderlens.model.recording import Control, Recording
+from loaderlens.model.state import StateEntry
+from loaderlens.record.options import Options
+from loaderlens.run.driver import Limits, record_run
+
+ONE_WORKER = "one worker"
+_HAZARDS = {
+    "file": "an open file",
+    "handle": "an open file or connection",
+    "iterator": "an iterator, which may read from an open file",
+    "channel": "a queue or a pipe",
+}
+_ENDINGS = {
+    "max_batches": "the run stopped at `max_batches`",
+    "max_seconds": "the run stopped at `max_seconds`",
+    "interrupt": "the run was interrupted",
+    "error": "the loader failed",
+}
+
+
+def run_controls(
+    loader: Any,
+    recording: Recording,
+    held: Iterable[StateEntry],
+    limits: Limits,
+    options: Options,
+    *,
+    progress: bool,
+) -> tuple[Control, ...]:
+    """Run a stream again with one worker, to learn what it holds in all; or say why not.
+
+    `held` is the dataset's state before the loader's own epochs.
+    """
+    reason = _pointless(loader, recording) or _unsafe(recording, list(held))
+    if reason:
+        return (Control(ONE_WORKER, None, reason),)
+    # Far more than all workers gave together means that one alone never ends.
+    limit = 10 * max(epoch.delivered_batches for epoch in recording.epochs) + 1000
+    limits = Limits(epochs=1, max_batches=limit, max_seconds=limits.max_seconds)
+    run, _ = record_run(_with_one_worker(loader), limits, options, progress=progress)
+    return (Control(ONE_WORKER, run),)
+
+
+def _pointless(loader: Any, recording: Recording) -> str | None:
+    settings = recording.settings
+    if not isinstance(loader, DataLoader):
+        return f"a `{type(loader).__name__}` cannot be rebuilt with other settings"
+    if not settings.stream:
+        return "the sampler, and not the workers, decides which samples this dataset gives"
+    if settings.num_workers < 2:
+        return "the loader does not split its stream between several workers"
+    for epoch in recording.epochs:
+        if epoch.ending in _ENDINGS:
+            return _ENDINGS[epoch.ending]
+        if not epoch.whole:
+            return "an epoch was not seen from its start to its end"
+    return None if recording.complete else "not all epochs were seen"
+
+
+def _unsafe(recording: Recording, held: list[StateEntry]) -> str | None:
+    """What the dataset holds that a worker's copy would share with the user's, if anything."""
+    hazards = [(entry, _HAZARDS[entry.kind]) for entry in held if entry.kind in _HAZARDS]
+    hazards += [(entry, "shared memory") for entry in held if "shared" in entry.traits]
+    # Spawning moves ordinary tensors to shared memory, which matters only if workers write there.
+    hazards += [
+        (old, "shared memory")
+        for view in process_states(recording)
+        for old, new in view.changes()
+        if "shared" in new.traits
+    ]
+    if not hazards:
+        return None
+    entry, hazard = hazards[0]
+    name = entry.attribute.removeprefix("global ")
+    return f"`{name}` holds {hazard}, and another run could change it"
+
+
+def _with_one_worker(loader: Any) -> DataLoader[Any]:
+    """A new loader, with a generator of its own, so that the user's random state stays put."""
+    return DataLoader(
+        loader.dataset,
+        batch_size=loader.batch_size,
+        drop_last=loader.drop_last,
+        collate_fn=loader.collate_fn,
+        num_workers=1,
+        worker_init_fn=loader.worker_init_fn,
+        multiprocessing_context=loader.multiprocessing_context,
+        timeout=loader.timeout,
+        generator=torch.Generator(),
+    )

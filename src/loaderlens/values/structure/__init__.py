@@ -1,0 +1,1 @@
+"""The structure and fingerprint of live samples."""

@@ -1,0 +1,263 @@
+"""Reads samples that are built like an earlier one, in a fraction of the time of a scan.
+
+A scan finds out what each field is. A stencil knows, and only checks that every sample fits, which
+leaves the sizes and the hashes to be read. Its results are those of `walk`.
+"""
+
+from collections.abc import Iterable
+from itertools import repeat
+from operator import attrgetter, countOf
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from loaderlens.model.caching import cached
+from loaderlens.model.structure import MAX_ITEMS
+from loaderlens.values.containers import classify, entries, items
+from loaderlens.values.structure.leaves import Walked, hash_numbers
+from loaderlens.values.structure.packed import PackedNode, split_sizes
+from loaderlens.values.structure.tensors import TensorsLike
+from loaderlens.values.structure.walk import (
+    LEAF_WALKERS,
+    RECORD_LENGTH,
+    Column,
+    FieldHashes,
+    pack,
+    record_head,
+    signed,
+    walk,
+    walk_field,
+)
+
+_MOST_PARTS = 256
+_MOST_DEPTH = 8
+
+_TENSOR = torch.Tensor
+_TENSOR_MARKS = attrgetter("shape", "dtype", "layout", "requires_grad", "is_cpu")
+_MAX_DEPTH = 4
+
+
+class StructureMismatch(Exception):
+    """Some sample is built differently."""
+
+
+class Reading:
+    """One batch on its way through a stencil.
+
+    Attributes
+    ----------
+    stacked
+        By path, the tensors that default collation made of these very samples.
+    fields
+        Gets each field's hashes, unless it is None.
+    sizes
+        Each sample's size, by place in `FastWalker.sizes`, where any may differ from the one there.
+    """
+
+    __slots__ = ("fields", "sizes", "stacked")
+
+    def __init__(self, stacked: dict[str, Tensor] | None, fields: list[FieldHashes] | None) -> None:
+        self.stacked = stacked
+        self.fields = fields
+        self.sizes: dict[int, Iterable[int]] = {}
+
+
+class FastWalker:
+    """Cut from one sample. Raises MisfitError if only a scan can read such a sample."""
+
+    def __init__(self, sample: Any) -> None:
+        self.sizes: list[int] = []
+        self._parts_left = _MOST_PARTS
+        self._top = self._cut(sample, "", 0)
+        (form,), fingerprints = walk([sample])
+        found = self.fingerprints([sample], Reading(None, None))
+        # They differ where a scan folds a list, or cuts a structure short.
+        if (self.sizes, found) != (split_sizes(form)[1], fingerprints):
+            raise StructureMismatch
+
+    def fingerprints(self, samples: Column, reading: Reading) -> list[int]:
+        """Raises an Exception of any kind unless all samples fit."""
+        hashes = self._top.read(samples, reading)
+        return signed(hashes) if isinstance(self._top, _Leaf) else hashes
+
+    def size_columns(self, reading: Reading) -> list[Iterable[int]]:
+        """For each place in `sizes`, every sample's size. Those that did not change never end."""
+        return [reading.sizes.get(place) or repeat(size) for place, size in enumerate(self.sizes)]
+
+    def _cut(self, value: Any, path: str, depth: int) -> "_Part":
+        self._parts_left -= 1
+        if self._parts_left < 0 or depth > _MOST_DEPTH:
+            raise StructureMismatch
+        cls = type(value)
+        kind = classify(cls)[0]
+        if kind in ("mapping", "namedtuple", "object"):
+            held = entries(value)
+            pairs = zip(record_head(cls, tuple(held))[0].steps, held.values(), strict=False)
+            parts = [self._cut(child, path + step, depth + 1) for step, child in pairs]
+            return _Record(cls, tuple(held), parts)
+        if kind == "sequence" and cls not in (bytearray, range) and len(value) <= RECORD_LENGTH:
+            self.sizes.append(len(value))
+            row = enumerate(items(value))
+            return _Short(cls, [self._cut(item, f"{path}[{n}]", depth + 1) for n, item in row])
+        leaf = _leaf_for(value)(value, path, len(self.sizes))
+        self.sizes += leaf.sizes
+        return leaf
+
+
+class _Part(Protocol):
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        """The hash of each value."""
+
+
+class _Record:
+    __slots__ = ("cls", "keys", "order", "parts", "salt")
+
+    def __init__(self, cls: type, keys: tuple[Any, ...], parts: list[_Part]) -> None:
+        self.cls, self.keys, self.parts = cls, keys, parts
+        _, self.order, self.salt = record_head(cls, keys)
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        count = len(values)
+        if countOf(map(type, values), self.cls) != count:
+            raise StructureMismatch
+        records: Any = values if self.cls is dict else [dict(entries(each)) for each in values]
+        if countOf(map(tuple, records), self.keys) != count:
+            raise StructureMismatch
+        # All have the same keys. `strict` would slow each zip down, to find that out again.
+        columns = zip(*map(dict.values, records))  # noqa: B905
+        hashes = [part.read(column, reading) for part, column in zip(self.parts, columns)]  # noqa: B905
+        in_order = map(hashes.__getitem__, self.order)
+        return list(map(hash, zip(repeat(self.salt, count), *in_order)))  # noqa: B905
+
+
+class _Short:
+    """A sequence that is read position by position."""
+
+    __slots__ = ("cls", "parts")
+
+    def __init__(self, cls: type, parts: list[_Part]) -> None:
+        self.cls, self.parts = cls, parts
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        if countOf(map(type, values), self.cls) != len(values):
+            raise StructureMismatch
+        rows = values if self.cls is tuple or self.cls is list else map(items, values)
+        pairs = zip(self.parts, zip(*rows, strict=True), strict=True)
+        hashes = [part.read(column, reading) for part, column in pairs]
+        return list(map(hash, zip(*hashes))) or [hash(())] * len(values)  # noqa: B905
+
+
+class _Leaf:
+    """A field that a scanner reads. Its sizes begin at `place` in the stencil's."""
+
+    def __init__(self, value: Any, path: str, place: int) -> None:
+        self.cls, self.path, self.place = type(value), path, place
+        self.scanner = LEAF_WALKERS.get(classify(self.cls)[0], _scan_long)
+        self.form = self.scanner(self.cls, [value], False)[0][0]
+        self.stripped, self.sizes = split_sizes(self.form)
+
+    def read(self, values: Column, reading: Reading) -> list[int]:
+        if countOf(map(type, values), self.cls) != len(values):
+            raise StructureMismatch
+        hashes = self.hashes(values, reading)
+        if reading.fields is not None:
+            reading.fields.append(FieldHashes(self.path, range(len(values)), signed(hashes)))
+        return hashes
+
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        forms, hashes = self.scanner(self.cls, values, True)
+        if forms.count(self.form) != len(forms):
+            self._note_sizes(forms, reading)
+        if not all(hashes):
+            raise StructureMismatch
+        return hashes
+
+    def _note_sizes(self, forms: list[PackedNode], reading: Reading) -> None:
+        heads, shapes, *contents = zip(*forms, strict=True)
+        if heads.count(self.form[0]) != len(forms):
+            raise StructureMismatch
+        if contents:
+            skeletons, shapes = zip(*map(_split_sizes, forms), strict=True)
+            if skeletons.count(self.stripped) != len(forms):
+                raise StructureMismatch
+        places = range(self.place, self.place + len(self.sizes))
+        reading.sizes.update(zip(places, zip(*shapes, strict=True), strict=True))
+
+
+class _Number(_Leaf):
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        return hash_numbers(self.cls, values)
+
+
+class _Tensor(_Leaf):
+    """Tries the ways that read a whole column of plain tensors at once."""
+
+    def __init__(self, value: Tensor, path: str, place: int) -> None:
+        super().__init__(value, path, place)
+        self.like = TensorsLike(value)
+        self.joinable = bool(self.sizes)
+
+    def hashes(self, values: Column, reading: Reading) -> list[int]:
+        if reading.stacked and self.path in reading.stacked:
+            hashes = self.like.hash_stacked(values, reading.stacked[self.path])
+            if hashes is not None:
+                return hashes
+        if self.joinable:
+            joined = self.like.hash_joined(values)
+            if joined is not None:
+                reading.sizes[self.place] = joined[0]
+                return joined[1]
+            self.joinable = False  # for good: a join that fails costs as much as one that works
+        return super().hashes(values, reading)
+
+
+def _leaf_for(value: Any) -> type[_Leaf]:
+    if type(value) in (bool, int, float):
+        return _Number
+    plain = type(value) is Tensor and not pack(value)[0].traits and not value.is_quantized
+    return _Tensor if plain else _Leaf
+
+
+def _scan_long(cls: type, values: Column, hashing: bool) -> Walked:
+    if cls is not bytearray and cls is not range and min(map(len, values)) <= RECORD_LENGTH:
+        raise StructureMismatch  # each item of a short one is a field
+    return walk_field(cls, values, hashing)
+
+
+_split_sizes = cached(split_sizes)
+
+
+class UnusualError(Exception):
+    """The batch holds more than tensors, strings and whole numbers in dicts, lists and tuples."""
+
+
+def signature(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> object:
+    """Equal only for values of equal structure. Its tensors are added to `tensors`, in order.
+
+    A nested tensor, which has no shape, gives a RuntimeError.
+    """
+    cls = type(value)
+    if cls is dict:
+        marks: list[object] = [tuple(value)]
+        parts = value.values()
+    elif cls is list or cls is tuple:
+        if value and type(value[0]) is str and countOf(map(type, value), str) == len(value):
+            return cls, len(value)
+        marks, parts = [cls], value
+    elif cls is _TENSOR:
+        tensors.append(value)
+        return _TENSOR_MARKS(value)
+    elif cls is str or cls is int:
+        return cls
+    else:
+        raise UnusualError
+    if depth == _MAX_DEPTH or len(parts) > MAX_ITEMS:
+        raise UnusualError
+    for part in parts:
+        if type(part) is _TENSOR:  # the usual case, which is spared a call
+            tensors.append(part)
+            marks.append(_TENSOR_MARKS(part))
+        else:
+            marks.append(signature(part, tensors, depth + 1))
+    return tuple(marks)

@@ -1,0 +1,151 @@
+"""Forms and hashes for a column of tensors.
+
+Asking a tensor for an attribute costs about as much as hashing a small one, so beside the general
+way there are three that ask little: stacked, joined and in place. All four give the same hashes.
+"""
+
+from collections.abc import Iterable, Sequence
+from io import BytesIO
+from itertools import repeat
+from math import prod
+from operator import attrgetter, countOf, floordiv
+from typing import Any
+
+import torch
+from xxhash import xxh3_64_intdigest
+
+from loaderlens.model.caching import cached
+from loaderlens.values.arrays import plain_torch
+from loaderlens.values.hashing import (
+    ADDRESS_SPACE,
+    REORDER_BYTES,
+    hash_rows,
+    hash_tensor,
+    memory_order,
+    reseed,
+)
+from loaderlens.values.structure.leaves import Walked, shape_seed
+from loaderlens.values.structure.packed import Head, PackedNode, head
+
+_DTYPE = attrgetter("dtype")
+_SHAPE = attrgetter("shape")
+_NBYTES = attrgetter("nbytes")
+_TENSOR_KIND = attrgetter("dtype", "requires_grad", "is_cpu")
+_IS_CONTIGUOUS = torch.Tensor.is_contiguous
+_STRIDE = torch.Tensor.stride
+_DATA_PTR = torch.Tensor.data_ptr
+
+
+def walk_tensors(cls: type, tensors: Sequence[Any], hashing: bool) -> Walked:
+    if cls is torch.Tensor:
+        try:
+            scanned = _scan_in_place(tensors, hashing)
+        except RuntimeError:  # nested and some sparse tensors have no sizes or strides
+            scanned = None
+        if scanned is not None:
+            return scanned
+    with plain_torch():
+        forms = [_tensor_form(tensor) for tensor in tensors]
+    if not hashing:
+        return forms, []
+    seeds = [shape_seed(form[0].dtype, form[1]) for form in forms]
+    return forms, list(map(hash_tensor, tensors, seeds))
+
+
+class TensorsLike:
+    """Hashes small tensors through one that torch makes of them, which checks them on the way.
+
+    Each way gives None unless all are plain CPU tensors with the dtype of `example`.
+    """
+
+    def __init__(self, example: torch.Tensor) -> None:
+        self._dtype, self._shape = example.dtype, tuple(example.shape)
+        self._kind = example.dtype, False, True
+        self._size = example.nbytes
+        self._row = self._shape[1:]
+        self._row_size = prod(self._row) * example.dtype.itemsize
+        self._seed = shape_seed(_plain_tensor_head(example.dtype, False).dtype, self._shape)
+
+    def hash_stacked(self, tensors: Sequence[Any], stacked: torch.Tensor) -> list[int] | None:
+        """Tensors of the example's shape, from the rows that `torch.stack` made of them."""
+        count = len(tensors)
+        fits = 0 < self._size <= REORDER_BYTES and stacked.shape == (count, *self._shape)
+        if not fits or not self._vouches(stacked, tensors):
+            return None
+        return hash_rows(stacked.data_ptr(), self._size, count, self._seed)
+
+    def hash_joined(self, tensors: Sequence[Any]) -> tuple[Iterable[int], list[int]] | None:
+        """The lengths and hashes of tensors that differ from the example in length at most."""
+        try:
+            sizes = list(map(_NBYTES, tensors))
+            # `cat` passes over an empty vector, whatever the shapes of the others.
+            if max(sizes) > REORDER_BYTES or (self._row and not all(sizes)):
+                return None
+            joined = torch.cat(tensors)  # type: ignore[arg-type]
+            if joined.shape[1:] != self._row or not self._vouches(joined, tensors):
+                return None
+        except (RuntimeError, ValueError):
+            return None
+        start = joined.data_ptr()
+        pieces = map(BytesIO(ADDRESS_SPACE[start : start + joined.nbytes]).read, sizes)
+        hashes = list(map(xxh3_64_intdigest, pieces, repeat(self._seed)))
+        return map(floordiv, sizes, repeat(self._row_size)), hashes
+
+    def _vouches(self, whole: torch.Tensor, parts: Sequence[Any]) -> bool:
+        # torch promotes dtypes. Without grad mode, the whole does not tell if a part requires grad.
+        if _TENSOR_KIND(whole) != self._kind or not torch.is_grad_enabled():
+            return False
+        readable = type(whole) is torch.Tensor and whole.is_contiguous()
+        return readable and countOf(map(_DTYPE, parts), self._dtype) == len(parts)
+
+
+def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Walked | None:
+    """CPU tensors of one dtype: all contiguous, or all large and permuted alike."""
+    kinds = set(map(_TENSOR_KIND, tensors))
+    dtype, requires_grad, is_cpu = kinds.pop()
+    if kinds or not is_cpu or dtype.is_complex:
+        return None
+    shapes = list(map(_SHAPE, tensors))
+    alike = shapes.count(shapes[0]) == len(shapes)
+    order: tuple[int, ...] = ()
+    if not all(map(_IS_CONTIGUOUS, tensors)):
+        strides = set(map(_STRIDE, tensors))
+        large = tensors[0].layout is torch.strided and tensors[0].nbytes > REORDER_BYTES
+        order = memory_order(strides.pop())
+        if strides or not (large and alike and tensors[0].permute(order).is_contiguous()):
+            return None
+    top = _plain_tensor_head(dtype, requires_grad)
+    forms = [(top, shapes[0])] * len(shapes) if alike else list(zip(repeat(top), shapes))
+    if not hashing:
+        return forms, []
+    addresses = list(map(_DATA_PTR, tensors))
+    if 0 in addresses and any(t.nbytes for t, at in zip(tensors, addresses, strict=True) if not at):
+        return None
+    memory, digest = ADDRESS_SPACE, xxh3_64_intdigest
+    if alike:
+        size, seed = tensors[0].nbytes, reseed(shape_seed(top.dtype, shapes[0]), order)
+        return forms, [digest(memory[start : start + size], seed) for start in addresses]
+    return forms, [
+        digest(memory[start : start + tensor.nbytes], shape_seed(top.dtype, shape))
+        for start, tensor, shape in zip(addresses, tensors, shapes, strict=True)
+    ]
+
+
+@cached
+def _plain_tensor_head(dtype: torch.dtype, requires_grad: bool) -> Head:
+    traits = ("requires_grad",) if requires_grad else ()
+    return head("tensor", "Tensor", str(dtype).removeprefix("torch."), traits, ())
+
+
+def _tensor_form(tensor: torch.Tensor) -> PackedNode:
+    nested = tensor.is_nested
+    marks = {
+        "requires_grad": tensor.requires_grad,
+        "sparse": not nested and tensor.layout is not torch.strided,
+        "nested": nested,
+        f"device:{tensor.device.type}": not tensor.is_cpu,
+    }
+    traits = tuple(name for name, present in marks.items() if present)
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    shape = (tensor.size(0),) if nested else tuple(map(int, tensor.shape))
+    return (head("tensor", type(tensor).__name__, dtype, traits, ()), shape)

@@ -1,1 +1,0 @@
-"""ipywidgets state and wiring over `render`."""

@@ -1,0 +1,106 @@
+"""Every example shows its own kind, and its fix silences it."""
+
+import multiprocessing
+import re
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import loaderlens as ll
+from loaderlens import examples
+from tests.rules.support import alarms, findings_of, kinds
+
+ROOT = Path(__file__).parents[2]
+# A spawned worker takes seconds to import torch.
+SLOW = {("unpicklable-spawn", True)}
+
+
+def case(kind, fixed):
+    return pytest.param(kind, marks=[pytest.mark.extended] if (kind, fixed) in SLOW else [])
+
+
+@pytest.mark.filterwarnings("ignore:Got pickle error")
+@pytest.mark.parametrize("kind", [case(kind, False) for kind in examples.kinds()])
+def test_broken(kind, tmp_path):
+    example = examples.get(kind)
+    trace = example.run()
+    found = [finding for finding in findings_of(trace) if finding.kind == kind]
+    assert found, kinds(trace)
+    assert found[0].severity in example.severity
+    assert found[0].fix
+    assert set(alarms(trace)) <= {kind}
+
+    trace.save(tmp_path / "trace.zip")
+    assert ll.load(tmp_path / "trace.zip").findings == trace.findings
+
+
+@pytest.mark.parametrize("kind", [case(kind, True) for kind in examples.kinds()])
+def test_fixed(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    trace = examples.get(kind).run(fixed=True)
+    assert alarms(trace) == []
+    assert trace.complete
+    assert kind not in kinds(trace)
+    assert [path for path in tmp_path.iterdir() if not path.name.startswith("pymp")] == []
+
+
+@pytest.mark.parametrize("kind", examples.kinds())
+def test_source_stands_alone_and_has_its_prose(kind):
+    example, namespace = examples.get(kind), {}
+    exec(example.source, namespace)
+    assert callable(namespace["broken"]) and callable(namespace["fixed"])
+    assert "loaderlens" not in example.source
+    assert all(text.endswith((".", '."')) for text in (example.what, example.why, example.remedy))
+    assert example.source in str(example)
+
+
+def test_every_kind_that_a_rule_can_give_has_an_example():
+    source = "".join(
+        path.read_text("utf-8") for path in (ROOT / "src/loaderlens/rules").rglob("*.py")
+    )
+    assert [kind for kind in examples.kinds() if f'"{kind}"' not in source] == []
+    named = set(re.findall(r'[fF]inding\(\s*"([a-z0-9-]+)",', source))
+    assert len(named) > 30
+    assert named - set(examples.kinds()) == {"graph-offsets"}  # it needs PyG: see tests/stacks
+
+
+def test_unknown_kind_gets_a_suggestion():
+    with pytest.raises(KeyError, match="Did you mean 'duplicated-stream'"):
+        examples.get("duplicate_stream")
+
+
+def test_page_of_findings_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/make_findings_page.py"))
+    written = (ROOT / "docs/findings.md").read_text("utf-8")
+    assert written == script["page"](), "run scripts/make_findings_page.py"
+
+
+CHECK_ALL = """
+import multiprocessing, sys
+from loaderlens import examples
+
+multiprocessing.set_start_method(sys.argv[1])
+multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.workers.main"])
+for kind in sys.argv[2:]:
+    example = examples.get(kind)
+    assert kind in [f.kind for f in example.run().findings], kind
+    loud = [f for f in example.run(fixed=True).findings if f.severity != "note"]
+    assert not [f for f in loud if f.kind != "straggler"], loud
+"""
+
+
+@pytest.mark.extended
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_examples_under_other_start_methods(method):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"no {method} here")
+    chosen = ["repeated-random", "stale-workers", "worker-state-lost"]
+    if method == "forkserver":
+        chosen = [kind for kind in examples.kinds() if "num_workers" in examples.get(kind).source]
+    run = subprocess.run([sys.executable, "-c", CHECK_ALL, method, *chosen], capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()[-2000:]

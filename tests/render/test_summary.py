@@ -1,0 +1,136 @@
+import pytest
+from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
+
+import loaderlens as ll
+from loaderlens.model.finding import Finding
+from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
+from loaderlens.render.summary import summary_html, summary_text
+from loaderlens.render.verdict import loader_line
+from loaderlens.text.units import seconds
+from tests.render import loaders
+from tests.render.reading import parsed, texts, words
+from tests.render.synthetic import synthetic
+
+
+def html_of(trace):
+    return summary_html(trace.recording, trace.findings)
+
+
+def text_of(trace):
+    return summary_text(trace.recording, trace.findings)
+
+
+def test_a_duplicated_stream_shows_twenty_samples_and_five_distinct(duplicated):
+    assert texts(html_of(duplicated), "[data-test=workers] tr") == [
+        "worker 0 5",
+        "worker 1 5, all repeats",
+        "worker 2 5, all repeats",
+        "worker 3 5, all repeats",
+    ]
+    totals = "20 delivered · 5 distinct · len(dataset) = 5"
+    assert texts(html_of(duplicated), "[data-test=worker-totals]") == [totals]
+    assert totals in text_of(duplicated)
+
+
+def test_the_verdict_comes_before_the_pictures(duplicated):
+    parts = [part["data-test"] for part in parsed(html_of(duplicated)).select("[data-test]")]
+    assert parts[:2] == ["verdict", "finding"]
+    assert parts.index("workers") < parts.index("shapes") < parts.index("timeline")
+
+
+def test_a_healthy_loader_is_called_healthy(healthy):
+    assert "No fault found." in words(parsed(html_of(healthy)))
+    assert texts(html_of(healthy), ".ll-field") == [
+        "batch size 2–4",
+        "['image'] float32 [2–4, 3, 8, 8]",
+        "['label'] int64 [2–4]",
+    ]
+
+
+def test_a_run_cut_short_is_not_called_healthy_nor_its_workers_idle():
+    trace = ll.trace(loaders.healthy(), max_batches=1)
+    for text in (words(parsed(html_of(trace))), text_of(trace)):
+        assert "cut short after 1 batch" in text
+        assert "No fault found" not in text
+        assert "idle" not in text
+
+
+def test_the_collation_shown_is_that_of_the_failed_batch(ragged):
+    assert "Collation · batch 3 (failed) · worker 1 · 4 samples" in texts(html_of(ragged), "h4")
+
+
+def test_an_idle_worker_has_a_line():
+    trace = ll.trace(DataLoader(loaders.FirstWorkerOnly(), batch_size=2, num_workers=2))
+    assert texts(html_of(trace), "[data-test=workers] tr") == ["worker 0 6", "worker 1 0, idle"]
+
+
+def test_fetches_that_were_not_seen_are_not_shown_as_zero_samples():
+    text = summary_text(synthetic(seen=False), [])
+    assert "Samples were not seen" in text
+    assert text.startswith("Trace of dataset · 8 batches · 2 workers")
+    assert "idle" not in text
+
+
+def test_markup_stays_text_and_nothing_is_loaded(full_of_markup):
+    page = parsed(html_of(full_of_markup))
+    assert not page.select("script, link, iframe, [src], [href], [onerror]")
+    assert loaders.MARKUP in page.select_one("[data-test=error] pre").get_text()
+    assert "mathjax_ignore" in page.select_one("div")["class"]
+
+
+def test_without_styles_no_legend_is_left_to_explain_missing_bars(ragged):
+    page = parsed(html_of(ragged))
+    for element in page.select("style, [hidden]"):
+        element.extract()
+    assert not page.select(".ll-key")
+    assert "float32 [4, 3, 8, 8]" in words(page)
+
+
+def test_backticks_mark_code_and_nothing_else_is_markup():
+    finding = Finding("kind", "warning", "`<b>` *a*", "one ` tick", "use `x<y`", "z = 1", "It ran.")
+    html = findings_html([finding])
+    assert texts(html, "code") == ["<b>", "x<y"]
+    assert texts(html, "p") == ["one ` tick", "Fix: use x<y", "It ran."]
+    assert findings_text([finding]).splitlines() == [
+        "WARNING kind: `<b>` *a*",
+        "  one ` tick",
+        "  Fix: use `x<y`",
+        "      z = 1",
+        "  It ran.",
+    ]
+
+
+def test_text_and_html_count_the_findings_that_they_leave_out():
+    findings = [Finding("kind", "note", "", "")] * (MAX_FINDINGS + 1)
+    assert findings_text(findings).endswith("1 more finding in `.findings`.")
+    assert texts(findings_html(findings), "p")[-1].startswith("1 more finding in .findings")
+
+
+def test_code_that_findings_share_is_given_once():
+    findings = [Finding(kind, "warning", "", "", "Use this.", "z = 1") for kind in "ab"]
+    assert texts(findings_html(findings), "pre") == ["z = 1", "# The same code as above."]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "batch_size=1"),
+        ({"batch_size": None}, "batch_size=None"),
+        ({"shuffle": True, "drop_last": True}, "batch_size=1, shuffle=True, drop_last=True"),
+        ({"sampler": SubsetRandomSampler([0])}, "batch_size=1, sampler=SubsetRandomSampler(…)"),
+        ({"batch_sampler": BatchSampler([0], 2, False)}, "batch_size=2, sampler=list(…)"),
+        ({"batch_sampler": [[0, 1]]}, "batch_sampler=list(…)"),
+        ({"collate_fn": sum}, "batch_size=1, collate_fn=sum"),
+    ],
+)
+def test_the_loader_is_restated_as_a_call(options, expected):
+    settings = ll.trace(DataLoader(loaders.Items([1, 2]), **options)).recording.settings
+    assert loader_line(settings) == f"DataLoader(Items, {expected})"
+
+
+@pytest.mark.parametrize(
+    ("time", "text"),
+    [(0, "0 s"), (4.2e-5, "42 µs"), (0.00099999, "1 ms"), (0.52, "520 ms"), (1234.5, "1,234 s")],
+)
+def test_times_take_the_unit_that_suits_them(time, text):
+    assert seconds(time) == text
