@@ -19,6 +19,10 @@ dependencies:
   - cloudpickle>=3
   - tqdm>=4.66
   - pygments>=2.11
+  - lazy-loader>=0.4
+  - markupsafe>=2
+  - traitlets>=5
+  - ipython>=8
   - pip
   - pip:
       # loaderlens itself, and with it msgspec

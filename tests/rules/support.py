@@ -7,7 +7,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 import loaderlens as ll
-from loaderlens.rules import RULE_FAILED
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.rules.engine import find_all
 
 needs_fork = pytest.mark.skipif(
     "fork" not in multiprocessing.get_all_start_methods(), reason="these datasets are not picklable"
@@ -60,8 +61,7 @@ def watch_epochs(loader, epochs=2, before=lambda epoch: None):
 
 def findings_of(trace):
     """The findings, having checked that no rule broke and that each reads as a finding should."""
-    for finding in trace.findings:
-        assert finding.title != RULE_FAILED, finding.message
+    for finding in find_all(Analysis(trace.recording), strict=True):
         assert finding.message.endswith((".", ".)")), finding.message
         assert "Traceback" not in finding.message, finding.message
     return trace.findings

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import loaderlens as ll
-from loaderlens import rules
+from loaderlens.rules import catalogue
 from tests.rules.support import Stream, Table, alarms, load, needs_fork, only, row
 
 pytestmark = needs_fork
@@ -92,7 +92,7 @@ def test_a_rule_that_raises_costs_only_its_own_findings(monkeypatch):
     def broken(recording):
         raise IndexError("oops")
 
-    monkeypatch.setattr(rules, "RULES", (broken, *rules.RULES))
+    monkeypatch.setattr(catalogue, "RULES", (broken, *catalogue.RULES))
     findings = ll.trace(load([], 0)).findings
     assert [finding.kind for finding in findings] == ["empty-loader", "not-traced"]
     assert "IndexError: oops" in findings[1].message

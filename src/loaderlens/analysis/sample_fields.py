@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +15,6 @@ Key = TypeVar("Key", bound=Hashable)
 Shape = tuple[int, ...]
 _OTHER_SHAPES: Shape = (-1,)
 _MOST_SHAPES = 16
-_CENSUSES: "WeakKeyDictionary[Recording, SampleFields]" = WeakKeyDictionary()
-
-
-def census_of(recording: Recording) -> "SampleFields":
-    if recording not in _CENSUSES:
-        _CENSUSES[recording] = SampleFields(recording)
-    return _CENSUSES[recording]
 
 
 def usual(counts: Counter[Key]) -> Key | None:

@@ -1,7 +1,6 @@
 """Snapshots paired up: what each process held before and after each epoch."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from loaderlens.model.events import Snapshot
 from loaderlens.model.recording import Recording
@@ -121,15 +120,6 @@ class Snapshots:
         """The first attribute of a kind that the dataset held at the start."""
         held = self.views[0].before.values() if self.views else ()
         return next((e for e in held if e.kind == kind and is_of_dataset(e.attribute)), None)
-
-
-_CACHE: WeakKeyDictionary[Recording, Snapshots] = WeakKeyDictionary()
-
-
-def snapshots_of(recording: Recording) -> Snapshots:
-    if recording not in _CACHE:
-        _CACHE[recording] = Snapshots(recording)
-    return _CACHE[recording]
 
 
 def is_of_dataset(attribute: str) -> bool:

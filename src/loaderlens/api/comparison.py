@@ -210,11 +210,11 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
 
 def doubts(before: Recording, findings: list[Finding], after: Recording) -> Doubts:
     """The rules read `before` again, each time without one thing that `after` lacks."""
-    from loaderlens.rules import find_all
+    from loaderlens.rules.engine import analyse
 
     found: Doubts = {}
     for reason, lesser in _as_if_like(before, after):
-        kept = {(finding.kind, finding.field) for finding in find_all(lesser)}
+        kept = {(finding.kind, finding.field) for finding in analyse(lesser).findings}
         for finding in findings:
             if (finding.kind, finding.field) not in kept:
                 found.setdefault((finding.kind, finding.field), reason)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.collation.batch import explain_batch
 from loaderlens.collation.step import Step
 from loaderlens.model.errors import RecordedError
@@ -19,7 +20,8 @@ from loaderlens.record.torch_hooks import posing_as_worker
 from loaderlens.render.collation import collation_html, collation_text
 from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed
-from loaderlens.rules import collation as collation_rules
+from loaderlens.rules.catalogue import COLLATION_RULES
+from loaderlens.rules.engine import run_rules
 from loaderlens.run.single_batch import record_one_batch
 from loaderlens.values.copies import copy_samples
 
@@ -42,7 +44,7 @@ class Explanation:
         self, recording: Recording, fetch: int, batch: Any = None, error: Exception | None = None
     ) -> None:
         self._recording, self._fetch = recording, fetch
-        self._collated = explain_batch(recording, fetch)
+        self._collated = explain_batch(Analysis.of(recording), fetch)
         self.batch = batch
         self.error = error
         if error is None and self._collated.error:
@@ -65,7 +67,8 @@ class Explanation:
             # Its rows are sorted, and may be a million.
             return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
-        return list(filter(concerns_batch, collation_rules.find(self._recording)))
+        found = run_rules(Analysis.of(self._recording), COLLATION_RULES)
+        return list(filter(concerns_batch, found))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the picture with matplotlib, and return the Axes."""

@@ -169,9 +169,9 @@ class Trace:
 
     def _verdict(self) -> tuple[Recording, list[Finding]]:
         """A recording and its own findings. Read one by one, a running loop could part them."""
-        from loaderlens.rules import find_all
+        from loaderlens.rules.engine import analyse
 
-        return self._once("verdict", lambda recording: (recording, find_all(recording)))
+        return self._once("verdict", lambda recording: (recording, analyse(recording).findings))
 
     def _table(self, name: str, make: Callable[[Recording], "pd.DataFrame"]) -> "pd.DataFrame":
         # A column that the user adds or drops must not show up in the next reading.

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from loaderlens.analysis.sample_fields import SampleFields, census_of, usual
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.sample_fields import SampleFields, usual
 from loaderlens.collation.custom import faults_behind, refit, route_steps
 from loaderlens.collation.default import collate_steps, convert_steps
 from loaderlens.collation.default_leaves import CollateSettings
@@ -67,10 +68,11 @@ class CollatedBatch:
     notes: list[str]
 
 
-def collate_settings_of(recording: Recording, fetch: int) -> CollateSettings:
+def collate_settings_of(analysis: Analysis, fetch: int) -> CollateSettings:
+    recording = analysis.recording
     in_worker = bool(recording.fetches.worker[fetch] != MAIN)
     return CollateSettings(
-        in_worker, recording.settings.default_dtype, census_of(recording).registered
+        in_worker, recording.settings.default_dtype, analysis.sample_fields.registered
     )
 
 
@@ -80,11 +82,12 @@ def samples_of(recording: Recording, fetch: int) -> NodeColumn:
     return {p: node for p, layout in enumerate(layouts) if (node := nodes[layout]) is not None}
 
 
-def explain_batch(recording: Recording, fetch: int) -> CollatedBatch:
+def explain_batch(analysis: Analysis, fetch: int) -> CollatedBatch:
     """The story of one row of `Recording.fetches`, whatever became of it."""
-    sample_fields, fetches, settings = census_of(recording), recording.fetches, recording.settings
+    recording, sample_fields = analysis.recording, analysis.sample_fields
+    fetches, settings = recording.fetches, recording.settings
     status, count = Status(fetches.status[fetch]), int(fetches.n_samples[fetch])
-    samples, collate_settings = samples_of(recording, fetch), collate_settings_of(recording, fetch)
+    samples, collate_settings = samples_of(recording, fetch), collate_settings_of(analysis, fetch)
     batch = recording.layouts.node(int(fetches.layout[fetch]))
     detail, error = sample_fields.details.get(fetch), sample_fields.errors.get(fetch)
     failed = status == Status.COLLATE_FAILED
@@ -101,7 +104,7 @@ def explain_batch(recording: Recording, fetch: int) -> CollatedBatch:
     elif error and settings.batched:
         steps = faults_behind(error, samples, collate_settings)
     elif batch:
-        routes, order = _routes(recording, fetch, samples, batch, notes)
+        routes, order = _routes(analysis, fetch, samples, batch, notes)
         steps = route_steps(samples, batch, routes, order)
     # A fault that the structures foretell is no fault if the batch did not fail.
     steps = [_with_odd_samples(step, sample_fields) for step in steps if failed or not step.fault]
@@ -128,10 +131,11 @@ def explain_batch(recording: Recording, fetch: int) -> CollatedBatch:
 
 
 def _routes(
-    recording: Recording, fetch: int, samples: NodeColumn, batch: Node, notes: list[str]
+    analysis: Analysis, fetch: int, samples: NodeColumn, batch: Node, notes: list[str]
 ) -> tuple[tuple[Route, ...], tuple[int, ...] | None]:
     """This batch's routes and order, or else those of a like batch, which adds to `notes`."""
-    details, fetches = census_of(recording).details, recording.fetches
+    recording = analysis.recording
+    details, fetches = analysis.sample_fields.details, recording.fetches
     identity = tuple(range(int(fetches.n_samples[fetch])))
     if fetch in details and details[fetch].routes:
         return details[fetch].routes, details[fetch].order or identity

@@ -1,11 +1,63 @@
 """What a rule has to say about a loader."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
+from dataclasses import field as dataclass_field
+from enum import StrEnum
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+View = Literal["collation", "map", "samples", "state"]
+
+
+class Family(StrEnum):
+    """The headings of the manual, in its order."""
+
+    FETCHING = "Who fetched what"
+    COLLATION = "Collation"
+    STATE = "Copies of the dataset"
+    FAILURES = "Failures and time"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """All that is the same for every finding of one name.
+
+    Attributes
+    ----------
+    severity, can_be_error
+        Its usual severity, and whether the same cause can also make the loader fail.
+    view
+        What "Show me" opens.
+    later_epoch
+        The first epoch cannot show it, so "Show me" opens the last.
+    needs_diagnose
+        One epoch cannot show it, or shows only half.
+    example
+        Whether ``examples/loaders`` has a module for it.
+    """
+
+    name: str
+    family: Family
+    severity: Severity
+    _: KW_ONLY
+    can_be_error: bool = False
+    view: View = "collation"
+    later_epoch: bool = False
+    needs_diagnose: bool = False
+    example: bool = True
+
+
+@dataclass(frozen=True)
+class UseCollateFn:
+    """Give the loader the function `collate_fn` that this code defines."""
+
+    code: str
+
+
+Edit = UseCollateFn
+"""A fix as data, which can be applied without reading its text."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +87,10 @@ class Finding:
         The subscripts that reach the field from the sample, or None for the whole sample.
     indices, workers, batches, rows
         The dataset indices, workers, (epoch, batch) pairs and rows of ``Trace.samples`` at fault.
+    edit
+        The fix as data, if loaderlens can apply it by itself.
+    view, later_epoch
+        Where "Show me" leads, as its `Kind` says.
     """
 
     kind: str
@@ -44,11 +100,15 @@ class Finding:
     advice: str = ""
     code: str = ""
     tried: str = ""
-    indices: list[Any] = field(default_factory=list, repr=False)
-    workers: list[int] = field(default_factory=list)
-    batches: list[tuple[int, int]] = field(default_factory=list, repr=False)
-    rows: list[int] = field(default_factory=list, repr=False)
+    indices: list[Any] = dataclass_field(default_factory=list, repr=False)
+    workers: list[int] = dataclass_field(default_factory=list)
+    batches: list[tuple[int, int]] = dataclass_field(default_factory=list, repr=False)
+    rows: list[int] = dataclass_field(default_factory=list, repr=False)
     field: str | None = None
+    _: KW_ONLY
+    edit: Edit | None = dataclass_field(default=None, repr=False)
+    view: View = dataclass_field(default="collation", repr=False)
+    later_epoch: bool = dataclass_field(default=False, repr=False)
 
     @property
     def fix(self) -> str:

@@ -2,13 +2,11 @@
 
 from functools import cached_property
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from markupsafe import Markup
 
-from loaderlens.analysis.workers import WorkerCounts, count_workers
-from loaderlens.model.recording import Recording
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.tables import UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Mark, Track, legend
@@ -23,8 +21,6 @@ MEANINGS = {
 }
 _TEXT_LINES = 16
 _TEXT_BAR = 24
-_counts: WeakKeyDictionary[Recording, WorkerCounts] = WeakKeyDictionary()
-"""Counting covers all epochs at once, so it is done once for a recording."""
 
 
 class WorkerLine(NamedTuple):
@@ -40,9 +36,7 @@ class WorkerBars:
 
     def __init__(self, view: EpochView) -> None:
         self.view = view
-        if view.recording not in _counts:
-            _counts[view.recording] = count_workers(view.recording)
-        counts, epoch = _counts[view.recording], view.epoch
+        counts, epoch = Analysis.of(view.recording).worker_counts, view.epoch
         here = (counts.epoch == epoch.epoch) & (counts.global_rank == epoch.global_rank)
         self._counts = counts.take(here)
 

@@ -8,6 +8,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.collation.batch import explain_batch
 from loaderlens.model.recording import Recording
 from loaderlens.render.collation.batch_side import Row
@@ -23,7 +24,7 @@ _CHARACTER_IN_EMS, _LINE_IN_EMS = 0.62, 1.3
 
 def plot_collation(recording: Recording, fetch: int, ax: Axes) -> Axes:
     """Draw one row of `Recording.fetches` on `ax`, with text sized to fit it."""
-    _Drawing(compose(explain_batch(recording, fetch)), ax).draw()
+    _Drawing(compose(explain_batch(Analysis.of(recording), fetch)), ax).draw()
     return ax
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.collation.batch import collate_settings_of, size_of
 from loaderlens.fixes.collate_fn import cast_dtype
@@ -155,7 +156,7 @@ def _mixed_types(fault: Fault) -> Words:
 
 
 def _mixed_dtypes(fault: Fault) -> Words:
-    collate_settings = collate_settings_of(fault.scope.recording, fault.fetch)
+    collate_settings = collate_settings_of(Analysis.of(fault.scope.recording), fault.fetch)
     message = (
         f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}, but "
         f"{fault.others(number_dtype) or 'differs in others'}. {capital(fault.step.text)}."

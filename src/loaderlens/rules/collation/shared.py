@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.rows import Places, Rows, locate
-from loaderlens.analysis.sample_fields import census_of
 from loaderlens.collation.batch import CollatedBatch, explain_batch, samples_of
 from loaderlens.collation.default_leaves import CollateSettings
 from loaderlens.collation.step import Step
@@ -52,7 +52,7 @@ class Scope:
     """
 
     def __init__(self, recording: Recording) -> None:
-        self.recording, self.sample_fields = recording, census_of(recording)
+        self.recording, self.sample_fields = recording, Analysis.of(recording).sample_fields
         self.settings = settings = recording.settings
         self.collates = settings.collator == "default_collate" and settings.batched
         self.converts = settings.collator == "default_convert" and not settings.batched
@@ -79,7 +79,7 @@ class Scope:
             before = np.cumsum(fetches.n_samples[rows]) - fetches.n_samples[rows]
             rows = rows[before < MAX_FAILED_SAMPLES]
             self._memo["failed"] = {
-                row: explain_batch(self.recording, row) for row in rows.tolist()
+                row: explain_batch(Analysis.of(self.recording), row) for row in rows.tolist()
             }
         return self._memo["failed"]  # type: ignore[no-any-return]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows, returned_rows
 from loaderlens.analysis.rows import locate, rows_of_fetches
-from loaderlens.analysis.state import snapshots_of
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Failure
 from loaderlens.model.finding import Finding
@@ -83,7 +83,7 @@ def exhausted(recording: Recording) -> Iterator[Finding]:
 
 
 def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding:
-    settings, snapshots = full.settings, snapshots_of(recording)
+    settings, snapshots = full.settings, Analysis.of(recording).snapshots
     held = snapshots.first("iterator") or snapshots.first("file")
     if not settings.stream:
         why = (

@@ -125,6 +125,3 @@ def graph_offsets(recording: Recording) -> Iterator[Finding]:
 
 def _pairs(leaf: Node) -> bool:
     return leaf.dtype == "int64" and len(leaf.shape or ()) == 2 and 2 in (leaf.shape or ())
-
-
-RULES = (buffer_lost_on_resume, too_few_tar_shards, epoch_length_per_worker, graph_offsets)

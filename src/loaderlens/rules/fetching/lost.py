@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import one_worker_control, per_worker, returned_rows
 from loaderlens.analysis.identity import identities
 from loaderlens.analysis.rows import distinct
-from loaderlens.analysis.state import snapshots_of
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.phrases import sample_names
@@ -68,7 +68,9 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     if not (shorter or (subset and all_distinct)):
         return
     # One pass with other values, or with a generator at work, may be shorter by chance.
-    sure = len(passes) > 1 or (subset and not (shorter and snapshots_of(recording).draws()))
+    sure = len(passes) > 1 or (
+        subset and not (shorter and Analysis.of(recording).snapshots.draws())
+    )
     epoch, missing = passes[0], alone - together[0]
     shares = per_worker(recording, epoch, rows[0])
     which = _name_missing(reference.control, seen[0]) if subset else ""

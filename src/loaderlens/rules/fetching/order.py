@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows, stream_library
 from loaderlens.analysis.rows import distinct
-from loaderlens.analysis.state import snapshots_of
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
@@ -37,7 +37,7 @@ def same_order(recording: Recording) -> Iterator[Finding]:
 def _may_shuffle(recording: Recording, epoch: Epoch) -> bool:
     settings = epoch.settings
     if settings.stream:
-        shuffled = "shuffles" in snapshots_of(recording).dataset_traits
+        shuffled = "shuffles" in Analysis.of(recording).snapshots.dataset_traits
         shuffled |= bool(epoch.traits.shuffle_buffer)
         # With no set_epoch, a fixed seed is as likely a way for workers to agree on a split.
         return shuffled and settings.dataset_has_set_epoch

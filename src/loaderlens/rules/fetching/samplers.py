@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import delivered_rows
 from loaderlens.analysis.rows import Rows, distinct, locate
-from loaderlens.analysis.state import snapshots_of
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
@@ -197,7 +197,7 @@ def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
 
 
 def _cursor(recording: Recording) -> str:
-    for attribute, changes in snapshots_of(recording).changes.items():
+    for attribute, changes in Analysis.of(recording).snapshots.changes.items():
         view, old, _ = changes[0]
         if view.worker >= 0 and old.kind == "value" and "counter" in old.traits:
             return (

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import returned_rows, stream_library
 from loaderlens.analysis.identity import identities
 from loaderlens.analysis.overlap import Repeats, common_sequence, count_repeats, is_irregular
 from loaderlens.analysis.rows import Rows, distinct, locate
-from loaderlens.analysis.state import snapshots_of
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
@@ -37,7 +37,7 @@ class _Sharing(NamedTuple):
 def shared_samples(recording: Recording) -> Iterator[Finding]:
     """``duplicated-stream`` or ``overlapping-shards``, whichever is the stronger claim."""
     reference = reference_of(recording)
-    draws = bool(snapshots_of(recording).draws())
+    draws = bool(Analysis.of(recording).snapshots.draws())
     found = []
     for epoch in recording.epochs:
         if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
@@ -85,7 +85,7 @@ def _judge_samples(
             certain |= bool(known) and reference.total == len(reference.distinct)
         else:
             # Shuffling deals each item once, unlike drawing at random.
-            shuffles = "shuffles" in snapshots_of(recording).dataset_traits
+            shuffles = "shuffles" in Analysis.of(recording).snapshots.dataset_traits
             many = repeats.shared >= max(3, repeats.distinct / 10)
             certain |= many and (shuffles or repeats.chance <= 0.02)
             certain |= _meets_at_edges(repeats, workers)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from loaderlens.analysis.state import ProcessState, is_inside, is_of_dataset, snapshots_of
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.state import ProcessState, is_inside, is_of_dataset
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
@@ -13,7 +14,7 @@ from loaderlens.text.units import worker_names
 
 
 def stale_workers(recording: Recording) -> Iterator[Finding]:
-    snapshots = snapshots_of(recording)
+    snapshots = Analysis.of(recording).snapshots
     persistent = {
         (e.epoch, e.global_rank) for e in recording.epochs if e.settings.persistent_workers
     }
@@ -92,7 +93,7 @@ def _is_told_better(
 
 
 def shared_file_handle(recording: Recording) -> Iterator[Finding]:
-    snapshots = snapshots_of(recording)
+    snapshots = Analysis.of(recording).snapshots
     users: dict[tuple[str, int, int], list[ProcessState]] = {}
     for view in snapshots.views:
         parent = snapshots.parents.get((view.epoch, view.global_rank))

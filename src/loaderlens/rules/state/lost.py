@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.rows import Rows, distinct
-from loaderlens.analysis.state import Change, ProcessState, is_inside, is_of_dataset, snapshots_of
+from loaderlens.analysis.state import Change, ProcessState, is_inside, is_of_dataset
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
@@ -19,7 +20,7 @@ _CONTAINERS = ("sequence", "mapping", "set")
 
 def worker_state_lost(recording: Recording) -> Iterator[Finding]:
     """One finding for all attributes: the cause is the same."""
-    snapshots = snapshots_of(recording)
+    snapshots = Analysis.of(recording).snapshots
     lost: list[tuple[Severity, list[Change]]] = []
     for attribute, all_changes in snapshots.changes.items():
         changes = [c for c in all_changes if c[0].worker != MAIN and _accumulates(c[1], c[2])]
@@ -103,7 +104,7 @@ def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
     view, old, new = changes[0]
     settings = recording.settings
     counter = "counter" in old.traits
-    if settings.stream and "checkpoints" in snapshots_of(recording).dataset_traits:
+    if settings.stream and "checkpoints" in Analysis.of(recording).snapshots.dataset_traits:
         return None  # Such a stream counts its own progress, and its loader collects that.
     if settings.persistent_workers:
         if settings.stream and counter and not _growth(old, new):
@@ -133,7 +134,7 @@ def _is_lookup(recording: Recording, changes: list[Change]) -> bool:
     filled = {view.worker for view, _, _ in _in_first_pass(changes)}
     shares = {
         view.worker: rows
-        for view in snapshots_of(recording).views
+        for view in Analysis.of(recording).snapshots.views
         if (view.epoch, view.global_rank) == (first.epoch, first.global_rank) and view.after
         if len(rows := _rows_of(recording, view))
     }

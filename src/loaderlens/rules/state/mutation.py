@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows
 from loaderlens.analysis.rows import Rows, distinct, locate
-from loaderlens.analysis.state import Change, is_inside, snapshots_of
+from loaderlens.analysis.state import Change, is_inside
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
@@ -24,7 +25,7 @@ class _Evidence:
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.snapshots = snapshots_of(recording)
+        self.snapshots = Analysis.of(recording).snapshots
 
     @cached_property
     def drift(self) -> tuple[Rows, int] | None:

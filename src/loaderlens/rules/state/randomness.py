@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import distinct
-from loaderlens.analysis.state import Change, ProcessState, is_of_dataset, snapshots_of
+from loaderlens.analysis.state import Change, ProcessState, is_of_dataset
 from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
@@ -45,7 +46,7 @@ class _Repeat:
 def repeated_random(recording: Recording) -> Iterator[Finding]:
     """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
     by_generator: dict[str, list[Change]] = {}
-    snapshots = snapshots_of(recording)
+    snapshots = Analysis.of(recording).snapshots
     for change in (*snapshots.draws(), *snapshots.made()):
         by_generator.setdefault(change[1].attribute, []).append(change)
     repeats = [_study(recording, draws) for draws in by_generator.values()]
@@ -161,7 +162,7 @@ def _workers(repeats: list[_Repeat]) -> list[int]:
 def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
     entry, settings = repeats[0].entry, recording.settings
     view = (repeats[0].workers or repeats[0].epochs)[0]
-    parent = snapshots_of(recording).parents.get((view.epoch, view.global_rank))
+    parent = Analysis.of(recording).snapshots.parents.get((view.epoch, view.global_rank))
     original = parent.before.get(entry.attribute) if parent else None
     copied = original is None or original.digest == view.before[entry.attribute].digest
     names = quoted_all(repeat.entry.attribute for repeat in repeats)

@@ -1,0 +1,21 @@
+from . import examples as examples
+from .api.comparison import Comparison as Comparison
+from .api.comparison import compare as compare
+from .api.explanation import Explanation as Explanation
+from .api.explanation import explain as explain
+from .api.load import load as load
+from .api.load import load_all as load_all
+from .api.trace import Trace as Trace
+from .api.traced_loader import TracedDataLoader as TracedDataLoader
+from .api.tracing import diagnose as diagnose
+from .api.tracing import trace as trace
+from .api.watch import watch as watch
+from .apps.gallery.widget import gallery as gallery
+from .apps.playground.launch import playground as playground
+from .model.errors import RecordedError as RecordedError
+from .model.errors import TraceFileError as TraceFileError
+from .model.finding import Finding as Finding
+
+__version__: str
+
+def load_ipython_extension(shell: object) -> None: ...

@@ -1,0 +1,44 @@
+"""The facts derived from one recording, each worked out once and shared by rules and views."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from loaderlens.analysis.sample_fields import SampleFields
+from loaderlens.analysis.state import Snapshots
+from loaderlens.analysis.workers import WorkerCounts, count_workers
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+
+
+class Analysis:
+    """`find` runs the rules. It is passed in because they lie above this package."""
+
+    def __init__(
+        self, recording: Recording, find: "Callable[[Analysis], list[Finding]] | None" = None
+    ) -> None:
+        self.recording = recording
+        self._find = find
+
+    @staticmethod
+    def of(recording: Recording) -> "Analysis":
+        """TEMPORARY: for callers that are not yet handed an Analysis."""
+        if "_analysis" not in vars(recording):
+            vars(recording)["_analysis"] = Analysis(recording)
+        analysis: Analysis = vars(recording)["_analysis"]
+        return analysis
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return self._find(self) if self._find else []
+
+    @cached_property
+    def sample_fields(self) -> SampleFields:
+        return SampleFields(self.recording)
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.recording)
+
+    @cached_property
+    def worker_counts(self) -> WorkerCounts:
+        return count_workers(self.recording)

@@ -1,0 +1,65 @@
+"""Every rule, in order. The kinds, their families and the manual's page follow from this list."""
+
+from typing import Any
+
+from loaderlens.rules.collation import batching, contents, dtypes, failures, padding, structure
+from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, workers
+from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
+from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
+from loaderlens.rules.state import copies, mutation, randomness
+from loaderlens.rules.state import lost as lost_state
+
+# Among findings of one severity this order stands, so a cause comes before what it can cause.
+RULES: tuple[Any, ...] = (
+    pickling.unpicklable,
+    workers.worker_killed,
+    exceptions.getitem_error,
+    workers.hang,
+    copies.shared_file_handle,
+    endings.early_stop,
+    endings.exhausted,
+    copies.stale_workers,
+    shards.shared_samples,
+    overlap.rank_overlap,
+    gap.rank_gap,
+    imbalance.rank_imbalance,
+    lost.lost_samples,
+    streams.idle_workers,
+    streams.drop_last_per_worker,
+    endings.empty_loader,
+    streams.length_mismatch,
+    libraries.buffer_lost_on_resume,
+    libraries.too_few_tar_shards,
+    libraries.epoch_length_per_worker,
+    libraries.graph_offsets,
+    samplers.sampler_coverage,
+    order.same_order,
+    randomness.repeated_random,
+    mutation.dataset_mutated,
+    lost_state.worker_state_lost,
+    failures.find_failures,
+    contents.find_aliased_samples,
+    batching.find_double_batching,
+    batching.find_dropped_samples,
+    structure.find_transposed_lists,
+    structure.find_dropped_keys,
+    structure.find_hidden_mismatches,
+    dtypes.find_mixed_dtypes,
+    contents.find_non_finite,
+    dtypes.find_float64,
+    padding.find_lost_labels,
+    padding.find_padding_waste,
+    structure.find_gathered_strings,
+    structure.find_tuples_made_lists,
+    samplers.duplicated_samples,
+    samplers.sampler_padding,
+    streams.short_batches,
+    endings.singleton_batch,
+    speed.straggler,
+    workers.input_bound,
+    pickling.carried,
+    not_traced.not_traced,
+)
+COLLATION_RULES = tuple(
+    each for each in RULES if ".rules.collation." in getattr(each, "check", each).__module__
+)

@@ -1,0 +1,52 @@
+"""Runs rules, so that the crash of one costs only its own findings."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.model.finding import Finding, worst_first
+from loaderlens.model.recording import Recording
+from loaderlens.model.text import safe_str
+from loaderlens.rules import catalogue
+from loaderlens.rules.context import Context, Rule
+from loaderlens.rules.failures.exceptions import unexplained_error
+
+
+def analyse(recording: Recording) -> Analysis:
+    """The facts of a recording, with all the rules behind its `findings`."""
+    return Analysis(recording, find_all)
+
+
+def find_all(analysis: Analysis, *, strict: bool = False) -> list[Finding]:
+    """Every finding, worst first. With `strict`, a rule's crash is raised, as tests want."""
+    findings = run_rules(analysis, catalogue.RULES, strict=strict)
+    explained = any(finding.severity == "error" for finding in findings)
+    if not explained and (finding := unexplained_error(analysis.recording)):
+        findings.append(finding)
+    return worst_first(findings)
+
+
+def run_rules(analysis: Analysis, rules: Iterable[Any], *, strict: bool = False) -> list[Finding]:
+    ctx = Context(analysis)
+    findings: list[Finding] = []
+    for rule in rules:
+        try:
+            # TEMPORARY: a plain function is a rule that still takes the recording.
+            findings += rule.check(ctx) if isinstance(rule, Rule) else rule(ctx.recording)
+        except Exception as error:
+            if strict:
+                raise
+            findings.append(_rule_failed(getattr(rule, "check", rule), error))
+    return worst_first(findings)
+
+
+def _rule_failed(check: Any, error: Exception) -> Finding:
+    name = f"{check.__module__.removeprefix(f'{__package__}.')}.{check.__name__}"
+    return Finding(
+        "not-traced",
+        "note",
+        "A check could not run",
+        f"The check `{name}` failed with `{type(error).__name__}: {safe_str(error, 200)}`, so what "
+        "it looks for may have gone unnoticed. The other checks ran.",
+        "This is a fault in loaderlens, not in your loader. Please report it.",
+    )
