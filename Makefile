@@ -3,6 +3,8 @@ PYTHON ?= python3
 TORCH := torch==2.13.0
 BIN := .venv/bin
 STACKS := .venv-stacks/bin
+# A torchvision release works with one torch release only.
+STACKS_TORCH := torch==2.14.1 torchvision==0.29.1
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadgroup
 
 .PHONY: lab test test-extended test-stacks lint bench screenshots
@@ -40,7 +42,7 @@ screenshots: .venv/.installed
 
 .venv-stacks/.installed: pyproject.toml tests/stacks/requirements.txt
 	$(PYTHON) -m venv .venv-stacks
-	$(STACKS)/python -m pip install --quiet $(TORCH)
-	$(STACKS)/python -m pip install --quiet $(TORCH) pytest pytest-timeout --editable . \
+	$(STACKS)/python -m pip install --quiet $(STACKS_TORCH)
+	$(STACKS)/python -m pip install --quiet $(STACKS_TORCH) pytest pytest-timeout --editable . \
 		--requirement tests/stacks/requirements.txt
 	touch $@

@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 
 import loaderlens as ll
 from tests.ranks.jobs import alarms
-from tests.stacks import parts
+from tests.stacks import parts, vision
 from tests.stacks.parts import ROWS, plain, seed_everything
 
 
@@ -93,17 +93,28 @@ def tensor_dict(folder, **options):
 
 
 TOKENS = {"['input_ids']", "['attention_mask']", "['labels']"}
+PAIR = {"[0]", "[1]"}
 STACKS = {
     hugging_face: (ROWS, TOKENS),
     hugging_face_stream: (ROWS, TOKENS),
     accelerate_shard: (ROWS, TOKENS),
     accelerate_dispatcher: (ROWS, {"['id']", "['x']"}),
-    web_loader: (ROWS // 4, {"[0]", "[1]"}),
-    web_loader_rebatched: (ROWS // 4, {"[0]", "[1]"}),
+    web_loader: (ROWS // 4, PAIR),
+    web_loader_rebatched: (ROWS // 4, PAIR),
     stateful: (ROWS, {"['x']"}),
     graphs: (ROWS, {".x", ".edge_index", ".y", ".batch", ".ptr"}),
     monai_crops: (ROWS, {"['image']"}),
     tensor_dict: (ROWS, {"['x']", "['meta']['id']"}),
+    vision.torchvision_v1: (ROWS, PAIR),
+    vision.torchvision_evaluation: (ROWS, PAIR),
+    vision.torchvision_v2: (ROWS, PAIR),
+    vision.torchvision_v2_mixup: (ROWS, PAIR),
+    vision.torchvision_v2_detection: (ROWS, {"[0][0]", "[1][0]['boxes']"}),
+    vision.timm_transform: (ROWS, PAIR),
+    vision.timm_loader: (ROWS, PAIR),
+    vision.albumentations_masks: (ROWS, PAIR),
+    vision.h5py_lazy: (ROWS, PAIR),
+    vision.scikit_image: (ROWS, {"['image']", "['mask']"}),
 }
 each_stack = pytest.mark.parametrize("build", STACKS, ids=lambda build: build.__name__)
 
@@ -142,13 +153,14 @@ def test_trace_takes_the_loader_that_the_library_hands_out(build, tmp_path):
 
 
 @each_stack
-def test_diagnose_raises_no_alarm(build, tmp_path):
-    trace = ll.diagnose(build(tmp_path, num_workers=2))
+@pytest.mark.parametrize("workers", [0, 2])
+def test_diagnose_raises_no_alarm(build, workers, tmp_path):
+    trace = ll.diagnose(build(tmp_path, num_workers=workers))
     assert trace.complete
     assert not alarms(trace), repr(trace)
 
 
-@pytest.mark.parametrize("build", [hugging_face_stream, stateful])
+@pytest.mark.parametrize("build", [hugging_face_stream, stateful, vision.h5py_lazy])
 def test_spawned_workers_are_seen(build, tmp_path):
     trace = ll.trace(build(tmp_path, num_workers=1, multiprocessing_context="spawn"))
     trace.check()
