@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from dataclasses import field as dataclass_field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -14,9 +14,12 @@ View = Literal["collation", "map", "samples", "state"]
 class Family(StrEnum):
     """The headings of the manual, in its order."""
 
+    SAMPLE = "Inside a sample"
     FETCHING = "Who fetched what"
     COLLATION = "Collation"
     STATE = "Copies of the dataset"
+    LOOP = "Values, labels and the loop"
+    SPLITS = "Between loaders"
     FAILURES = "Failures and time"
 
 
@@ -47,6 +50,16 @@ class Kind:
     later_epoch: bool = False
     needs_diagnose: bool = False
     example: bool = True
+
+
+class Where(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
 
 
 @dataclass(frozen=True)
@@ -87,6 +100,8 @@ class Finding:
         The subscripts that reach the field from the sample, or None for the whole sample.
     indices, workers, batches, rows
         The dataset indices, workers, (epoch, batch) pairs and rows of ``Trace.samples`` at fault.
+    where, step
+        The user's file and line, and the transform or variable, that are to blame. None if unknown.
     edit
         The fix as data, if loaderlens can apply it by itself.
     view, later_epoch
@@ -106,6 +121,8 @@ class Finding:
     rows: list[int] = dataclass_field(default_factory=list, repr=False)
     field: str | None = None
     _: KW_ONLY
+    where: Where | None = None
+    step: str | None = dataclass_field(default=None, repr=False)
     edit: Edit | None = dataclass_field(default=None, repr=False)
     view: View = dataclass_field(default="collation", repr=False)
     later_epoch: bool = dataclass_field(default=False, repr=False)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.rows import AnyRows, Places, locate
-from loaderlens.model.finding import Edit, Finding, Kind, Severity
+from loaderlens.model.finding import Edit, Finding, Kind, Severity, Where
 
 Shared = TypeVar("Shared")
 
@@ -40,6 +40,8 @@ class Context:
         tried: str = "",
         edit: Edit | None = None,
         field: str | None = None,
+        where: Where | None = None,
+        step: str | None = None,
         rows: AnyRows = (),
         fetches: AnyRows = (),
         indices: Iterable[Any] | None = None,
@@ -63,6 +65,8 @@ class Context:
             batches=places["batches"],
             rows=places["rows"],
             field=field or None,
+            where=where,
+            step=step,
             edit=edit,
             view=kind.view,
             later_epoch=kind.later_epoch,
