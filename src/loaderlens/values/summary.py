@@ -44,8 +44,9 @@ _SECRET_TEXT = re.compile(
     r"(?<![\w-])(hf_|ghp_|gho_|ghs_|github_pat_|glpat-|sk-|xox[abp]-|AIza)[\w-]{16,}"
     r"|\b(AKIA|ASIA)[0-9A-Z]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}|PRIVATE KEY-----"
     r"|://[^/\s:@]*:[^/\s@]+@|\b[Bb]earer [\w.~+/-]{12,}"
-    r"|(?i:(token|secret|password|signature|\bsig|api_?key|account_?key)=[^\s&]{4,})"
+    r"|(?i:(token|secret|password|signature|\bsig|api_?key|account_?key)=[\w%+/-]{12,})"
 )
+_NAMED_LITERAL = re.compile(r"""\b(?P<name>\w+)["'\]]*\s*[=:]\s*(["'])(?P<text>[^"'\n]+)\2""")
 
 
 def summarize(value: Any, *, values: bool = True, name: str = "", depth: int = 2) -> ValueSummary:
@@ -62,6 +63,17 @@ def is_secret(text: str, name: str = "") -> bool:
     if _SECRET_NAME.search(name) or _SECRET_TEXT.search(text):
         return True
     return bool(_TOKEN_NAME.search(name) and _OPAQUE_TEXT.fullmatch(text))
+
+
+def without_secrets(text: str) -> str:
+    """Source or an error's message, with stars for credentials. Its length stays."""
+
+    def starred(match: re.Match[str]) -> str:
+        hidden = is_secret(match["text"], match["name"])
+        return match[0].replace(match["text"], "*" * len(match["text"])) if hidden else match[0]
+
+    text = _NAMED_LITERAL.sub(starred, text)
+    return _SECRET_TEXT.sub(lambda match: "*" * len(match[0]), text)
 
 
 def is_a(value: Any, classes: Any) -> bool:

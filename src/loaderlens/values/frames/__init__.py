@@ -1,0 +1,1 @@
+"""Reads the frames of an exception without running users' code. Begin at `reader.read_failure`."""

@@ -1,0 +1,141 @@
+"""The live frames of a traceback, each with the expression that it was running."""
+
+import ast
+import dis
+import inspect
+from collections import ChainMap
+from functools import cached_property
+from itertools import islice
+from types import TracebackType
+from typing import Any
+
+from loaderlens.model.failure import Code, Operation
+from loaderlens.values.frames.evaluate import UNKNOWN, evaluate, is_library_file
+from loaderlens.values.frames.source import Source, source_of
+
+MAX_FRAMES = 200
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+_OPERATIONS: dict[type, Operation] = {
+    ast.Name: "name",
+    ast.Attribute: "attribute",
+    ast.Subscript: "subscript",
+    ast.Call: "call",
+    ast.BinOp: "operator",
+    ast.Compare: "operator",
+    ast.AugAssign: "operator",
+    ast.Raise: "raise",
+    ast.Assert: "raise",
+}
+
+
+class Frame:
+    def __init__(self, entry: TracebackType, caller: "Frame | None") -> None:
+        self._entry = entry
+        self.caller = caller
+        self.code_object = entry.tb_frame.f_code
+        self.function = self.code_object.co_name
+        self.globals = entry.tb_frame.f_globals
+        self.module = str(self.globals.get("__name__"))
+        # Dataclasses and the like make their methods from strings.
+        generated = self.code_object.co_filename == "<string>" and "__create_fn__" in (
+            self.code_object.co_qualname
+        )
+        self.is_users = not (generated or is_library_file(self.code_object.co_filename))
+
+    @cached_property
+    def locals(self) -> dict[str, Any]:
+        return dict(self._entry.tb_frame.f_locals)
+
+    @cached_property
+    def names(self) -> ChainMap[str, Any]:
+        """All that its code can see."""
+        if self.is_comprehension and self.caller is not None:
+            return self.caller.names.new_child(self.locals)
+        return ChainMap(self.locals, self.globals, self._entry.tb_frame.f_builtins)
+
+    @property
+    def is_comprehension(self) -> bool:
+        return self.function in _COMPREHENSIONS
+
+    @cached_property
+    def source(self) -> Source:
+        return source_of(self.code_object.co_filename)
+
+    @cached_property
+    def node(self) -> ast.expr | ast.stmt | None:
+        """What it was running. For a step of a `for`, that is the thing iterated."""
+        positions = islice(self.code_object.co_positions(), max(self._entry.tb_lasti, 0) // 2, None)
+        node = self.source.node_at(next(positions, (None, None, None, None)))
+        if isinstance(node, ast.For):
+            return node.iter
+        if self._instruction in ("GET_ITER", "FOR_ITER") and hasattr(node, "generators"):
+            first: ast.expr = node.generators[0].iter  # type: ignore[union-attr]
+            return first
+        return node
+
+    @cached_property
+    def operation(self) -> Operation:
+        if self._instruction in ("GET_ITER", "FOR_ITER"):
+            return "iterate"
+        if self._instruction.startswith("UNPACK"):
+            return "unpack"
+        if self._instruction == "RAISE_VARARGS":
+            return "raise"
+        return _OPERATIONS.get(type(self.node), "other")
+
+    @property
+    def code(self) -> Code:
+        if self.node is None:
+            return self.source.line(self._entry.tb_lineno or 0)
+        return self.source.code(self.node)
+
+    @cached_property
+    def owner(self) -> Any:
+        """Its `self`, or `UNKNOWN`."""
+        is_method = self.code_object.co_argcount and self.code_object.co_varnames[0] == "self"
+        return self.locals.get("self", UNKNOWN) if is_method else UNKNOWN
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """As they are now, less `self`. ``*args`` are numbered, and ``**kwargs`` spread out."""
+        names, spread, named = inspect.getargs(self.code_object)
+        found = {name: self.locals[name] for name in names if name in self.locals}
+        if type(rest := self.locals.get(spread or "")) is tuple:
+            found |= {f"{spread}[{position}]": value for position, value in enumerate(rest[:8])}
+        if type(rest := self.locals.get(named or "")) is dict:
+            found |= rest
+        return {name: value for name, value in found.items() if name not in ("self", ".0")}
+
+    @property
+    def only_forwards(self) -> bool:
+        """It takes ``*args`` to pass them on, as a decorator or `Module.__call__` does."""
+        names, spread, _ = inspect.getargs(self.code_object)
+        return spread is not None and set(names) <= {"self"}
+
+    def value_of(self, node: ast.AST) -> Any:
+        return evaluate(node, self.names)
+
+    @cached_property
+    def _instruction(self) -> str:
+        code, offset = self.code_object.co_code, max(self._entry.tb_lasti, 0)
+        while offset and dis.opname[code[offset]] == "CACHE":
+            offset -= 2
+        return dis.opname[code[offset]]
+
+
+def frames_of(error: BaseException) -> list[Frame]:
+    """Outermost first. Of a runaway recursion, both ends."""
+    entries = []
+    entry = error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    del entries[MAX_FRAMES // 2 : -MAX_FRAMES // 2]
+    frames: list[Frame] = []
+    for entry in entries:
+        frames.append(Frame(entry, frames[-1] if frames else None))
+    return frames
+
+
+def last_users(frames: list[Frame]) -> Frame | None:
+    return next((frame for frame in reversed(frames) if frame.is_users), None)
