@@ -3,7 +3,13 @@
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
-from loaderlens.rules.collation import find
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.rules.catalogue import COLLATION_RULES
+from loaderlens.rules.engine import run_rules
+
+
+def find(recording):
+    return run_rules(Analysis(recording), COLLATION_RULES, strict=True)
 
 
 def findings_of(dataset, trace_options=None, **loader_options):

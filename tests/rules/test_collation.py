@@ -11,8 +11,7 @@ from PIL import Image
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, TensorDataset
 
 import loaderlens as ll
-from loaderlens.rules.collation import find
-from tests.collation.support import findings_of, loud, only, pasted
+from tests.collation.support import find, findings_of, loud, only, pasted
 
 Step = namedtuple("Step", "frames reward")
 

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.rows import Rows
+from loaderlens.model.collation import Action, Route
 from loaderlens.model.events import BatchDetailEvent, Failure
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, item_columns
+from loaderlens.model.tables import Status
 
 Key = TypeVar("Key", bound=Hashable)
 Shape = tuple[int, ...]
@@ -39,6 +43,7 @@ class SampleFields:
     """
 
     def __init__(self, recording: Recording) -> None:
+        self._recording = recording
         self.layouts, self.layout = recording.layouts, recording.samples.layout
         self.details = {
             event.fetch: event.detail for event in recording.events_of(BatchDetailEvent)
@@ -52,6 +57,7 @@ class SampleFields:
         self.fields: dict[str, dict[int, Node]] = {}
         self.parents: dict[str, str] = {}
         self._shape_counts: dict[str, Counter[Shape]] = {}
+        self._rows_with: dict[frozenset[int], Rows] = {}
         # Each skeleton's first layout: of several writes to one place, the last stays.
         example = np.full(len(self.counts) + 1, -1)
         example[self.skeleton[::-1]] = self.layout[::-1]
@@ -78,6 +84,29 @@ class SampleFields:
         table = np.zeros(len(self.counts) + 1, dtype=bool)
         table[list(skeletons)] = True
         return table[self.skeleton]
+
+    @cached_property
+    def collated(self) -> NDArray[np.bool_]:
+        """For each sample, whether its batch was collated."""
+        fetches = self._recording.fetches
+        return np.repeat(fetches.status == Status.DONE, fetches.n_samples)
+
+    def rows_with(self, skeletons: Iterable[int]) -> Rows:
+        """The collated samples that have one of these skeletons."""
+        key = frozenset(skeletons)
+        if key not in self._rows_with:
+            self._rows_with[key] = np.flatnonzero(self.having(key) & self.collated)
+        return self._rows_with[key]
+
+    def first_has(self, skeletons: Iterable[int]) -> NDArray[np.bool_]:
+        """For each sample, whether the first sample of its batch has one of these skeletons."""
+        return self.having(skeletons)[self._recording.first_sample[self._recording.samples.fetch]]
+
+    def routes(self, *actions: Action) -> list[Route]:
+        """What a custom `collate_fn` was seen to do, once for each pair of fields."""
+        seen = [route for detail in self.details.values() for route in detail.routes]
+        pairs = {(r.source, r.target): r for r in reversed(seen) if r.action in actions}
+        return list(reversed(pairs.values()))
 
     def tally(self, path: str, key: Callable[[Node], Key]) -> Counter[Key]:
         """How many samples have each value of `key` at a field. It must not depend on sizes."""

@@ -7,70 +7,78 @@ from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
-from loaderlens.model.finding import Finding, Severity
-from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node, holds_values, length_of, node_at
+from loaderlens.model.finding import Family, Finding, Kind, Severity
+from loaderlens.model.structure import Node, holds_values, length_of
 from loaderlens.model.tables import Status
-from loaderlens.rules.collation.shared import Scope, by_skeleton
+from loaderlens.rules.collation.shared import (
+    by_skeleton,
+    collate_name,
+    collates,
+    in_batch,
+    is_custom,
+)
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.structures import shape_text
 
+DOUBLE_BATCHING = Kind("double-batching", Family.COLLATION, "warning")
+COLLATE_DROPS_SAMPLES = Kind("collate-drops-samples", Family.COLLATION, "warning")
 
-def find_double_batching(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    roots = scope.sample_fields.fields.get("", {})
-    if not scope.collates or not roots or not len(rows := scope.rows_with(roots)):
+
+@rule(DOUBLE_BATCHING)
+def find_double_batching(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    roots = sample_fields.fields.get("", {})
+    if not collates(ctx) or not roots or not len(rows := sample_fields.rows_with(roots)):
         return
-    asked = recording.label(int(recording.samples.index_label[rows[0]]))
-    single = scope.settings.batch_size == 1
+    asked = ctx.recording.label(int(ctx.recording.samples.index_label[rows[0]]))
+    single = ctx.settings.batch_size == 1
     if not single and not isinstance(asked, list):
         return
-    skeleton = int(scope.sample_fields.counts.argmax())
+    skeleton = int(sample_fields.counts.argmax())
     fields = {
         path: nodes[skeleton]
-        for path, nodes in scope.sample_fields.fields.items()
+        for path, nodes in sample_fields.fields.items()
         if skeleton in nodes
         and (not nodes[skeleton].children or holds_values(nodes[skeleton], path))
     }
     sized = {path: node for path, node in fields.items() if node.shape}
-    sizes = _leading_sizes(scope, skeleton, list(sized))
+    sizes = _leading_sizes(ctx, skeleton, list(sized))
     severity: Severity | None = None
     if isinstance(asked, list):
         severity = "warning" if single or (sizes is not None and sizes[0] == len(asked)) else None
         cause = f"The sampler asks for a list of {counted(len(asked), 'index')} at a time"
     elif _is_list_of_samples(roots[skeleton]):
-        severity = "warning" if scope.settings.stream else "note"
+        severity = "warning" if ctx.settings.stream else "note"
         cause = f"The dataset gives lists of {length_of(roots[skeleton])} items that are all alike"
     elif sizes is not None and len(sized) == len(fields):
-        severity = _strength(scope, list(sized.values()), sizes)
+        severity = _strength(ctx, list(sized.values()), sizes)
         cause = f"Every field of every sample starts with a dimension of {sizes.max()}"
     if severity is None:
         return
-    batch = scope.batch_node(scope.fetch_of(rows[0]))
     changes = [
         f"{shape_text(node.shape)} becomes {shape_text(result.shape)}"
         for path, node in sized.items()
-        if (result := node_at(batch, path)) and result.kind == "tensor"
+        if (result := in_batch(ctx, rows[0], path)) and result.kind == "tensor"
     ]
     advice = "Pass `batch_size=None` to the DataLoader, which turns its batching off."
     if isinstance(asked, list):
         advice += " If the sampler is a `BatchSampler`, `batch_sampler=` works too."
-    elif comes_from("webdataset", scope.settings.dataset_classes):
+    elif comes_from("webdataset", ctx.settings.dataset_classes):
         advice = "After `.batched(n)`, pass `batch_size=None` to the loader."
     verb = "is" if severity == "warning" else "may be"
-    yield scope.finding(
-        "double-batching",
-        severity,
-        None,
-        rows,
+    yield ctx.finding(
+        DOUBLE_BATCHING,
+        severity=severity,
         title="Batches were batched again" if severity == "warning" else "Samples may be batches",
         message=(
             f"{cause}, so each sample {verb} a batch already. With "
-            f"`batch_size={scope.settings.batch_size}`{', the default,' * single} the loader adds "
+            f"`batch_size={ctx.settings.batch_size}`{', the default,' * single} the loader adds "
             f"another dimension in front{': ' * bool(changes)}{join(changes, 3)}."
         ),
         advice=advice,
+        rows=rows,
     )
 
 
@@ -80,11 +88,12 @@ def _is_list_of_samples(node: Node) -> bool:
     return node.type_name == "list" and length_of(node) > 3 and records and alike
 
 
-def _leading_sizes(scope: Scope, skeleton: int, paths: list[str]) -> NDArray[np.int64] | None:
+def _leading_sizes(ctx: Context, skeleton: int, paths: list[str]) -> NDArray[np.int64] | None:
     """Each sample's size in dimension 0, if all these fields agree on it."""
-    layouts = scope.recording.layouts
+    sample_fields = ctx.analysis.sample_fields
+    layouts = ctx.recording.layouts
     slices = layouts.skeletons[skeleton].size_slices()
-    used = scope.sample_fields.layout[scope.sample_fields.skeleton == skeleton]
+    used = sample_fields.layout[sample_fields.skeleton == skeleton]
     if not paths or not all(path in slices for path in paths):
         return None
     firsts = [slice(slices[path].start, slices[path].start + 1) for path in paths]
@@ -93,10 +102,10 @@ def _leading_sizes(scope: Scope, skeleton: int, paths: list[str]) -> NDArray[np.
     return sizes if agree else None
 
 
-def _strength(scope: Scope, fields: list[Node], sizes: NDArray[np.int64]) -> Severity | None:
+def _strength(ctx: Context, fields: list[Node], sizes: NDArray[np.int64]) -> Severity | None:
     """How well the shapes fit batches, and not one sequence or one image."""
     remainders = np.count_nonzero(sizes != sizes.max())
-    ends = max(scope.settings.num_workers, 1) * len(scope.recording.epochs)
+    ends = max(ctx.settings.num_workers, 1) * len(ctx.recording.epochs)
     if sizes.max() < 2 or len(sizes) < 2 or remainders > min(ends, len(sizes) // 2):
         return None
     ranks = [len(node.shape or ()) for node in fields]
@@ -106,25 +115,27 @@ def _strength(scope: Scope, fields: list[Node], sizes: NDArray[np.int64]) -> Sev
     if len({shape[:2] for shape in shapes}) == 1 and any(shape[2:] == (3,) for shape in shapes):
         return None  # an image's height, and its mask's
     if len(fields) == 1:
-        return "note" if scope.settings.stream and ranks[0] > 1 else None
+        return "note" if ctx.settings.stream and ranks[0] > 1 else None
     if max(ranks) == 1:
-        return "note" if scope.settings.stream else None  # as likely tokens and their mask
-    return "warning" if scope.settings.stream else "note"
+        return "note" if ctx.settings.stream else None  # as likely tokens and their mask
+    return "warning" if ctx.settings.stream else "note"
 
 
-def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    if not scope.custom or not scope.settings.batched:
+@rule(COLLATE_DROPS_SAMPLES)
+def find_dropped_samples(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    recording = ctx.recording
+    if not is_custom(ctx) or not ctx.settings.batched:
         return
-    fetches, sample_fields = recording.fetches, scope.sample_fields
+    fetches = recording.fetches
     nones = [
         s for nodes in sample_fields.fields.values() for s, n in nodes.items() if n.kind == "none"
     ]
-    is_none = sample_fields.having(nones) & scope.done
+    is_none = sample_fields.having(nones) & sample_fields.collated
     none_counts = np.bincount(recording.samples.fetch[is_none], minlength=len(fetches))
     # Two things name the samples that were left out: a batch is short by as many as hold `None`,
     # or its study matched every row to a sample.
-    kept, proven = _rows_in_batches(scope)
+    kept, proven = _rows_in_batches(ctx)
     short = (kept >= 0) & (kept < fetches.n_samples) & (fetches.status == Status.DONE)
     explained = short & (fetches.n_samples - kept == none_counts)
     rows = [np.flatnonzero(is_none & explained[recording.samples.fetch])]
@@ -142,20 +153,19 @@ def find_dropped_samples(recording: Recording) -> Iterator[Finding]:
         short &= np.isin(np.arange(len(fetches)), recording.samples.fetch[known])
     if short.any():
         sure = bool(len(known) or proven)
-        yield _dropped(scope, np.flatnonzero(short), kept, known, bool(is_none[known].all()), sure)
+        yield _dropped(ctx, np.flatnonzero(short), kept, known, bool(is_none[known].all()), sure)
 
 
-def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
+def _rows_in_batches(ctx: Context) -> tuple[NDArray[np.int64], bool]:
     """Each batch's number of rows or -1, and whether a row was seen to be one sample."""
-    layouts, fetches = scope.recording.layouts, scope.recording.fetches
-    routes = scope.routes("stacked", "padded", "truncated", "kept")
+    sample_fields = ctx.analysis.sample_fields
+    layouts, fetches = ctx.recording.layouts, ctx.recording.fetches
+    routes = sample_fields.routes("stacked", "padded", "truncated", "kept")
     # A field that some samples lack has fewer rows than the batch.
-    everywhere = {
-        p for p, nodes in scope.sample_fields.fields.items() if _in_all_samples(scope, nodes)
-    }
+    everywhere = {p for p, nodes in sample_fields.fields.items() if _in_all_samples(ctx, nodes)}
     routes = [route for route in routes if route.source in everywhere]
     sizes = np.full(len(fetches), -1, dtype=np.int64)
-    if not routes and scope.routes("concatenated", "offset", "passed", "transposed"):
+    if not routes and sample_fields.routes("concatenated", "offset", "passed", "transposed"):
         return sizes, False
     for tree, members in by_skeleton(layouts, fetches.layout):
         slices = tree.size_slices()
@@ -174,20 +184,24 @@ def _rows_in_batches(scope: Scope) -> tuple[NDArray[np.int64], bool]:
     return sizes, bool(routes)
 
 
-def _in_all_samples(scope: Scope, nodes: dict[int, Node]) -> bool:
+def _in_all_samples(ctx: Context, nodes: dict[int, Node]) -> bool:
     present = {skeleton for skeleton, node in nodes.items() if node.kind != "none"}
     return all(
-        s in present or root.kind == "none" for s, root in scope.sample_fields.fields[""].items()
+        s in present or root.kind == "none"
+        for s, root in ctx.analysis.sample_fields.fields[""].items()
     )
 
 
 def _dropped(
-    scope: Scope, short: Rows, kept: NDArray[np.int64], rows: Rows, all_none: bool, sure: bool
+    ctx: Context, short: Rows, kept: NDArray[np.int64], rows: Rows, all_none: bool, sure: bool
 ) -> Finding:
-    recording, given = scope.recording, scope.recording.fetches.n_samples
-    lost, total = int((given[short] - kept[short]).sum()), int(scope.done.sum())
+    recording, given = ctx.recording, ctx.recording.fetches.n_samples
+    lost, total = (
+        int((given[short] - kept[short]).sum()),
+        int(ctx.analysis.sample_fields.collated.sum()),
+    )
     first = int(short[0])
-    name = scope.collate_name
+    name = collate_name(ctx)
     message = (
         f"`{name}` was given {counted(total, 'sample')} and returned "
         f"{counted(total - lost, 'row')}. "
@@ -203,11 +217,9 @@ def _dropped(
         message += f" Left out{'' if len(rows) == lost else ', among others'}: "
         message += sample_names(recording, rows) + (", which held `None`." if all_none else ".")
     message += " The loader does not replace them, so your loop sees less than the dataset holds."
-    return scope.finding(
-        "collate-drops-samples",
-        "warning" if sure else "note",
-        None,
-        rows,
+    return ctx.finding(
+        COLLATE_DROPS_SAMPLES,
+        severity="warning" if sure else "note",
         title=f"`{name}` {'left out' if sure else 'may have left out'} {counted(lost, 'sample')}",
         message=message if sure else f"{message} If it packs several into a row, all is well.",
         advice=(
@@ -215,4 +227,5 @@ def _dropped(
             "do not yield them. Then every batch is full, and `len(loader)` is right."
         ),
         fetches=short.tolist(),
+        rows=rows,
     )

@@ -8,14 +8,22 @@ from numpy.typing import NDArray
 
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.events import NonFiniteBatch
-from loaderlens.model.finding import Finding
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
-from loaderlens.model.structure import node_at
 from loaderlens.model.tables import Fact
-from loaderlens.rules.collation.shared import Scope, at
+from loaderlens.rules.collation.shared import (
+    at,
+    fetch_of,
+    in_sample,
+    is_custom,
+)
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.units import worker_name
+
+ALIASED_SAMPLES = Kind("aliased-samples", Family.COLLATION, "warning")
+NON_FINITE = Kind("non-finite", Family.COLLATION, "warning", view="samples")
 
 _NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
 
@@ -28,8 +36,9 @@ def _by_field(recording: Recording, *facts: Fact) -> Iterator[tuple[int, NDArray
         yield field, chosen[fields == field]
 
 
-def find_aliased_samples(recording: Recording) -> Iterator[Finding]:
-    scope, fetches = Scope(recording), recording.fetches
+@rule(ALIASED_SAMPLES)
+def find_aliased_samples(ctx: Context) -> Iterator[Finding]:
+    recording, fetches = ctx.recording, ctx.recording.fetches
     for field, facts in _by_field(recording, Fact.CHANGED):
         path, rows = recording.label(field) or "", distinct(recording.facts.sample[facts])
         compared = int(fetches.n_samples[fetches.rechecked].sum())
@@ -44,15 +53,12 @@ def find_aliased_samples(recording: Recording) -> Iterator[Finding]:
         if _are_copies(recording, field, rows, lasts):
             last_names = sample_names(recording, distinct(lasts), 6)
             message += f" So every row of it is a copy of its batch's last sample ({last_names})."
-        node = node_at(recording.layouts.node(int(recording.samples.layout[rows[0]])), path)
+        node = in_sample(ctx, rows[0], path)
         copy = {"tensor": "`value.clone()`", "array": "`value.copy()`"}.get(
             node.kind if node else ""
         )
-        yield scope.finding(
-            "aliased-samples",
-            "warning",
-            path,
-            rows,
+        yield ctx.finding(
+            ALIASED_SAMPLES,
             title=f"Samples share one buffer{at(path)}"
             if copy
             else f"Samples were overwritten{at(path)}",
@@ -62,6 +68,8 @@ def find_aliased_samples(recording: Recording) -> Iterator[Finding]:
                 if copy
                 else "Build a new dict or list for each sample, or return `copy.deepcopy(sample)`."
             ),
+            field=path,
+            rows=rows,
         )
 
 
@@ -75,24 +83,25 @@ def _are_copies(recording: Recording, field: int, rows: Rows, lasts: Rows) -> bo
     return bool(known.any() and (prints[rows] == prints[lasts])[known].all())
 
 
-def find_non_finite(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
+@rule(NON_FINITE)
+def find_non_finite(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     for field, facts in _by_field(recording, *_NAMES):
-        yield _in_samples(scope, recording.label(field) or "", facts)
+        yield _in_samples(ctx, recording.label(field) or "", facts)
     by_field: dict[str, list[NonFiniteBatch]] = {}
     for event in recording.events_of(NonFiniteBatch):
         by_field.setdefault(event.field, []).append(event)
     for path, events in by_field.items():
-        yield _made_by_collation(scope, path, events)
+        yield _made_by_collation(ctx, path, events)
 
 
-def _in_samples(scope: Scope, path: str, chosen: NDArray[np.intp]) -> Finding:
-    recording, facts = scope.recording, scope.recording.facts
-    rows, total = distinct(facts.sample[chosen]), int(scope.done.sum())
+def _in_samples(ctx: Context, path: str, chosen: NDArray[np.intp]) -> Finding:
+    recording, facts = ctx.recording, ctx.recording.facts
+    rows, total = distinct(facts.sample[chosen]), int(ctx.analysis.sample_fields.collated.sum())
     names = [name for fact, name in _NAMES.items() if (facts.fact[chosen] == fact).any()]
-    first, fetch = int(rows[0]), scope.fetch_of(rows[0])
+    first, fetch = int(rows[0]), fetch_of(ctx, rows[0])
     bad = int(facts.value[chosen][facts.sample[chosen] == first].sum())
-    node = node_at(recording.layouts.node(int(recording.samples.layout[first])), path)
+    node = in_sample(ctx, first, path)
     size = math.prod(node.shape or ()) if node else 0
     share = f"all {size:,} values" if bad == size > 1 else counted(bad, "value")
     # Minus infinity in most samples is how masks and log-probabilities say "never".
@@ -109,43 +118,41 @@ def _in_samples(scope: Scope, path: str, chosen: NDArray[np.intp]) -> Finding:
         if by_design
         else "One such value makes the loss NaN, and after one step the weights too."
     )
-    return scope.finding(
-        "non-finite",
-        "note" if by_design else "warning",
-        path,
-        rows,
+    return ctx.finding(
+        NON_FINITE,
+        severity="note" if by_design else "warning",
         title=f"`{path}` holds {join(names)}" if path else f"Samples hold {join(names)}",
         message=message,
         advice=(
             "Look in these samples for missing data, a division by zero or `log(0)`. Mend it "
             "there, as with `divisor.clamp(min=1e-6)`; `torch.nan_to_num(value)` only hides it."
         ),
+        field=path,
+        rows=rows,
     )
 
 
-def _made_by_collation(scope: Scope, path: str, events: list[NonFiniteBatch]) -> Finding:
+def _made_by_collation(ctx: Context, path: str, events: list[NonFiniteBatch]) -> Finding:
     counts = np.sum([(e.nan, e.positive_infinity, e.negative_infinity) for e in events], axis=0)
     names = [name for name, found in zip(_NAMES.values(), counts, strict=True) if found]
     fetches = [event.fetch for event in events if event.fetch >= 0]
     padded = any(
         route.target == path and route.pad_value in (None, "nan", "inf", "-inf")
-        for route in scope.routes("padded", "truncated")
+        for route in ctx.analysis.sample_fields.routes("padded", "truncated")
     )
-    by_design = scope.custom and (padded or names == ["-inf"])
+    by_design = is_custom(ctx) and (padded or names == ["-inf"])
     if by_design:
         cause, advice = "It looks like padding or a mask.", "Mask it out before the loss."
-    elif scope.custom:
+    elif is_custom(ctx):
         cause = "So `collate_fn` made it."
         advice = "Look there for a division by zero, such as the deviation of one sample."
     else:
         cause = "So a cast to a narrower dtype overflowed."
         advice = f"Return one dtype{at(path)} from every sample."
-    where = f", first in {batch_name(scope.recording, fetches[0])}" if fetches else ""
-    return scope.finding(
-        "non-finite",
-        "note" if by_design else "warning",
-        path,
-        np.empty(0, dtype=np.intp),
+    where = f", first in {batch_name(ctx.recording, fetches[0])}" if fetches else ""
+    return ctx.finding(
+        NON_FINITE,
+        severity="note" if by_design else "warning",
         title=f"Collation put {join(names)} in the batch{at(path)}",
         message=(
             f"The batch holds {join(names)}{at(path)} in {counted(len(events), 'batch')}{where} "
@@ -154,4 +161,5 @@ def _made_by_collation(scope: Scope, path: str, events: list[NonFiniteBatch]) ->
         ),
         advice=advice,
         fetches=fetches,
+        field=path,
     )

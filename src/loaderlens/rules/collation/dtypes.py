@@ -8,29 +8,40 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.default_leaves import CollateSettings
 from loaderlens.fixes.collate_fn import cast_dtype
-from loaderlens.model.finding import Finding
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
-from loaderlens.rules.collation.shared import Scope, at, by_skeleton
+from loaderlens.rules.collation.failures import MIXED_DTYPES
+from loaderlens.rules.collation.shared import (
+    at,
+    by_skeleton,
+    collates,
+    failed_steps,
+    in_batch,
+    is_custom,
+    with_collate_fix,
+)
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join
 from loaderlens.text.structures import label, type_text
 
-_CARRYING = ("stacked", "padded", "truncated", "concatenated")
+FLOAT64 = Kind("float64", Family.COLLATION, "warning")
 
 
-def _targets(scope: Scope) -> dict[str, str]:
+def _targets(ctx: Context) -> dict[str, str]:
     """For each field of the samples whose numbers reach the batch, its path there."""
-    if not scope.custom:
-        return {path: path for path in scope.sample_fields.fields}
-    routes = scope.routes(*_CARRYING)
-    return {r.source: r.target or "" for r in routes if r.source in scope.sample_fields.fields}
+    sample_fields = ctx.analysis.sample_fields
+    if not is_custom(ctx):
+        return {path: path for path in sample_fields.fields}
+    routes = sample_fields.routes("stacked", "padded", "truncated", "concatenated")
+    return {r.source: r.target or "" for r in routes if r.source in sample_fields.fields}
 
 
-def _batch_dtypes(scope: Scope, target: str) -> dict[str, Rows]:
+def _batch_dtypes(ctx: Context, target: str) -> dict[str, Rows]:
     """The fetches whose batch has a tensor of each dtype at a path."""
     found: dict[str, list[Rows]] = {}
-    for tree, fetches in by_skeleton(scope.recording.layouts, scope.recording.fetches.layout):
+    for tree, fetches in by_skeleton(ctx.recording.layouts, ctx.recording.fetches.layout):
         node = node_at(tree, target)
         if node is not None and node.kind == "tensor" and node.dtype:
             found.setdefault(node.dtype, []).append(fetches)
@@ -45,67 +56,66 @@ def _name(node: Node) -> str:
     return ("Python " if node.kind == "scalar" and not node.dtype else "") + type_text(node)
 
 
-def find_mixed_dtypes(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    for path, target in _targets(scope).items():
+@rule(MIXED_DTYPES)
+def find_mixed_dtypes(ctx: Context) -> Iterator[Finding]:
+    for path, target in _targets(ctx).items():
         nodes = {
             skeleton: node
-            for skeleton, node in scope.sample_fields.fields[path].items()
-            if _numbers(node) and (scope.custom or node.kind != "sequence")
+            for skeleton, node in ctx.analysis.sample_fields.fields[path].items()
+            if _numbers(node) and (is_custom(ctx) or node.kind != "sequence")
         }
         if len({number_dtype(n) for node in nodes.values() for n in _numbers(node)}) < 2:
             continue
-        batches = _batch_dtypes(scope, target)
+        batches = _batch_dtypes(ctx, target)
         # A `collate_fn` that gives one dtype has settled the matter.
-        settled = not batches or (len(batches) == 1 and not scope.collates)
-        if not settled and ("mixed-dtypes", path) not in scope.faults:
-            yield from _mixed(scope, path, nodes, batches)
+        settled = not batches or (len(batches) == 1 and not collates(ctx))
+        if not settled and ("mixed-dtypes", path) not in ctx.shared(failed_steps):
+            yield from _mixed(ctx, path, nodes, batches)
 
 
 def _mixed(
-    scope: Scope, path: str, nodes: dict[int, Node], batches: dict[str, Rows]
+    ctx: Context, path: str, nodes: dict[int, Node], batches: dict[str, Rows]
 ) -> Iterator[Finding]:
-    recording = scope.recording
+    sample_fields = ctx.analysis.sample_fields
     groups: dict[str, list[int]] = {}
     for skeleton, node in nodes.items():
         widest = max(_numbers(node), key=lambda item: "float" in (number_dtype(item) or ""))
         groups.setdefault(_name(widest), []).append(skeleton)
-    ranked = sorted(groups.items(), key=lambda group: -scope.sample_fields.counts[group[1]].sum())
+    ranked = sorted(groups.items(), key=lambda group: -sample_fields.counts[group[1]].sum())
     (usual_name, usual_skeletons), others = ranked[0], ranked[1:]
-    rows = scope.rows_with(skeleton for _, skeletons in others for skeleton in skeletons)
+    rows = sample_fields.rows_with(skeleton for _, skeletons in others for skeleton in skeletons)
     if not len(rows):
         return
     odd = [
-        f"{article(name)} at {sample_names(recording, found, 6)}"
+        f"{article(name)} at {sample_names(ctx.recording, found, 6)}"
         for name, skeletons in others[:3]
-        if len(found := scope.rows_with(skeletons))
+        if len(found := sample_fields.rows_with(skeletons))
     ]
-    usual_count = int(scope.sample_fields.counts[usual_skeletons].sum())
-    results = [f"{dtype} in {_batches(recording, found)}" for dtype, found in batches.items()]
+    usual_count = int(sample_fields.counts[usual_skeletons].sum())
+    results = [f"{dtype} in {_batches(ctx.recording, found)}" for dtype, found in batches.items()]
     message = (
         f"{capital(field_name(path))} is {article(usual_name)} in "
         f"{counted(usual_count, 'sample')}, but {join(odd)}. It comes out as {join(results)}."
     )
-    if scope.collates and all(node.kind == "scalar" for node in nodes.values()):
+    if collates(ctx) and all(node.kind == "scalar" for node in nodes.values()):
         message += " The first sample of a batch picks the rule, so the dtype depends on the order."
-    elif scope.collates:
+    elif collates(ctx):
         message += (
             " The main process promotes a mixture to the wider dtype. A worker casts it to the "
             "dtype of the batch's first sample, which can change values or fail."
         )
     dtype = cast_dtype(
-        list(nodes.values()), CollateSettings(default_dtype=scope.settings.default_dtype)
+        list(nodes.values()), CollateSettings(default_dtype=ctx.settings.default_dtype)
     )
-    yield scope.finding(
-        "mixed-dtypes",
-        "warning",
-        path,
-        rows,
+    finding = ctx.finding(
+        MIXED_DTYPES,
         title=f"`{path}` has different dtypes" if path else "The samples have different dtypes",
-        message=message + _changes(scope, path),
+        message=message + _changes(ctx, path),
         advice=f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(path)} from every sample.",
-        with_collate_fix=True,
+        field=path,
+        rows=rows,
     )
+    yield with_collate_fix(ctx, finding)
 
 
 def _batches(recording: Recording, fetches: Rows) -> str:
@@ -114,48 +124,49 @@ def _batches(recording: Recording, fetches: Rows) -> str:
     return counted(len(fetches), "batch")
 
 
-def _changes(scope: Scope, path: str) -> str:
+def _changes(ctx: Context, path: str) -> str:
     told = []
-    for fetch, detail in scope.sample_fields.details.items():
+    for fetch, detail in ctx.analysis.sample_fields.details.items():
         for change in detail.changed:
             if change.field == path:
-                row = int(scope.recording.first_sample[fetch]) + change.position
+                row = int(ctx.recording.first_sample[fetch]) + change.position
                 what = f"{change.before} became {change.after}" if change.before else "one changed"
-                told.append(f"{what} at {sample_names(scope.recording, [row])}")
+                told.append(f"{what} at {sample_names(ctx.recording, [row])}")
     return f" Values were changed: {join(dict.fromkeys(told), 3)}." if told else ""
 
 
-def find_float64(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    if scope.settings.default_dtype == "float64":
+@rule(FLOAT64)
+def find_float64(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    if ctx.settings.default_dtype == "float64":
         return
-    for path, target in _targets(scope).items():
-        nodes = scope.sample_fields.fields[path]
+    for path, target in _targets(ctx).items():
+        nodes = sample_fields.fields[path]
         # A float64 tensor was made on purpose. A list of floats has a finding of its own.
         doubles = {
             skeleton: node
             for skeleton, node in nodes.items()
-            if node.kind != "tensor" and not (holds_values(node, path) and not scope.custom)
+            if node.kind != "tensor" and not (holds_values(node, path) and not is_custom(ctx))
             if any(number_dtype(item) == "float64" for item in _numbers(node))
         }
-        fetches = _batch_dtypes(scope, target).get("float64", ()) if doubles else ()
+        fetches = _batch_dtypes(ctx, target).get("float64", ()) if doubles else ()
         if not len(fetches):
             continue
-        rows = scope.rows_with(doubles)
-        inside = np.zeros(len(recording.fetches), dtype=bool)
+        rows = sample_fields.rows_with(doubles)
+        inside = np.zeros(len(ctx.recording.fetches), dtype=bool)
         inside[fetches] = True
-        if not (affected := inside[recording.samples.fetch[rows]]).all():
+        if not (affected := inside[ctx.recording.samples.fetch[rows]]).all():
             rows = rows[affected]
         if len(rows):
-            node = _numbers(doubles[int(scope.sample_fields.skeleton[rows[0]])])[0]
-            result = node_at(scope.batch_node(scope.fetch_of(rows[0])), target)
-            yield _float64(scope, path, rows, node, result, target)
+            node = _numbers(doubles[int(sample_fields.skeleton[rows[0]])])[0]
+            result = in_batch(ctx, rows[0], target)
+            yield _float64(ctx, path, rows, node, result, target)
 
 
 def _float64(
-    scope: Scope, path: str, rows: Rows, node: Node, result: Node | None, target: str
+    ctx: Context, path: str, rows: Rows, node: Node, result: Node | None, target: str
 ) -> Finding:
-    default = scope.settings.default_dtype
+    default = ctx.settings.default_dtype
     python = node.dtype is None
     cause = (
         "Python floats have 64 bits, and collation keeps them all"
@@ -165,7 +176,7 @@ def _float64(
     advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
     if node.kind == "array" and default in ("float32", "float16"):
         advice = f"Return `array.astype(np.{default})`{at(path)}."
-    if comes_from("datasets", scope.settings.dataset_classes):
+    if comes_from("datasets", ctx.settings.dataset_classes):
         advice = 'Load `dataset.with_format("torch")`, which gives float32.'
     if node.kind == "scalar" and result and len(result.shape or ()) == 1:
         size = (result.shape or (0,))[0]
@@ -173,12 +184,10 @@ def _float64(
             f" If it is a target and your model predicts shape [{size}, 1], use `[value]` there, "
             "or `.unsqueeze(1)` on the batch."
         )
-    return scope.finding(
-        "float64",
+    finding = ctx.finding(
+        FLOAT64,
         # torch.tensor makes float32 of Python floats, so a `collate_fn` may have asked for more.
-        "note" if scope.custom and python and target != path else "warning",
-        path,
-        rows,
+        severity="note" if is_custom(ctx) and python and target != path else "warning",
         title=f"`{path}` became float64" if path else "The batch is float64",
         message=(
             f"{capital(field_name(path))} is {article(_name(node))}, and arrives as "
@@ -186,5 +195,7 @@ def _float64(
             "losses refuse to mix the two."
         ),
         advice=advice,
-        with_collate_fix=True,
+        field=path,
+        rows=rows,
     )
+    return with_collate_fix(ctx, finding)

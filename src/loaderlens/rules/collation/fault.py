@@ -8,7 +8,7 @@ import numpy as np
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.step import Step
 from loaderlens.model.structure import Node
-from loaderlens.rules.collation.shared import Scope
+from loaderlens.rules.context import Context
 from loaderlens.rules.phrases import field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join
 from loaderlens.text.structures import type_text
@@ -18,7 +18,7 @@ from loaderlens.text.structures import type_text
 class Fault:
     """One kind of fault at one field. `step` and `fetch` are its first occurrence."""
 
-    scope: Scope
+    ctx: Context
     path: str
     fetch: int
     step: Step
@@ -38,7 +38,7 @@ class Fault:
 
     @property
     def who(self) -> str:
-        return sample_names(self.scope.recording, self.rows)
+        return sample_names(self.ctx.recording, self.rows)
 
     @property
     def odd_node(self) -> Node:
@@ -54,7 +54,7 @@ class Fault:
         for row, node in self.odd.items():
             groups.setdefault(key(node or self.first), []).append(row)
         shown = list(groups.items())[:limit]
-        parts = [f"{text} at {sample_names(self.scope.recording, rows, 5)}" for text, rows in shown]
+        parts = [f"{text} at {sample_names(self.ctx.recording, rows, 5)}" for text, rows in shown]
         rest = len(self.odd) - sum(len(rows) for _, rows in shown)
         if any(" and " in part for part in parts):
             return "; ".join(parts) + (f"; and so on for {rest:,} more" if rest else "")
@@ -63,7 +63,7 @@ class Fault:
     def others(self, key: Callable[[Node], object]) -> str:
         """What the samples that are unlike the odd ones hold, over the whole trace."""
         odd_keys = {key(node) for node in self.odd.values() if node}
-        counts = self.scope.sample_fields.tally(
+        counts = self.ctx.analysis.sample_fields.tally(
             self.path, lambda n: "" if key(n) in odd_keys else type_text(n)
         )
         del counts[""]

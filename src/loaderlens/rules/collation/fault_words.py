@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.collation.batch import collate_settings_of, size_of
 from loaderlens.fixes.collate_fn import cast_dtype
@@ -18,7 +17,12 @@ from loaderlens.model.structure import (
     varying_dims,
 )
 from loaderlens.rules.collation.fault import Fault
-from loaderlens.rules.collation.shared import at
+from loaderlens.rules.collation.shared import (
+    at,
+    collate_name,
+    failed_batches,
+    is_custom,
+)
 from loaderlens.rules.failures.in_flight import last_line
 from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import article, capital, counted, join, plural
@@ -40,7 +44,7 @@ def _sizes(
     fault: Fault, show: Callable[[tuple[int, ...]], str]
 ) -> tuple[str, list[tuple[int, ...]]]:
     """Who has which size, against the usual one; and the sizes in the failed batch."""
-    sample_fields, first = fault.scope.sample_fields, fault.odd_node
+    sample_fields, first = fault.ctx.analysis.sample_fields, fault.odd_node
     shapes = [
         size_of(node)
         for node in fault.step.column.values()
@@ -51,7 +55,7 @@ def _sizes(
     by_size = {size_of(node): row for row, node in reversed(fault.odd.items()) if node}
     if common is None and len(by_size) > 4:
         least, most = (
-            f"{show(size)} ({sample_names(fault.scope.recording, [by_size[size]])})"
+            f"{show(size)} ({sample_names(fault.ctx.recording, [by_size[size]])})"
             for size in (min(by_size), max(by_size))
         )
         return f"anything from {least} to {most}, with no usual size", shapes
@@ -88,7 +92,7 @@ def _ragged_tensors(fault: Fault) -> Words:
             f"Crop or pad every sample to one size in dimension {dims[0]}. If its entries are "
             f"independent, join them with `torch.cat(..., dim={dims[0]})` in a `collate_fn`, or "
             "let the dataset index single entries, which gives batches of "
-            f"{shape_text([fault.scope.failed_batches[fault.fetch].count, *rest])}."
+            f"{shape_text([fault.ctx.shared(failed_batches)[fault.fetch].count, *rest])}."
         )
     return f"{fault.short} has different shapes", message, advice
 
@@ -113,7 +117,7 @@ def _ragged_lists(fault: Fault) -> Words:
 
 
 def _missing_key(fault: Fault) -> Words:
-    having = sum(fault.scope.sample_fields.tally(fault.path, type_family).values()) or len(
+    having = sum(fault.ctx.analysis.sample_fields.tally(fault.path, type_family).values()) or len(
         fault.step.column
     )
     message = (
@@ -122,8 +126,8 @@ def _missing_key(fault: Fault) -> Words:
         "batch, and looks each up in all the others."
     )
     if len(fault.step.column) < len(fault.step.odd):
-        rows = np.array(list(fault.step.column)) + fault.scope.recording.first_sample[fault.fetch]
-        message += f" Here the exception came first: {sample_names(fault.scope.recording, rows)}."
+        rows = np.array(list(fault.step.column)) + fault.ctx.recording.first_sample[fault.fetch]
+        message += f" Here the exception came first: {sample_names(fault.ctx.recording, rows)}."
     advice = "Give every sample the same keys, with a placeholder where there is no value."
     return f"{fault.short} is missing from some samples", message, advice
 
@@ -156,7 +160,7 @@ def _mixed_types(fault: Fault) -> Words:
 
 
 def _mixed_dtypes(fault: Fault) -> Words:
-    collate_settings = collate_settings_of(Analysis.of(fault.scope.recording), fault.fetch)
+    collate_settings = collate_settings_of(fault.ctx.analysis, fault.fetch)
     message = (
         f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}, but "
         f"{fault.others(number_dtype) or 'differs in others'}. {capital(fault.step.text)}."
@@ -187,7 +191,7 @@ def _unsupported_type(fault: Fault) -> Words:
     elif node.children:
         names = join((f"`{step.lstrip('.')}`" for step in node.steps), 6)
         advice = f"Return a dict or a `NamedTuple` with the same fields ({names})."
-        if comes_from("torch_geometric", fault.scope.settings.dataset_classes):
+        if comes_from("torch_geometric", fault.ctx.settings.dataset_classes):
             advice = "Batch graphs with `torch_geometric.loader.DataLoader`."
     elif "foreign_byte_order" in node.traits:
         advice = f'Return `array.astype(array.dtype.newbyteorder("="))`{at(fault.path)}.'
@@ -228,8 +232,8 @@ def _requires_grad(fault: Fault) -> Words:
 
 
 def _collate_error(fault: Fault) -> Words:
-    collated = fault.scope.failed_batches[fault.fetch]
-    name = fault.scope.collate_name
+    collated = fault.ctx.shared(failed_batches)[fault.fetch]
+    name = collate_name(fault.ctx)
     nodes = list(collated.samples.values())
     message = f"`{name}` raised an error on {counted(collated.count, 'sample')}"
     fields: dict[str, list[Node]] = {}
@@ -244,17 +248,17 @@ def _collate_error(fault: Fault) -> Words:
         message += f": {join(parts, 6)}." if parts else "."
         lacking = [p for p, node in collated.samples.items() if node.kind == "none"]
         if lacking:
-            rows = np.array(lacking) + fault.scope.recording.first_sample[fault.fetch]
-            message += f" {capital(sample_names(fault.scope.recording, rows))} gave `None`."
+            rows = np.array(lacking) + fault.ctx.recording.first_sample[fault.fetch]
+            message += f" {capital(sample_names(fault.ctx.recording, rows))} gave `None`."
         advice = (
             "Call it on these samples outside the loader, where a debugger can stop in it: "
             "it receives a list of samples, not one sample."
         )
-        if nodes and not fault.scope.custom:
+        if nodes and not is_custom(fault.ctx):
             advice = (
                 f"Return tensors, numbers and strings, not {article(label(nodes[0]))} like this."
             )
-    place = last_line(collated.error.frames) if collated.error and fault.scope.custom else ""
+    place = last_line(collated.error.frames) if collated.error and is_custom(fault.ctx) else ""
     return f"`{name}` raised an error", message + place, advice
 
 

@@ -6,13 +6,20 @@ import numpy as np
 
 from loaderlens.analysis.rows import Rows, rows_of_fetches
 from loaderlens.model.collation import Padding, Route
-from loaderlens.model.finding import Finding
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Status
-from loaderlens.rules.collation.shared import Scope, at, by_skeleton
+from loaderlens.rules.collation.shared import (
+    at,
+    by_skeleton,
+)
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import field_name
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.units import percent
+
+LOST_LABELS = Kind("lost-labels", Family.COLLATION, "warning")
+PADDING_WASTE = Kind("padding-waste", Family.COLLATION, "note")
 
 SMALLEST_SHARE = 0.2
 _GROUPING = (
@@ -21,16 +28,16 @@ _GROUPING = (
 )
 
 
-def find_padding_waste(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    seen = _seen_in_values(scope)
+@rule(PADDING_WASTE)
+def find_padding_waste(ctx: Context) -> Iterator[Finding]:
+    seen = _seen_in_values(ctx)
     alike: dict[float, list[tuple[Route, Rows, int, int]]] = {}
-    for route in scope.routes("padded"):
-        rows, real, total = _measure(scope, route)
+    for route in ctx.analysis.sample_fields.routes("padded"):
+        rows, real, total = _measure(ctx, route)
         share = 1 - real / total if total else 0
         # If the samples came padded, their shapes understate it; their values tell the truth.
         in_values = seen.get(route.target or "", [])
-        if any(p.mask and p.total - p.real > _padded_in(scope, route, f) for f, p in in_values):
+        if any(p.mask and p.total - p.real > _padded_in(ctx, route, f) for f, p in in_values):
             continue
         seen.pop(route.target or "", None)
         if share >= SMALLEST_SHARE:
@@ -42,27 +49,26 @@ def find_padding_waste(recording: Recording) -> Iterator[Finding]:
         )
         if others:
             message += f" So it is with {join(f'`{other[0].source}`' for other in others)}."
-        yield scope.finding(
-            "padding-waste",
-            "note",
-            route.source,
-            rows,
+        yield ctx.finding(
+            PADDING_WASTE,
             title=f"{capital(percent(1 - real / total))} of the batch{at(route.target)} is padding",
             message=message,
             advice=_GROUPING,
+            field=route.source,
+            rows=rows,
         )
     for path, found_in in seen.items():
-        yield from _waste_in_values(scope, path, found_in)
+        yield from _waste_in_values(ctx, path, found_in)
 
 
-def _padded_in(scope: Scope, route: Route, fetch: int) -> int:
-    routes = scope.sample_fields.details[fetch].routes
+def _padded_in(ctx: Context, route: Route, fetch: int) -> int:
+    routes = ctx.analysis.sample_fields.details[fetch].routes
     return sum(other.total - other.real for other in routes if other.target == route.target)
 
 
-def _measure(scope: Scope, route: Route) -> tuple[Rows, int, int]:
+def _measure(ctx: Context, route: Route) -> tuple[Rows, int, int]:
     """The samples, their elements and their batches' elements, from shapes, over all batches."""
-    recording = scope.recording
+    recording = ctx.recording
     given = _elements(recording, recording.samples.layout, route.source or "")
     made = _elements(recording, recording.fetches.layout, route.target or "")
     real = np.bincount(recording.samples.fetch, given, minlength=len(made))
@@ -85,15 +91,15 @@ def _elements(recording: Recording, layout_ids: np.ndarray, path: str) -> np.nda
     return counts
 
 
-def _seen_in_values(scope: Scope) -> dict[str, list[tuple[int, Padding]]]:
+def _seen_in_values(ctx: Context) -> dict[str, list[tuple[int, Padding]]]:
     seen: dict[str, list[tuple[int, Padding]]] = {}
-    for fetch, detail in scope.sample_fields.details.items():
+    for fetch, detail in ctx.analysis.sample_fields.details.items():
         for padding in detail.padding:
             seen.setdefault(padding.field, []).append((fetch, padding))
     return seen
 
 
-def _waste_in_values(scope: Scope, path: str, seen: list[tuple[int, Padding]]) -> Iterator[Finding]:
+def _waste_in_values(ctx: Context, path: str, seen: list[tuple[int, Padding]]) -> Iterator[Finding]:
     found = [padding for _, padding in seen]
     real, total = sum(p.real for p in found), sum(p.total for p in found)
     needed = sum(p.longest * (p.total // p.width) for p in found)
@@ -115,31 +121,27 @@ def _waste_in_values(scope: Scope, path: str, seen: list[tuple[int, Padding]]) -
             "Tokenize without `padding`, and pad each batch in `collate_fn`: "
             "`DataCollatorWithPadding(tokenizer)` or `pad_sequence(rows, batch_first=True)`."
         )
-    yield scope.finding(
-        "padding-waste",
-        "note",
-        path,
-        rows_of_fetches(scope.recording, [fetch for fetch, _ in seen]),
+    yield ctx.finding(
+        PADDING_WASTE,
         title=f"{capital(percent(1 - real / total))} of the batch{at(path)} is padding",
         message=message,
         advice=advice,
+        field=path,
+        rows=rows_of_fetches(ctx.recording, [fetch for fetch, _ in seen]),
     )
 
 
-def find_lost_labels(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    for path, seen in _seen_in_values(scope).items():
+@rule(LOST_LABELS)
+def find_lost_labels(ctx: Context) -> Iterator[Finding]:
+    for path, seen in _seen_in_values(ctx).items():
         losing = {fetch: padding for fetch, padding in seen if padding.lost_labels}
         if not losing:
             continue
         first = next(iter(losing.values()))
         lost = sum(padding.lost_labels for padding in losing.values())
         value = f" ({first.value})" if first.value else ""
-        yield scope.finding(
-            "lost-labels",
-            "warning",
-            path,
-            rows_of_fetches(recording, list(losing)),
+        yield ctx.finding(
+            LOST_LABELS,
             title="Real tokens lost their labels",
             message=(
                 f"`{first.labels}` is switched off wherever `{path}` equals the pad id{value}. In "
@@ -151,4 +153,6 @@ def find_lost_labels(recording: Recording) -> Iterator[Finding]:
                 "Give the tokenizer a pad token of its own, or switch labels off by the mask: "
                 f"`batch{first.labels} = batch{path}.masked_fill(batch{first.mask} == 0, -100)`."
             ),
+            field=path,
+            rows=rows_of_fetches(ctx.recording, list(losing)),
         )

@@ -1,32 +1,28 @@
-"""What the collation rules share: which samples were collated, and the fix as code."""
+"""What the collation rules share: the failed batches, and the fix as code."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.analysis import Analysis
-from loaderlens.analysis.rows import Places, Rows, locate
+from loaderlens.analysis.rows import Rows
 from loaderlens.collation.batch import CollatedBatch, explain_batch, samples_of
 from loaderlens.collation.default_leaves import CollateSettings
 from loaderlens.collation.step import Step
 from loaderlens.fixes.collate_fn import write_collate_fix
-from loaderlens.model.collation import CollateFix, Route
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.collation import CollateFix
+from loaderlens.model.finding import Finding, UseCollateFn
 from loaderlens.model.layouts import Layouts
-from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node, is_within
+from loaderlens.model.structure import Node, is_within, node_at
 from loaderlens.model.tables import Status
+from loaderlens.rules.context import Context
 from loaderlens.text.grammar import counted, join
 
 MAX_FAILED_SAMPLES = 20_000
 """A loop that skips errors can fail in every batch; this many samples of such batches are read."""
 _OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"
 _MAX_EXAMPLES = 16
-_MEMOS: "WeakKeyDictionary[Recording, dict[Any, Any]]" = WeakKeyDictionary()
-"""What scopes have worked out. A scope itself cannot be kept here: it would keep its key alive."""
 
 
 def at(path: str | None) -> str:
@@ -41,144 +37,87 @@ def by_skeleton(layouts: Layouts, layout_ids: NDArray[np.int32]) -> Iterator[tup
         yield layouts.skeletons[skeleton], np.flatnonzero(skeletons == skeleton)
 
 
-class Scope:
-    """One recording, as a rule about collation sees it. Cheap to make.
+def collates(ctx: Context) -> bool:
+    """Whether torch's `default_collate` makes the batches."""
+    return ctx.settings.collator == "default_collate" and ctx.settings.batched
 
-    Attributes
-    ----------
-    collates, converts, custom
-        Exactly one holds: torch's `default_collate` makes batches, its `default_convert` passes
-        single samples on (``batch_size=None``), or some other function is at work.
-    """
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording, self.sample_fields = recording, Analysis.of(recording).sample_fields
-        self.settings = settings = recording.settings
-        self.collates = settings.collator == "default_collate" and settings.batched
-        self.converts = settings.collator == "default_convert" and not settings.batched
-        self.custom = not self.collates and not self.converts
-        name = settings.collate_fn or ""
-        self.collate_name = name if name.isidentifier() else "collate_fn"
-        self._memo = _MEMOS.setdefault(recording, {})
+def is_custom(ctx: Context) -> bool:
+    """Whether neither that is at work, nor `default_convert` with ``batch_size=None``."""
+    default = "default_collate" if ctx.settings.batched else "default_convert"
+    return ctx.settings.collator != default
 
-    @property
-    def done(self) -> NDArray[np.bool_]:
-        """For each sample, whether its batch was collated."""
-        if "done" not in self._memo:
-            finished = self.recording.fetches.status == Status.DONE
-            self._memo["done"] = np.repeat(finished, self.recording.fetches.n_samples)
-        return self._memo["done"]  # type: ignore[no-any-return]
 
-    @property
-    def failed_batches(self) -> dict[int, CollatedBatch]:
-        """The batches whose collation raised, those that reached the loop first."""
-        if "failed" not in self._memo:
-            fetches = self.recording.fetches
-            rows = np.flatnonzero(fetches.status == Status.COLLATE_FAILED)
-            rows = rows[np.argsort(~fetches.failed[rows], kind="stable")]
-            before = np.cumsum(fetches.n_samples[rows]) - fetches.n_samples[rows]
-            rows = rows[before < MAX_FAILED_SAMPLES]
-            self._memo["failed"] = {
-                row: explain_batch(Analysis.of(self.recording), row) for row in rows.tolist()
-            }
-        return self._memo["failed"]  # type: ignore[no-any-return]
+def collate_name(ctx: Context) -> str:
+    name = ctx.settings.collate_fn or ""
+    return name if name.isidentifier() else "collate_fn"
 
-    @property
-    def faults(self) -> dict[tuple[str, str], dict[int, Step]]:
-        """For each kind and path, the failed step in each batch that has it."""
-        if "faults" not in self._memo:
-            found = self._memo["faults"] = {}
-            for fetch, collated in self.failed_batches.items():
-                for step in collated.steps:
-                    if step.fault:
-                        found.setdefault((step.fault, step.field or ""), {}).setdefault(fetch, step)
-        return self._memo["faults"]  # type: ignore[no-any-return]
 
-    def routes(self, *actions: str) -> list[Route]:
-        """What a custom `collate_fn` was seen to do, once for each pair of fields."""
-        seen = [route for detail in self.sample_fields.details.values() for route in detail.routes]
-        pairs = {(r.source, r.target): r for r in reversed(seen) if r.action in actions}
-        return list(reversed(pairs.values()))
+def fetch_of(ctx: Context, row: int) -> int:
+    return int(ctx.recording.samples.fetch[row])
 
-    def leading(self, values: NDArray[Any]) -> NDArray[Any]:
-        """For each sample, the value of the first sample of its batch."""
-        return values[self.recording.first_sample[self.recording.samples.fetch]]
 
-    def rows_with(self, skeletons: Iterable[int]) -> Rows:
-        """The collated samples that have one of these skeletons."""
-        key = frozenset(skeletons)
-        if key not in self._memo:
-            self._memo[key] = np.flatnonzero(self.sample_fields.having(key) & self.done)
-        return self._memo[key]  # type: ignore[no-any-return]
+def in_sample(ctx: Context, row: int, path: str) -> Node | None:
+    return node_at(ctx.recording.layouts.node(int(ctx.recording.samples.layout[row])), path)
 
-    def fetch_of(self, row: int) -> int:
-        return int(self.recording.samples.fetch[row])
 
-    def batch_node(self, fetch: int) -> Node | None:
-        return self.recording.layouts.node(int(self.recording.fetches.layout[fetch]))
+def in_batch(ctx: Context, row: int, path: str) -> Node | None:
+    """What is at `path` in the batch that this row of the samples went into."""
+    layout = ctx.recording.fetches.layout[fetch_of(ctx, row)]
+    return node_at(ctx.recording.layouts.node(int(layout)), path)
 
-    def finding(
-        self,
-        kind: str,
-        severity: Severity,
-        path: str | None,
-        rows: Rows,
-        *,
-        title: str,
-        message: str,
-        advice: str,
-        with_collate_fix: bool = False,
-        fetches: Iterable[int] = (),
-    ) -> Finding:
-        """With `with_collate_fix`, add a generated `collate_fn` if one takes care of the field."""
-        fix = self._fix(path or "") if with_collate_fix and self.collates else None
-        if fix:
-            advice += _OFFER_OF_CODE
-        return Finding(
-            kind=kind,
-            severity=severity,
-            title=title,
-            message=message,
-            advice=advice,
-            code=fix.code if fix else "",
-            tried=_tried_text(fix) if fix else "",
-            field=path or None,
-            **self._places(rows, list(fetches)),
-        )
 
-    def _places(self, rows: Rows, fetches: list[int]) -> Places:
-        # Many fields are often at fault in the very same million samples.
-        key = ("places", id(rows), tuple(fetches))
-        if key not in self._memo:
-            self._memo[key] = rows, locate(self.recording, rows, fetches=fetches)
-        return self._memo[key][1]  # type: ignore[no-any-return]
+def failed_batches(ctx: Context) -> dict[int, CollatedBatch]:
+    """The batches whose collation raised, those that reached the loop first."""
+    fetches = ctx.recording.fetches
+    rows = np.flatnonzero(fetches.status == Status.COLLATE_FAILED)
+    rows = rows[np.argsort(~fetches.failed[rows], kind="stable")]
+    before = np.cumsum(fetches.n_samples[rows]) - fetches.n_samples[rows]
+    rows = rows[before < MAX_FAILED_SAMPLES]
+    return {row: explain_batch(ctx.analysis, row) for row in rows.tolist()}
 
-    def _fix(self, path: str) -> CollateFix | None:
-        """One function for all findings: the one that was tried, if it mends all that is known."""
-        if "remedy" not in self._memo:
-            self._memo["remedy"] = self._choose_fix()
-        fix: CollateFix | None = self._memo["remedy"]
-        return fix if fix and any(is_within(path, field) for field in fix.fields) else None
 
-    def _choose_fix(self) -> CollateFix | None:
-        failed = list(self.failed_batches)[:_MAX_EXAMPLES]
-        examples = list(self.sample_fields.fields.get("", {}).values())[: 4 * _MAX_EXAMPLES]
-        examples += [
-            node for fetch in failed for node in samples_of(self.recording, fetch).values()
-        ]
-        in_worker = bool((self.recording.fetches.worker >= 0).any())
-        collate_settings = CollateSettings(
-            in_worker, self.settings.default_dtype, self.sample_fields.registered
-        )
-        written = write_collate_fix(examples, collate_settings)
-        if written is None:
-            return None
-        details = self.sample_fields.details
-        same = {f: s.fix for f, s in details.items() if s.fix and s.fix.code == written.code}
-        if same:
-            return same[max(same, key=lambda f: (same[f].tried_on > 0, f in failed))]
-        # The study of a failed batch keeps no code that failed its trial.
-        return None if any(f in details and details[f].fix is None for f in failed) else written
+def failed_steps(ctx: Context) -> dict[tuple[str, str], dict[int, Step]]:
+    """For each fault and path, the failed step in each batch that has it."""
+    found: dict[tuple[str, str], dict[int, Step]] = {}
+    for fetch, collated in ctx.shared(failed_batches).items():
+        for step in collated.steps:
+            if step.fault:
+                found.setdefault((step.fault, step.field or ""), {}).setdefault(fetch, step)
+    return found
+
+
+def with_collate_fix(ctx: Context, finding: Finding) -> Finding:
+    """Add a generated `collate_fn`, if one takes care of the finding's field."""
+    fix = ctx.shared(_choose_fix) if collates(ctx) else None
+    if fix is None or not any(is_within(finding.field or "", field) for field in fix.fields):
+        return finding
+    return replace(
+        finding,
+        advice=finding.advice + _OFFER_OF_CODE,
+        code=fix.code,
+        tried=_tried_text(fix),
+        edit=UseCollateFn(fix.code),
+    )
+
+
+def _choose_fix(ctx: Context) -> CollateFix | None:
+    """One function for all findings: the one that was tried, if it mends all that is known."""
+    sample_fields = ctx.analysis.sample_fields
+    failed = list(ctx.shared(failed_batches))[:_MAX_EXAMPLES]
+    examples = list(sample_fields.fields.get("", {}).values())[: 4 * _MAX_EXAMPLES]
+    examples += [node for fetch in failed for node in samples_of(ctx.recording, fetch).values()]
+    in_worker = bool((ctx.recording.fetches.worker >= 0).any())
+    settings = CollateSettings(in_worker, ctx.settings.default_dtype, sample_fields.registered)
+    written = write_collate_fix(examples, settings)
+    if written is None:
+        return None
+    fixes = {fetch: detail.fix for fetch, detail in sample_fields.details.items()}
+    same = {fetch: fix for fetch, fix in fixes.items() if fix and fix.code == written.code}
+    if same:
+        return same[max(same, key=lambda fetch: (same[fetch].tried_on > 0, fetch in failed))]
+    # The detail of a failed batch keeps no code that failed its trial.
+    return None if any(fetch in fixes and fixes[fetch] is None for fetch in failed) else written
 
 
 def _tried_text(fix: CollateFix) -> str:

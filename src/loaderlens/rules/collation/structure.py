@@ -8,73 +8,86 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.collation.default_leaves import CollateSettings
 from loaderlens.fixes.collate_fn import cast_dtype, rectangle
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.structure import (
     Node,
     holds_values,
     is_record,
     is_within,
     length_of,
-    node_at,
     number_dtype,
     plain_items,
 )
+from loaderlens.rules.collation.failures import MIXED_TYPES, NONE_VALUE
 from loaderlens.rules.collation.fault_words import none_advice
-from loaderlens.rules.collation.shared import Scope, at
+from loaderlens.rules.collation.shared import (
+    at,
+    collates,
+    failed_steps,
+    fetch_of,
+    in_batch,
+    in_sample,
+    is_custom,
+    with_collate_fix,
+)
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join, plural
 from loaderlens.text.structures import label, type_family, type_text
+
+LIST_TRANSPOSED = Kind("list-transposed", Family.COLLATION, "warning")
+DROPPED_KEY = Kind("dropped-key", Family.COLLATION, "warning")
+TUPLE_TO_LIST = Kind("tuple-to-list", Family.COLLATION, "note")
+STRINGS_GATHERED = Kind("strings-gathered", Family.COLLATION, "note")
 
 MAX_NOTES = 4
 """Notes of one kind. The last names the other fields, which would only repeat it."""
 
 
-def find_transposed_lists(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    routes = {route.source: route.target or "" for route in scope.routes("transposed")}
+@rule(LIST_TRANSPOSED)
+def find_transposed_lists(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    routes = {route.source: route.target or "" for route in sample_fields.routes("transposed")}
     told: list[str] = []
-    for path, nodes in scope.sample_fields.fields.items():
-        if not (scope.collates or path in routes) or any(is_within(path, done) for done in told):
+    for path, nodes in sample_fields.fields.items():
+        if not (collates(ctx) or path in routes) or any(is_within(path, done) for done in told):
             continue
-        lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(scope, node, path)}
+        lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(ctx, node, path)}
         if (
             not lists
-            or not len(rows := scope.rows_with(lists))
-            or ("ragged-lists", path) in scope.faults
+            or not len(rows := sample_fields.rows_with(lists))
+            or ("ragged-lists", path) in ctx.shared(failed_steps)
         ):
             continue
-        fetch = scope.fetch_of(rows[0])
-        node = node_at(recording.layouts.node(int(recording.samples.layout[rows[0]])), path)
-        result = node_at(scope.batch_node(fetch), routes.get(path, path))
+        node, result = in_sample(ctx, rows[0], path), in_batch(ctx, rows[0], routes.get(path, path))
         if node and result and result.children:
             told.append(path)
-            yield _transposed(scope, path, rows, node, result)
+            yield _transposed(ctx, path, rows, node, result)
 
 
-def _is_list(scope: Scope, node: Node, path: str) -> bool:
-    if node.kind != "sequence" or node.type_name in scope.sample_fields.registered:
+def _is_list(ctx: Context, node: Node, path: str) -> bool:
+    if node.kind != "sequence" or node.type_name in ctx.analysis.sample_fields.registered:
         return False
     if not path and node.type_name == "list" and node.folded and length_of(node) > 1:
         return True  # two like values may be a record, which earns only a note
     return holds_values(node, path) or (length_of(node) > 2 and not is_record(node, path))
 
 
-def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -> Finding:
-    size = int(scope.recording.fetches.n_samples[scope.fetch_of(rows[0])])
+def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -> Finding:
+    size = int(ctx.recording.fetches.n_samples[fetch_of(ctx, rows[0])])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
     each = _item_text(result.children[0])
     groups = f"a {result.type_name} of {counted(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
     if items and items[0].kind == "scalar" and shape:
-        dtype = cast_dtype([node], CollateSettings(default_dtype=scope.settings.default_dtype))
+        dtype = cast_dtype([node], CollateSettings(default_dtype=ctx.settings.default_dtype))
         message += (
             f"a batch of {size:,} has {groups}, not one tensor of shape {[size, *shape]}. "
             "A list has no `.to()` and no `.shape`."
         )
         advice = f"Return `torch.tensor(values, dtype=torch.{dtype})`{at(path)}."
-        if comes_from("datasets", scope.settings.dataset_classes):
+        if comes_from("datasets", ctx.settings.dataset_classes):
             advice = 'Load `dataset.with_format("torch")`, which makes list columns tensors.'
     else:
         message += (
@@ -84,16 +97,16 @@ def _transposed(scope: Scope, path: str, rows: Rows, node: Node, result: Node) -
         advice = "To get each sample's entries back together, use `list(zip(*values))`."
         if node.children[0].kind in ("tensor", "array"):
             advice = f"If you want one tensor, return `torch.stack(values)`{at(path)}."
-    return scope.finding(
-        "list-transposed",
-        "warning" if holds_values(node, path) else "note",
-        path,
-        rows,
+    finding = ctx.finding(
+        LIST_TRANSPOSED,
+        severity="warning" if holds_values(node, path) else "note",
         title=f"`{path}` was transposed" if path else "The samples were transposed",
         message=message,
         advice=advice,
-        with_collate_fix=holds_values(node, path),
+        field=path,
+        rows=rows,
     )
+    return with_collate_fix(ctx, finding) if holds_values(node, path) else finding
 
 
 def _item_text(node: Node) -> str:
@@ -102,11 +115,12 @@ def _item_text(node: Node) -> str:
     return article(label(node))
 
 
-def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    if not scope.collates:
+@rule(DROPPED_KEY)
+def find_dropped_keys(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    recording = ctx.recording
+    if not collates(ctx):
         return
-    sample_fields = scope.sample_fields
     for path, nodes in sample_fields.fields.items():
         parents = sample_fields.fields[sample_fields.parents.get(path, "")]
         keyed = [
@@ -118,17 +132,14 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
         if not path or not lacking:
             continue
         has = sample_fields.having(set(keyed) & set(nodes))
-        rows = np.flatnonzero(has & scope.done & scope.leading(sample_fields.having(lacking)))
+        rows = np.flatnonzero(has & sample_fields.collated & sample_fields.first_has(lacking))
         fetches = distinct(recording.samples.fetch[rows])
         # Samples that name their fields differently are still collated by position.
-        if not len(rows) or _kept_by_position(scope, path, int(fetches[0]), int(rows[0])):
+        if not len(rows) or _kept_by_position(ctx, path, int(rows[0])):
             continue
         leaders = sample_names(recording, recording.first_sample[fetches], 4)
-        yield scope.finding(
-            "dropped-key",
-            "warning",
-            path,
-            rows,
+        finding = ctx.finding(
+            DROPPED_KEY,
             title=f"`{path}` vanished",
             message=(
                 f"{capital(field_name(path))} is present at {sample_names(recording, rows)}, but "
@@ -138,131 +149,140 @@ def find_dropped_keys(recording: Recording) -> Iterator[Finding]:
                 "the key comes first, it fails instead."
             ),
             advice="Give every sample the same keys, with a default where there is no value.",
-            with_collate_fix=True,
+            field=path,
+            rows=rows,
         )
+        yield with_collate_fix(ctx, finding)
 
 
-def _kept_by_position(scope: Scope, path: str, fetch: int, row: int) -> bool:
-    parent = scope.sample_fields.parents[path]
-    node = scope.sample_fields.fields[parent][int(scope.sample_fields.skeleton[row])]
-    result = node_at(scope.batch_node(fetch), parent)
+def _kept_by_position(ctx: Context, path: str, row: int) -> bool:
+    sample_fields = ctx.analysis.sample_fields
+    parent = sample_fields.parents[path]
+    node = sample_fields.fields[parent][int(sample_fields.skeleton[row])]
+    result = in_batch(ctx, row, parent)
     if node.kind != "namedtuple" or result is None:
         return False
     return node.steps.index(path[len(parent) :]) < length_of(result)
 
 
-def find_hidden_mismatches(recording: Recording) -> Iterator[Finding]:
+@rule(NONE_VALUE, MIXED_TYPES)
+def find_hidden_mismatches(ctx: Context) -> Iterator[Finding]:
     """`None`, and values of another type, that came through because of who was first."""
-    scope = Scope(recording)
-    if scope.custom:
+    sample_fields = ctx.analysis.sample_fields
+    if is_custom(ctx):
         return
-    sample_fields = scope.sample_fields
     for path, nodes in sample_fields.fields.items():
         families = sample_fields.tally(path, type_family)
         nones = [skeleton for skeleton, node in nodes.items() if node.kind == "none"]
         if (
             nones
             and "NoneType" not in sample_fields.registered
-            and ("none-value", path) not in scope.faults
+            and ("none-value", path) not in ctx.shared(failed_steps)
         ):
-            rows = scope.rows_with(nones)
-            rows = rows[scope.leading(sample_fields.having(nodes))[rows]]
+            rows = sample_fields.rows_with(nones)
+            rows = rows[sample_fields.first_has(nodes)[rows]]
             if len(rows):
-                yield _hidden_none(scope, path, rows)
+                yield _hidden_none(ctx, path, rows)
         families.pop("none", None)
         families.pop("cut", None)
         registered = any(node.type_name in sample_fields.registered for node in nodes.values())
-        shares_batches = recording.fetches.n_samples.max(initial=0) > 1
+        shares_batches = ctx.recording.fetches.n_samples.max(initial=0) > 1
         if len(families) > 1 and shares_batches and not registered:
             common = families.most_common(1)[0][0]
             odd = [
                 s for s, node in nodes.items() if type_family(node) not in (common, "none", "cut")
             ]
-            rows = scope.rows_with(odd)
-            if len(rows) and ("mixed-types", path) not in scope.faults:
+            rows = sample_fields.rows_with(odd)
+            if len(rows) and ("mixed-types", path) not in ctx.shared(failed_steps):
                 usual_node = next(node for node in nodes.values() if type_family(node) == common)
-                yield _hidden_type(scope, path, rows, usual_node, families[common])
+                yield _hidden_type(ctx, path, rows, usual_node, families[common])
 
 
-def _hidden_none(scope: Scope, path: str, rows: Rows) -> Finding:
-    others = scope.sample_fields.tally(path, type_text)
+def _hidden_none(ctx: Context, path: str, rows: Rows) -> Finding:
+    others = ctx.analysis.sample_fields.tally(path, type_text)
     del others["None"]
-    message = f"{capital(field_name(path))} is `None` at {sample_names(scope.recording, rows)}"
+    message = f"{capital(field_name(path))} is `None` at {sample_names(ctx.recording, rows)}"
     message += "".join(
         f", and {article(name)} in {counted(n, 'sample')}" for name, n in others.most_common(1)
     )
-    if scope.collates:
+    if collates(ctx):
         message += (
-            f". In {batch_name(scope.recording, scope.fetch_of(rows[0]))} it went through to your "
+            f". In {batch_name(ctx.recording, fetch_of(ctx, rows[0]))} it went through to your "
             "loop unchecked, because a string came first. A batch that starts with `None` fails."
         )
     else:
         message += ". With `batch_size=None` it goes through to your loop unchecked."
-    return scope.finding(
-        "none-value",
-        "note" if scope.converts and path else "warning",
-        path,
-        rows,
+    finding = ctx.finding(
+        NONE_VALUE,
+        severity="note" if not collates(ctx) and path else "warning",
         title=f"`{path}` is None" if path else "A sample is None",
         message=message,
         advice=none_advice(path),
-        with_collate_fix=True,
+        field=path,
+        rows=rows,
     )
+    return with_collate_fix(ctx, finding)
 
 
-def _hidden_type(scope: Scope, path: str, rows: Rows, usual: Node, usual_count: int) -> Finding:
-    odd = scope.sample_fields.fields[path][int(scope.sample_fields.skeleton[rows[0]])]
+def _hidden_type(ctx: Context, path: str, rows: Rows, usual: Node, usual_count: int) -> Finding:
+    sample_fields = ctx.analysis.sample_fields
+    odd = sample_fields.fields[path][int(sample_fields.skeleton[rows[0]])]
     numeric = number_dtype(odd) and number_dtype(usual)
-    return scope.finding(
-        "mixed-types",
-        "warning",
-        path,
-        rows,
+    finding = ctx.finding(
+        MIXED_TYPES,
+        severity="warning",
         title=f"`{path}` has different types" if path else "The samples have different types",
         message=(
             f"{capital(field_name(path))} is {article(type_text(odd))} at "
-            f"{sample_names(scope.recording, rows)}, but {article(type_text(usual))} in "
+            f"{sample_names(ctx.recording, rows)}, but {article(type_text(usual))} in "
             f"{counted(usual_count, 'sample')}. The first sample of a batch picks the rule for "
             "all. That worked this time, but in another order the same samples can fail."
         ),
         advice=f"Return the same type{at(path)} from every sample"
         + (", for example with `torch.as_tensor(value)`." if numeric else "."),
-        with_collate_fix=True,
+        field=path,
+        rows=rows,
     )
+    return with_collate_fix(ctx, finding)
 
 
-def find_gathered_strings(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    if not scope.collates:
+@rule(STRINGS_GATHERED)
+def find_gathered_strings(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    if not collates(ctx):
         return
     found = []
-    for path, nodes in scope.sample_fields.fields.items():
+    for path, nodes in sample_fields.fields.items():
         texts = [skeleton for skeleton, node in nodes.items() if node.kind == "text"]
-        if texts and len(rows := scope.rows_with(texts)):
-            result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
+        if texts and len(rows := sample_fields.rows_with(texts)):
+            result = in_batch(ctx, rows[0], path)
             if result is not None and result.kind == "sequence":
                 found.append((path, rows, result))
     for place, (path, rows, result) in enumerate(found[:MAX_NOTES]):
         one = f"Field `{path}` is one string in a sample" if path else "Each sample is one string"
         message = (
             f"{one}, and {'' if path else 'they become '}{article(label(result))} "
-            f"in a batch{_example(scope, path, rows, result)}. A tensor cannot hold text, so "
+            f"in a batch{_example(ctx, path, rows, result)}. A tensor cannot hold text, so "
             "collation gathers the strings as they are, even those that look like numbers."
         )
         advice = "To get a tensor, return a number, such as `int(text)`."
-        if scope.settings.batch_size == 1 or recording.fetches.n_samples.max() == 1:
+        if ctx.settings.batch_size == 1 or ctx.recording.fetches.n_samples.max() == 1:
             message += " With `batch_size=1`, the default, a batch of one is still a batch."
             advice = f"`batch_size=None` gives the samples as they were. {advice}"
         if place == MAX_NOTES - 1 and len(found) > MAX_NOTES:
             message += f" So it is with {join((f'`{p}`' for p, _, _ in found[MAX_NOTES:]), 6)}."
-        title = f"The strings{at(path)} were gathered in a {result.type_name}"
-        yield scope.finding(
-            "strings-gathered", "note", path, rows, title=title, message=message, advice=advice
+        yield ctx.finding(
+            STRINGS_GATHERED,
+            title=f"The strings{at(path)} were gathered in a {result.type_name}",
+            message=message,
+            advice=advice,
+            field=path,
+            rows=rows,
         )
 
 
-def _example(scope: Scope, path: str, rows: Rows, result: Node) -> str:
-    detail = scope.sample_fields.details.get(scope.fetch_of(rows[0]))
+def _example(ctx: Context, path: str, rows: Rows, result: Node) -> str:
+    detail = ctx.analysis.sample_fields.details.get(fetch_of(ctx, rows[0]))
     cells = detail.cells.get(path, ()) if detail else ()
     if len(cells) != 1 or "`" in cells[0]:
         return ""
@@ -270,27 +290,25 @@ def _example(scope: Scope, path: str, rows: Rows, result: Node) -> str:
     return f": `{cells[0]}` became `{gathered}`"
 
 
-def find_tuples_made_lists(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    if scope.custom:
+@rule(TUPLE_TO_LIST)
+def find_tuples_made_lists(ctx: Context) -> Iterator[Finding]:
+    sample_fields = ctx.analysis.sample_fields
+    if is_custom(ctx):
         return
-    for path, nodes in scope.sample_fields.fields.items():
+    for path, nodes in sample_fields.fields.items():
         tuples = {
             skeleton: node
             for skeleton, node in nodes.items()
             if node.kind == "sequence" and "tuple" in node.traits and not holds_values(node, path)
         }
-        if not tuples or not len(rows := scope.rows_with(tuples)):
+        if not tuples or not len(rows := sample_fields.rows_with(tuples)):
             continue
-        result = node_at(scope.batch_node(scope.fetch_of(rows[0])), path)
+        result = in_batch(ctx, rows[0], path)
         if result is None or result.type_name != "list" or not result.children:
             continue
         holder = f"{capital(field_name(path))} is" if path else "Each sample is"
-        yield scope.finding(
-            "tuple-to-list",
-            "note",
-            path,
-            rows,
+        yield ctx.finding(
+            TUPLE_TO_LIST,
             title=f"The tuple{at(path)} came back as a list",
             message=(
                 f"{holder} a tuple of {length_of(result)}, and in the batch it is a list: "
@@ -298,5 +316,7 @@ def find_tuples_made_lists(recording: Recording) -> Iterator[Finding]:
                 "for a tuple. No data is lost, and unpacking works as before."
             ),
             advice="If your code checks for a tuple, use `tuple(batch)` or return a `NamedTuple`.",
+            field=path,
+            rows=rows,
         )
         return  # the outermost tuple tells it for all
