@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.state import ProcessState, is_inside, is_of_dataset
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import as_code, bare, quoted, quoted_all
 from loaderlens.text.grammar import capital, numbered, plural
 from loaderlens.text.units import worker_names
 
+STALE_WORKERS = Kind("stale-workers", Family.STATE, "warning", view="state", later_epoch=True)
+SHARED_FILE_HANDLE = Kind("shared-file-handle", Family.STATE, "warning", view="state")
 
-def stale_workers(recording: Recording) -> Iterator[Finding]:
-    snapshots = Analysis.of(recording).snapshots
+
+@rule(STALE_WORKERS)
+def stale_workers(ctx: Context) -> Iterator[Finding]:
+    snapshots = ctx.analysis.snapshots
     persistent = {
-        (e.epoch, e.global_rank) for e in recording.epochs if e.settings.persistent_workers
+        (e.epoch, e.global_rank) for e in ctx.recording.epochs if e.settings.persistent_workers
     }
     starts: dict[tuple[int, int], tuple[ProcessState, ProcessState]] = {}
     stale: dict[str, list[tuple[ProcessState, StateEntry, StateEntry]]] = {}
@@ -55,17 +58,16 @@ def stale_workers(recording: Recording) -> Iterator[Finding]:
             f"\n\n# Or share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"
             f"  # in __init__\n{outside}.fill_({now.summary})  # in your loop"
         )
-    yield Finding(
-        "stale-workers",
-        "warning",
-        "Persistent workers did not see a change to the dataset",
-        f"Your process changed {quoted(names[0])}{change} before epoch {view.epoch}, but "
-        f"{worker_names(workers)} still used {bare(held) if legible else 'the old value'} in "
+    yield ctx.finding(
+        STALE_WORKERS,
+        title="Persistent workers did not see a change to the dataset",
+        message=f"Your process changed {quoted(names[0])}{change} before epoch {view.epoch}, "
+        f"but {worker_names(workers)} still used {bare(held) if legible else 'the old value'} in "
         f"{numbered('epoch', sorted({view.epoch for view in views}))}.{also} Workers copy the "
         "dataset when they start, and with `persistent_workers=True` they start only once.",
-        "Let the workers restart for each epoch, or keep the value in shared memory and change it "
-        "in place.",
-        code,
+        advice="Let the workers restart for each epoch, or keep the value in shared memory and "
+        "change it in place.",
+        code=code,
         workers=workers,
     )
 
@@ -92,12 +94,13 @@ def _is_told_better(
     return not is_replaced(name) and any(is_inside(inner, name) for inner in stale)
 
 
-def shared_file_handle(recording: Recording) -> Iterator[Finding]:
-    snapshots = Analysis.of(recording).snapshots
+@rule(SHARED_FILE_HANDLE)
+def shared_file_handle(ctx: Context) -> Iterator[Finding]:
+    snapshots = ctx.analysis.snapshots
     users: dict[tuple[str, int, int], list[ProcessState]] = {}
     for view in snapshots.views:
         parent = snapshots.parents.get((view.epoch, view.global_rank))
-        if view.worker == MAIN or parent is None or recording.settings.start_method != "fork":
+        if view.worker == MAIN or parent is None or ctx.settings.start_method != "fork":
             continue
         for name, entry in parent.before.items():
             if entry.kind == "file" and "readable" in entry.traits:
@@ -126,19 +129,19 @@ def shared_file_handle(recording: Recording) -> Iterator[Finding]:
     workers = sorted({view.worker for views, _ in shared.values() for view in views})
     effect = (
         "each gets arbitrary pieces of the file, and records can be cut in two"
-        if recording.settings.stream
+        if ctx.settings.stream
         else "when one seeks while another reads, an index gets the wrong record"
     )
-    yield Finding(
-        "shared-file-handle",
-        "note" if guarded else "warning",
-        "Workers read through one shared file position",
-        f"{capital(quoted_all(shared))} {plural(len(shared), 'was', 'were')} opened before the "
-        f"workers were forked, so {worker_names(workers)} share one position in the file.{moved} "
-        f"They move it for each other: {effect}, with no error and differently in each run.{doubt}",
-        "Open the file inside the worker, not in `__init__`.",
-        'def __iter__(self):\n    with open(self.path, "rb") as file:\n        ...'
-        if recording.settings.stream
-        else 'def __getitem__(self, index):\n    with open(self.path, "rb") as file:\n        ...',
+    method = "__iter__(self)" if ctx.settings.stream else "__getitem__(self, index)"
+    yield ctx.finding(
+        SHARED_FILE_HANDLE,
+        severity="note" if guarded else "warning",
+        title="Workers read through one shared file position",
+        message=f"{capital(quoted_all(shared))} {plural(len(shared), 'was', 'were')} opened before "
+        f"the workers were forked, so {worker_names(workers)} share one position in the "
+        f"file.{moved} They move it for each other: {effect}, with no error and differently in "
+        f"each run.{doubt}",
+        advice="Open the file inside the worker, not in `__init__`.",
+        code=f'def {method}:\n    with open(self.path, "rb") as file:\n        ...',
         workers=workers,
     )

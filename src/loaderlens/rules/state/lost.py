@@ -4,34 +4,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import Change, ProcessState, is_inside, is_of_dataset
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import quoted, quoted_all
 from loaderlens.text.grammar import capital, counted, join, plural
 from loaderlens.text.units import worker_names
 
+WORKER_STATE_LOST = Kind("worker-state-lost", Family.STATE, "warning", view="state")
+
 _CONTAINERS = ("sequence", "mapping", "set")
 
 
-def worker_state_lost(recording: Recording) -> Iterator[Finding]:
+@rule(WORKER_STATE_LOST)
+def worker_state_lost(ctx: Context) -> Iterator[Finding]:
     """One finding for all attributes: the cause is the same."""
-    snapshots = Analysis.of(recording).snapshots
+    snapshots = ctx.analysis.snapshots
     lost: list[tuple[Severity, list[Change]]] = []
     for attribute, all_changes in snapshots.changes.items():
         changes = [c for c in all_changes if c[0].worker != MAIN and _accumulates(c[1], c[2])]
         nested = any(is_inside(attribute, known[0][1].attribute) for _, known in lost)
-        if changes and not nested and (severity := _how_bad(recording, changes)):
+        if changes and not nested and (severity := _how_bad(ctx, changes)):
             lost.append((severity, changes))
     if not lost:
         return
     severity, changes = min(lost, key=lambda pair: pair[0] == "note")
     view, old, new = changes[0]
-    together = _in_first_pass(changes)
+    together = _in_first_epoch(changes)
     names = worker_names(view.worker for view, _, _ in together)
     if _growth(old, new) > 0:
         growth = [_growth(before, after) for _, before, after in together]
@@ -44,7 +47,7 @@ def worker_state_lost(recording: Recording) -> Iterator[Finding]:
         fact = f"{capital(names)} added {added} to {quoted(old.attribute)}."
         kept = f"still has {counted(old.length or 0, 'entry')}"
     else:
-        shown = recording.about.values and old.kind == "value"
+        shown = ctx.recording.about.values and old.kind == "value"
         steps = f", from {old.summary} to {join(c[2].summary for c in together)}" if shown else ""
         fact = f"{capital(names)} advanced {quoted(old.attribute)}{steps}."
         kept = f"is still {old.summary}" if shown else "did not change"
@@ -53,26 +56,26 @@ def worker_state_lost(recording: Recording) -> Iterator[Finding]:
     kept = kept if mine is not None and not mine.differs_from(old) else "gets none of that"
     others = [known[0][1].attribute for _, known in lost if known is not changes]
     also = f" The same goes for {quoted_all(others)}." if others else ""
-    persistent = recording.settings.persistent_workers
+    persistent = ctx.settings.persistent_workers
     fate = "" if persistent else ", which is thrown away at the end of the epoch"
-    advice, code = _lost_fix(recording, new)
+    advice, code = _lost_fix(ctx, new)
     doubt = ""
-    if _is_lookup(recording, changes):
+    if _is_lookup(ctx, changes):
         doubt = " All workers got the same contents, so it may be a table filled on first use."
         advice, code = "If so, nothing is wrong. To fill it only once, do that in `__init__`.", ""
-    yield Finding(
-        "worker-state-lost",
-        severity,
-        "What workers write to the dataset is lost",
-        f"{fact} The one in your own process {kept}.{also} Each worker is a separate process with "
-        f"its own copy of the dataset{fate}. Only batches travel back.{doubt}",
-        advice,
-        code,
+    yield ctx.finding(
+        WORKER_STATE_LOST,
+        severity=severity,
+        title="What workers write to the dataset is lost",
+        message=f"{fact} The one in your own process {kept}.{also} Each worker is a separate "
+        f"process with its own copy of the dataset{fate}. Only batches travel back.{doubt}",
+        advice=advice,
+        code=code,
         workers=sorted({view.worker for _, known in lost for view, _, _ in known}),
     )
 
 
-def _in_first_pass(changes: list[Change]) -> list[Change]:
+def _in_first_epoch(changes: list[Change]) -> list[Change]:
     first = changes[0][0]
     return [
         c for c in changes if (c[0].epoch, c[0].global_rank) == (first.epoch, first.global_rank)
@@ -80,10 +83,10 @@ def _in_first_pass(changes: list[Change]) -> list[Change]:
 
 
 def _rows_of(recording: Recording, view: ProcessState) -> Rows:
-    """The samples that one process began to fetch in one pass."""
+    """The samples that one process began to fetch in one epoch."""
     samples = recording.samples
-    in_pass = (samples.epoch == view.epoch) & (samples.global_rank == view.global_rank)
-    return np.flatnonzero(in_pass & (samples.worker == view.worker))
+    in_epoch = (samples.epoch == view.epoch) & (samples.global_rank == view.global_rank)
+    return np.flatnonzero(in_epoch & (samples.worker == view.worker))
 
 
 def _growth(old: StateEntry, new: StateEntry) -> int:
@@ -100,20 +103,20 @@ def _accumulates(old: StateEntry, new: StateEntry) -> bool:
     return "counter" in old.traits and tally and old.kind in ("value", "array", *_CONTAINERS)
 
 
-def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
+def _how_bad(ctx: Context, changes: list[Change]) -> Severity | None:
     view, old, new = changes[0]
-    settings = recording.settings
+    recording, settings = ctx.recording, ctx.settings
     counter = "counter" in old.traits
-    if settings.stream and "checkpoints" in Analysis.of(recording).snapshots.dataset_traits:
+    if settings.stream and "checkpoints" in ctx.analysis.snapshots.dataset_traits:
         return None  # Such a stream counts its own progress, and its loader collects that.
     if settings.persistent_workers:
         if settings.stream and counter and not _growth(old, new):
-            return None  # Counting its own passes works, for as long as the worker lives.
+            return None  # Counting its own epochs works, for as long as the worker lives.
         last = max(epoch.epoch for epoch in recording.epochs)
         settled = changes[-1][0].epoch < last
         if not counter and (old.kind != "sequence" or settled):
             return None  # A cache, which pays off in later epochs.
-    if "library" in old.traits or _is_lookup(recording, changes):
+    if "library" in old.traits or _is_lookup(ctx, changes):
         return "note"
     # A few big entries, such as whole shards, are used many times within one epoch.
     caches_data = old.kind == "mapping" and "data" in new.traits and not counter
@@ -122,23 +125,24 @@ def _how_bad(recording: Recording, changes: list[Change]) -> Severity | None:
     return "warning"
 
 
-def _is_lookup(recording: Recording, changes: list[Change]) -> bool:
+def _is_lookup(ctx: Context, changes: list[Change]) -> bool:
     """Workers that fetched different samples all built the same contents, so it is not about those.
 
     Order must agree too. A set or a tally of labels can fill up alike from any samples.
     """
+    recording = ctx.recording
     first, old, new = changes[0]
     ordered = old.kind == "sequence" or (old.kind == "mapping" and "counter" not in old.traits)
     if not ordered or not new.digest or any(after.digest != new.digest for _, _, after in changes):
         return False
-    filled = {view.worker for view, _, _ in _in_first_pass(changes)}
+    filled = {view.worker for view, _, _ in _in_first_epoch(changes)}
     shares = {
         view.worker: rows
-        for view in Analysis.of(recording).snapshots.views
+        for view in ctx.analysis.snapshots.views
         if (view.epoch, view.global_rank) == (first.epoch, first.global_rank) and view.after
         if len(rows := _rows_of(recording, view))
     }
-    keys = recording.identity if recording.settings.stream else recording.samples.index
+    keys = recording.identity if ctx.settings.stream else recording.samples.index
     if not filled >= shares.keys() or len({keys[rows[0]] for rows in shares.values()}) < 2:
         return False
     # A log of one word for each call is alike too, where workers have equal shares.
@@ -150,7 +154,7 @@ def _is_lookup(recording: Recording, changes: list[Change]) -> bool:
     )
 
 
-def _lost_fix(recording: Recording, entry: StateEntry) -> tuple[str, str]:
+def _lost_fix(ctx: Context, entry: StateEntry) -> tuple[str, str]:
     if entry.kind == "mapping" and "counter" not in entry.traits:
         return (
             "If it is a cache, pass `persistent_workers=True`, so that each worker keeps its own. "
@@ -158,7 +162,7 @@ def _lost_fix(recording: Recording, entry: StateEntry) -> tuple[str, str]:
             "loop needs it, return it with the sample.",
             "",
         )
-    if recording.settings.stream:
+    if ctx.settings.stream:
         return (
             "If your loop needs it, yield it with the sample. If the next epoch needs it, set it "
             "from your loop before each epoch, as `set_epoch` does.",

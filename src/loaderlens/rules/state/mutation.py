@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows
-from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import Change, is_inside
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN, NO_INDEX
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import as_code, bare, quoted, quoted_all
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_names
+
+DATASET_MUTATED = Kind(
+    "dataset-mutated", Family.STATE, "warning", view="state", needs_diagnose=True
+)
 
 _STORES = ("array", "sequence", "mapping")
 
@@ -23,22 +27,22 @@ _STORES = ("array", "sequence", "mapping")
 class _Evidence:
     """What the samples say about a change, computed only if there is one."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self.snapshots = Analysis.of(recording).snapshots
+    def __init__(self, ctx: Context) -> None:
+        self.recording = ctx.recording
+        self.snapshots = ctx.analysis.snapshots
 
     @cached_property
     def drift(self) -> tuple[Rows, int] | None:
-        """The rows of a second pass that differ from the first's, and how many were compared."""
+        """The rows of a second epoch that differ from the first's, and how many were compared."""
         recording, samples = self.recording, self.recording.samples
-        passes = by_rank(recording.epochs)[0][:2]
-        if len(passes) < 2:
+        epochs = by_rank(recording.epochs)[0][:2]
+        if len(epochs) < 2:
             return None
-        first, second = (delivered_rows(recording, epoch) for epoch in passes)
+        first, second = (delivered_rows(recording, epoch) for epoch in epochs)
         if not (len(first) and len(second) and samples.fingerprint[first].all()):
             return None
         if recording.settings.stream:
-            if not (passes[0].whole and passes[1].whole):
+            if not (epochs[0].whole and epochs[1].whole):
                 return None
         else:
             second = second[np.isin(samples.index[second], samples.index[first])]
@@ -74,8 +78,9 @@ class _Evidence:
         )
 
 
-def dataset_mutated(recording: Recording) -> Iterator[Finding]:
-    evidence = _Evidence(recording)
+@rule(DATASET_MUTATED)
+def dataset_mutated(ctx: Context) -> Iterator[Finding]:
+    evidence = _Evidence(ctx)
     found: dict[str, tuple[Severity, list[Change]]] = {}
     for attribute, changes in evidence.snapshots.changes.items():
         changes = [change for change in changes if _is_rewritten(change[1], change[2])]
@@ -93,7 +98,7 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
         contents += f", then {bare(new).rpartition(', values ')[2]}"
     workers = sorted({view.worker for view, _, _ in changes})
     rows, compared = evidence.drift or (np.empty(0, np.intp), 0)
-    if _lasts(recording, changes):
+    if _lasts(ctx.recording, changes):
         effect = "The change stays, so each epoch starts from the result of the last"
         if len(rows):
             effect += f": {len(rows):,} of {counted(compared, 'sample')} differ in the second epoch"
@@ -110,18 +115,17 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
     )
     also = f" So did {quoted_all(names[1:])}." if len(names) > 1 else ""
     doubt = " It may also be a cache, or your own loop's doing." if severity == "note" else ""
-    places = locate(recording, rows)
-    places["workers"] = workers
-    yield Finding(
-        "dataset-mutated",
-        severity,
-        "Fetching changes the stored data",
-        f"{capital(quoted(names[0]))} ({contents}) changed during epoch {view.epoch}, in "
-        f"{worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, such as "
-        f"`x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
-        "Compute a new value (`x = x / 255`), or copy the item before you change it.",
-        _copy_code(old),
-        **places,
+    yield ctx.finding(
+        DATASET_MUTATED,
+        severity=severity,
+        title="Fetching changes the stored data",
+        message=f"{capital(quoted(names[0]))} ({contents}) changed during epoch {view.epoch}, "
+        f"in {worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, "
+        f"such as `x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
+        advice="Compute a new value (`x = x / 255`), or copy the item before you change it.",
+        code=_copy_code(old),
+        rows=rows,
+        workers=workers,
     )
 
 

@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import distinct
 from loaderlens.analysis.state import Change, ProcessState, is_of_dataset
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.tables import MAIN, NO_INDEX, Fact
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import as_code, bare, quoted_all
 from loaderlens.text.grammar import capital, counted, join, numbered, plural
 from loaderlens.text.units import worker_names
+
+REPEATED_RANDOM = Kind(
+    "repeated-random", Family.STATE, "warning", view="state", needs_diagnose=True
+)
 
 _SEED_CALLS = dict(
     zip(GLOBAL_GENERATORS, ("random.seed", "np.random.seed", "torch.manual_seed"), strict=True)
@@ -43,23 +47,24 @@ class _Repeat:
     involved: set[int] = field(default_factory=set)
 
 
-def repeated_random(recording: Recording) -> Iterator[Finding]:
+@rule(REPEATED_RANDOM)
+def repeated_random(ctx: Context) -> Iterator[Finding]:
     """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
     by_generator: dict[str, list[Change]] = {}
-    snapshots = Analysis.of(recording).snapshots
+    snapshots = ctx.analysis.snapshots
     for change in (*snapshots.draws(), *snapshots.made()):
         by_generator.setdefault(change[1].attribute, []).append(change)
-    repeats = [_study(recording, draws) for draws in by_generator.values()]
+    repeats = [_find_repeats(ctx.recording, draws) for draws in by_generator.values()]
     if constant := [repeat for repeat in repeats if repeat.constant]:
-        yield _constant_finding(recording, constant)
+        yield _constant_finding(ctx, constant)
     started = [r for r in repeats if (r.workers or r.epochs) and not r.constant]
     if held := [r for r in started if r.entry.attribute not in GLOBAL_GENERATORS]:
-        yield _held_finding(recording, held)
+        yield _held_finding(ctx, held)
     if seeded := [r for r in started if r.entry.attribute in GLOBAL_GENERATORS]:
-        yield _seeded_finding(recording, seeded)
+        yield _seeded_finding(ctx, seeded)
 
 
-def _study(recording: Recording, draws: list[Change]) -> _Repeat:
+def _find_repeats(recording: Recording, draws: list[Change]) -> _Repeat:
     (_, entry, at_end), settings = draws[0], recording.settings
     made_while_fetching = entry is at_end  # as `Snapshots.made` gives it
     repeat = _Repeat(entry)
@@ -101,10 +106,10 @@ def _same_end(recording: Recording, draws: list[Change]) -> list[ProcessState]:
         return []
     if recording.settings.stream:
         return views if len({view.worker for view in views}) > 1 else []
-    samples, passes = recording.samples, {(e.epoch, e.global_rank): e for e in recording.epochs}
+    samples, epochs = recording.samples, {(e.epoch, e.global_rank): e for e in recording.epochs}
     last_indices = set()
     for view in views[:16]:
-        span = recording.sample_rows_of(passes[view.epoch, view.global_rank])
+        span = recording.sample_rows_of(epochs[view.epoch, view.global_rank])
         last_indices.update(samples.index[span][samples.worker[span] == view.worker][-1:].tolist())
     return views if len(last_indices - {NO_INDEX}) > 1 else []
 
@@ -150,19 +155,14 @@ def _first_batches(recording: Recording, views: list[ProcessState]) -> list[int]
     return batches if len(batches) > 1 else []
 
 
-def _title(repeats: list[_Repeat]) -> str:
-    across_workers = any(repeat.workers for repeat in repeats)
-    return f"{'Workers' if across_workers else 'Epochs'} repeat the same random numbers"
-
-
 def _workers(repeats: list[_Repeat]) -> list[int]:
     return sorted(set().union(*(repeat.involved for repeat in repeats)))
 
 
-def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
-    entry, settings = repeats[0].entry, recording.settings
+def _held_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
+    entry, settings = repeats[0].entry, ctx.settings
     view = (repeats[0].workers or repeats[0].epochs)[0]
-    parent = Analysis.of(recording).snapshots.parents.get((view.epoch, view.global_rank))
+    parent = ctx.analysis.snapshots.parents.get((view.epoch, view.global_rank))
     original = parent.before.get(entry.attribute) if parent else None
     copied = original is None or original.digest == view.before[entry.attribute].digest
     names = quoted_all(repeat.entry.attribute for repeat in repeats)
@@ -175,7 +175,7 @@ def _held_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
     else:
         why = f"{subject} given the same seed each time a worker starts."
     advice, code = _held_fix(settings, entry, len(repeats))
-    return _finding(recording, repeats, capital(why), advice, code)
+    return _finding(ctx, repeats, capital(why), advice, code)
 
 
 def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> tuple[str, str]:
@@ -233,11 +233,11 @@ def _severity(recording: Recording, repeats: list[_Repeat]) -> tuple[Severity, s
     return "warning", ""
 
 
-def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+def _seeded_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
     names = sorted((repeat.entry.attribute for repeat in repeats), key=GLOBAL_GENERATORS.index)
     subject = f"the global {plural(len(names), 'generator')} of {quoted_all(names)}"
     calls = join(f"`{_SEED_CALLS[name]}`" for name in names)
-    init = recording.settings.worker_init_fn
+    init = ctx.settings.worker_init_fn
     code = ""
     if _is_replayed(repeats):
         why = (
@@ -261,38 +261,35 @@ def _seeded_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
             "def seed_worker(worker_id):  # if you do need one\n"
             f"    seed = torch.utils.data.get_worker_info().seed % 2**32{seeding}"
         )
-    return _finding(recording, repeats, why, advice, code)
+    return _finding(ctx, repeats, why, advice, code)
 
 
-def _constant_finding(recording: Recording, repeats: list[_Repeat]) -> Finding:
+def _constant_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
     views = repeats[0].constant
     epochs = len({view.epoch for view in views})
-    method = "__iter__" if recording.settings.stream else "__getitem__"
-    return Finding(
-        "repeated-random",
-        "warning",
-        "The same random numbers are drawn again and again",
-        f"{capital(worker_names(view.worker for view in views))} left "
+    method = "__iter__" if ctx.settings.stream else "__getitem__"
+    return ctx.finding(
+        REPEATED_RANDOM,
+        title="The same random numbers are drawn again and again",
+        message=f"{capital(worker_names(view.worker for view in views))} left "
         f"{quoted_all(repeat.entry.attribute for repeat in repeats)} in one and the same state, in "
         f"{counted(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed "
         "number the draws that follow are the same every time.",
-        f"Take the seeding out of `{method}`: torch seeds the global generators in each worker. "
-        "If each sample should always get the same draws, seed with its index.",
+        advice=f"Take the seeding out of `{method}`: torch seeds the global generators in each "
+        "worker. If each sample should always get the same draws, seed with its index.",
         workers=_workers(repeats),
     )
 
 
-def _finding(
-    recording: Recording, repeats: list[_Repeat], why: str, advice: str, code: str
-) -> Finding:
-    severity, doubt = _severity(recording, repeats)
-    message = f"{_effects(recording, repeats)}. {why}{doubt}"
-    return Finding(
-        "repeated-random",
-        severity,
-        _title(repeats),
-        message,
-        advice,
-        code,
+def _finding(ctx: Context, repeats: list[_Repeat], why: str, advice: str, code: str) -> Finding:
+    severity, doubt = _severity(ctx.recording, repeats)
+    who = "Workers" if any(repeat.workers for repeat in repeats) else "Epochs"
+    return ctx.finding(
+        REPEATED_RANDOM,
+        severity=severity,
+        title=f"{who} repeat the same random numbers",
+        message=f"{_effects(ctx.recording, repeats)}. {why}{doubt}",
+        advice=advice,
+        code=code,
         workers=_workers(repeats),
     )
