@@ -56,7 +56,7 @@ RULES: tuple[Any, ...] = (
     streams.short_batches,
     endings.singleton_batch,
     speed.straggler,
-    workers.input_bound,
+    speed.input_bound,
     pickling.carried,
     not_traced.not_traced,
 )

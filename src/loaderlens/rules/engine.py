@@ -10,6 +10,7 @@ from loaderlens.model.text import safe_str
 from loaderlens.rules import catalogue
 from loaderlens.rules.context import Context, Rule
 from loaderlens.rules.failures.exceptions import unexplained_error
+from loaderlens.rules.failures.not_traced import NOT_TRACED
 
 
 def analyse(recording: Recording) -> Analysis:
@@ -21,7 +22,7 @@ def find_all(analysis: Analysis, *, strict: bool = False) -> list[Finding]:
     """Every finding, worst first. With `strict`, a rule's crash is raised, as tests want."""
     findings = run_rules(analysis, catalogue.RULES, strict=strict)
     explained = any(finding.severity == "error" for finding in findings)
-    if not explained and (finding := unexplained_error(analysis.recording)):
+    if not explained and (finding := unexplained_error(Context(analysis))):
         findings.append(finding)
     return worst_first(findings)
 
@@ -36,17 +37,16 @@ def run_rules(analysis: Analysis, rules: Iterable[Any], *, strict: bool = False)
         except Exception as error:
             if strict:
                 raise
-            findings.append(_rule_failed(getattr(rule, "check", rule), error))
+            findings.append(_rule_failed(ctx, getattr(rule, "check", rule), error))
     return worst_first(findings)
 
 
-def _rule_failed(check: Any, error: Exception) -> Finding:
+def _rule_failed(ctx: Context, check: Any, error: Exception) -> Finding:
     name = f"{check.__module__.removeprefix(f'{__package__}.')}.{check.__name__}"
-    return Finding(
-        "not-traced",
-        "note",
-        "A check could not run",
-        f"The check `{name}` failed with `{type(error).__name__}: {safe_str(error, 200)}`, so what "
-        "it looks for may have gone unnoticed. The other checks ran.",
-        "This is a fault in loaderlens, not in your loader. Please report it.",
+    return ctx.finding(
+        NOT_TRACED,
+        title="A check could not run",
+        message=f"The check `{name}` failed with `{type(error).__name__}: {safe_str(error, 200)}`, "
+        "so what it looks for may have gone unnoticed. The other checks ran.",
+        advice="This is a fault in loaderlens, not in your loader. Please report it.",
     )

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from loaderlens.analysis.rows import distinct_indices
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.events import Failure
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import (
     in_flight,
     last_line,
@@ -19,6 +19,8 @@ from loaderlens.rules.failures.in_flight import (
 )
 from loaderlens.text.grammar import counted, numbered
 from loaderlens.text.units import worker_name
+
+GETITEM_ERROR = Kind("getitem-error", Family.FAILURES, "error", view="samples")
 
 _NOT_A_DATASET = {
     "type": "Pass an instance of your dataset, as in `MyDataset()`, and not the class itself.",
@@ -37,11 +39,12 @@ def is_early_stop(recording: Recording, failure: Failure) -> bool:
     return stops and not recording.settings.stream
 
 
-def getitem_error(recording: Recording) -> Iterator[Finding]:
+@rule(GETITEM_ERROR)
+def getitem_error(ctx: Context) -> Iterator[Finding]:
     """One finding for each place that raised."""
     causes: dict[tuple[str, str, str], list[Failure]] = {}
-    for failure in recording.events_of(Failure):
-        if failure.stage in ("init", "iter", "fetch") and not is_early_stop(recording, failure):
+    for failure in ctx.recording.events_of(Failure):
+        if failure.stage in ("init", "iter", "fetch") and not is_early_stop(ctx.recording, failure):
             key = (
                 failure.stage,
                 failure.error.type_name,
@@ -49,16 +52,17 @@ def getitem_error(recording: Recording) -> Iterator[Finding]:
             )
             causes.setdefault(key, []).append(failure)
     for failures in causes.values():
-        yield _raised(recording, sorted(failures, key=lambda failure: failure.fetch))
+        yield _raised(ctx, sorted(failures, key=lambda failure: failure.fetch))
 
 
-def _raised(recording: Recording, failures: list[Failure]) -> Finding:
+def _raised(ctx: Context, failures: list[Failure]) -> Finding:
+    recording = ctx.recording
     # A worker fetches ahead, so a failure may lie in a batch that the loop never asked for.
     reached = [f for f in failures if f.fetch < 0 or recording.fetches.failed[f.fetch]]
     first = (reached or failures)[0]
     error, who = quote_error(first.error), worker_name(first.worker)
     places = locate_in_flight(recording, failures)
-    name, code = recording.settings.dataset, ""
+    name, code = ctx.settings.dataset, ""
     if first.stage == "fetch":
         title = f"The dataset raised {first.error.type_name}"
         message = f"`{name}` raised {error} in {who}, {in_flight(recording, first.fetch)}."
@@ -66,12 +70,13 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         rows = rows_in_flight(recording, [first.fetch])
         if len(own := distinct_indices(recording, rows)) == 1:
             code = f"loader.dataset[{own[0]!r}]  # fetches it here, where %debug can follow"
-            if others := [index for index in places["indices"] if index != own[0]]:
+            failed = distinct_indices(recording, places["rows"])
+            if others := [index for index in failed if index != own[0]]:
                 message += f" It failed in the same way for {numbered('index', others)}."
             beneath = recording.samples.source_index[rows[0]]
             if beneath >= 0 and beneath != own[0]:
                 message += f" In the dataset beneath the `Subset`, that is index {beneath}."
-        if first.error.type_name in ("IndexError", "KeyError") and not recording.settings.stream:
+        if first.error.type_name in ("IndexError", "KeyError") and not ctx.settings.stream:
             advice += " Check too that every index below `len(dataset)` exists."
     else:
         source = "`worker_init_fn`" if first.stage == "init" else f"`{name}.__iter__`"
@@ -79,33 +84,38 @@ def _raised(recording: Recording, failures: list[Failure]) -> Finding:
         message = f"{source} raised {error} in {who}, before any sample was fetched."
         advice = "Mend that line."
     message += last_line(unwrapped(first.error).frames)
-    if method := method_advice(unwrapped(first.error), recording.settings):
+    if method := method_advice(unwrapped(first.error), ctx.settings):
         advice, code = method, ""
     if not reached:
         message += " The loop stopped before that batch, but would have failed on it."
-    return Finding(
-        "getitem-error", "error" if reached else "warning", title, message, advice, code, **places
+    return ctx.finding(
+        GETITEM_ERROR,
+        severity="error" if reached else "warning",
+        title=title,
+        message=message,
+        advice=advice,
+        code=code,
+        **places,
     )
 
 
-def unexplained_error(recording: Recording) -> Finding | None:
+def unexplained_error(ctx: Context) -> Finding | None:
     """For an error that no rule speaks of, such as one from the sampler."""
-    epoch = next((epoch for epoch in recording.epochs if epoch.error), None)
+    epoch = next((epoch for epoch in ctx.recording.epochs if epoch.error), None)
     if epoch is None or epoch.error is None:
         return None
-    method = method_advice(unwrapped(epoch.error), recording.settings)
+    method = method_advice(unwrapped(epoch.error), ctx.settings)
     unseen = " The trace saw no failure in `__getitem__` or in collation that would explain it."
     look = (
         "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`."
     )
-    return Finding(
-        "getitem-error",
-        "error",
-        f"The loader raised {epoch.error.type_name}",
-        f"The loader raised {quote_error(epoch.error)} after "
+    return ctx.finding(
+        GETITEM_ERROR,
+        title=f"The loader raised {epoch.error.type_name}",
+        message=f"The loader raised {quote_error(epoch.error)} after "
         f"{counted(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
         f"{last_line(unwrapped(epoch.error).frames)}{'' if method else unseen}",
-        method or look,
+        advice=method or look,
     )
 
 

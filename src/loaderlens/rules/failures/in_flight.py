@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypedDict
 
-from loaderlens.analysis.rows import Places, Rows, distinct_indices, locate, rows_of_fetches
+from loaderlens.analysis.rows import Rows, distinct_indices, rows_of_fetches
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.events import Event, Unfinished
 from loaderlens.model.labels import decode_label
@@ -15,7 +16,17 @@ from loaderlens.text.grammar import counted, numbered
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+),? in ([^\n]+)(?:\n {4}(\S[^\n]*))?')
 _NOT_THE_USERS = re.compile(r"(site|dist)-packages|[/\\]lib[/\\]python\d|[/\\]Lib[/\\]|^<frozen")
-_MACHINERY = re.compile(r"loaderlens[/\\](record|api|collation)[/\\]|torch[/\\]utils[/\\]data[/\\]")
+_MACHINERY = re.compile(
+    r"loaderlens[/\\](record|run|api|collation|values|fixes)[/\\]|torch[/\\]utils[/\\]data[/\\]"
+)
+
+
+class BrokenOff(TypedDict):
+    """Keywords for `Context.finding`."""
+
+    rows: Rows
+    fetches: list[int]
+    workers: list[int]
 
 
 def rows_in_flight(recording: Recording, fetches: Sequence[int]) -> Rows:
@@ -24,12 +35,11 @@ def rows_in_flight(recording: Recording, fetches: Sequence[int]) -> Rows:
     return rows[~recording.samples.returned[rows]]
 
 
-def locate_in_flight(recording: Recording, events: Sequence[Event]) -> Places:
+def locate_in_flight(recording: Recording, events: Sequence[Event]) -> BrokenOff:
     """The samples that these events broke off, and their workers, also those in no fetch."""
     fetches = [event.fetch for event in events if event.fetch >= 0]
-    places = locate(recording, rows_in_flight(recording, fetches), fetches=fetches)
-    places["workers"] = sorted({event.worker for event in events})
-    return places
+    workers = sorted({event.worker for event in events})
+    return BrokenOff(rows=rows_in_flight(recording, fetches), fetches=fetches, workers=workers)
 
 
 def in_flight(recording: Recording, fetch: int) -> str:

@@ -3,66 +3,74 @@
 from collections.abc import Iterator
 
 from loaderlens.model.events import Gap, Stall
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import in_flight
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import duration, worker_name
 
-
-def not_traced(recording: Recording) -> Iterator[Finding]:
-    yield from _recorded_gaps(recording)
-    yield from _time_limit(recording)
-    yield from _missing_control(recording)
+NOT_TRACED = Kind("not-traced", Family.FAILURES, "note")
 
 
-def _recorded_gaps(recording: Recording) -> Iterator[Finding]:
+@rule(NOT_TRACED)
+def not_traced(ctx: Context) -> Iterator[Finding]:
+    yield from _recorded_gaps(ctx)
+    yield from _time_limit(ctx)
+    yield from _missing_control(ctx)
+
+
+def _recorded_gaps(ctx: Context) -> Iterator[Finding]:
     causes: dict[str, list[Gap]] = {}
-    for gap in recording.events_of(Gap):
+    for gap in ctx.recording.events_of(Gap):
         causes.setdefault(gap.message, []).append(gap)
     for message, gaps in causes.items():
         hides_fetches = any(gap.hides_fetches for gap in gaps)
         # The others tell of lost detail, or only of which ranks, loader and run this trace holds.
         title = "Part of the run was not seen" if hides_fetches else "What this trace covers"
         workers = sorted({gap.worker for gap in gaps if gap.worker >= 0})
-        yield Finding("not-traced", "note", title, message, gaps[0].advice, workers=workers)
-
-
-def _time_limit(recording: Recording) -> Iterator[Finding]:
-    """Unlike `max_batches`, this limit holds without being asked for."""
-    if cut := next((epoch for epoch in recording.epochs if epoch.ending == "max_seconds"), None):
-        busy = [stall for stall in recording.events_of(Stall) if stall.fetch >= 0]
-        doing = ""
-        if busy and not cut.delivered_batches:
-            who = capital(worker_name(busy[0].worker))
-            doing = f" {who} was {in_flight(recording, busy[0].fetch)}."
-        yield Finding(
-            "not-traced",
-            "note",
-            "The run was cut short",
-            f"The trace reached its time limit in epoch {cut.epoch}, after "
-            f"{counted(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
-            f"{doing} Later samples were not seen, and checks that need a whole epoch did not run "
-            "on it.",
-            "To see it all, raise the limit or pass `max_seconds=None`.",
+        yield ctx.finding(
+            NOT_TRACED,
+            title=title,
+            message=message,
+            advice=gaps[0].advice,
+            workers=workers,
         )
 
 
-def _missing_control(recording: Recording) -> Iterator[Finding]:
-    settings = recording.settings
-    if not (settings.stream and settings.num_workers > 1) or recording.error:
+def _time_limit(ctx: Context) -> Iterator[Finding]:
+    """Unlike `max_batches`, this limit holds without being asked for."""
+    if cut := next(
+        (epoch for epoch in ctx.recording.epochs if epoch.ending == "max_seconds"), None
+    ):
+        busy = [stall for stall in ctx.recording.events_of(Stall) if stall.fetch >= 0]
+        doing = ""
+        if busy and not cut.delivered_batches:
+            who = capital(worker_name(busy[0].worker))
+            doing = f" {who} was {in_flight(ctx.recording, busy[0].fetch)}."
+        yield ctx.finding(
+            NOT_TRACED,
+            title="The run was cut short",
+            message=f"The trace reached its time limit in epoch {cut.epoch}, after "
+            f"{counted(cut.delivered_batches, 'batch')} and {duration(cut.end - cut.start)}."
+            f"{doing} Later samples were not seen, and checks that need a whole epoch did not run "
+            "on it.",
+            advice="To see it all, raise the limit or pass `max_seconds=None`.",
+        )
+
+
+def _missing_control(ctx: Context) -> Iterator[Finding]:
+    settings = ctx.settings
+    if not (settings.stream and settings.num_workers > 1) or ctx.recording.error:
         return
-    for control in recording.controls:
+    for control in ctx.recording.controls:
         run = control.recording
         if run is None or not (run.epochs and run.epochs[0].whole):
             failure = f"raised `{run.error.type_name}`" if run and run.error else "did not finish"
             what = failure if run else f"was skipped, because {control.skipped_because}"
-            yield Finding(
-                "not-traced",
-                "note",
-                "A control run is missing",
-                f"The control run with {control.name} {what}. So samples that belong to no worker "
-                "would go unnoticed.",
-                "To check by hand, `ll.compare` this trace with one of a new loader that has "
-                "`num_workers=1`.",
+            yield ctx.finding(
+                NOT_TRACED,
+                title="A control run is missing",
+                message=f"The control run with {control.name} {what}. So samples that belong to no "
+                "worker would go unnoticed.",
+                advice="To check by hand, `ll.compare` this trace with one of a new loader that "
+                "has `num_workers=1`.",
             )

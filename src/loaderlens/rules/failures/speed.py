@@ -1,4 +1,4 @@
-"""A few samples that take far longer than the rest."""
+"""A few samples that take far longer than the rest, and a loop that waits for its data."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.rows import Rows, distinct, locate, rows_of_fetches
-from loaderlens.model.finding import Finding
+from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import NO_INDEX, Status
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, numbered
 from loaderlens.text.units import duration, percent, worker_name
+
+STRAGGLER = Kind("straggler", Family.FAILURES, "warning", view="samples")
+INPUT_BOUND = Kind("input-bound", Family.FAILURES, "note")
 
 _FAR_LONGER = 10
 _SLOW_ONCE = 0.2
@@ -21,7 +24,9 @@ _SLOW_EVERY_TIME = 0.05
 _FEW = 0.25
 
 
-def straggler(recording: Recording) -> Iterator[Finding]:
+@rule(STRAGGLER)
+def straggler(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     samples, fetches = recording.samples, recording.fetches
     bulk = bool(fetches.bulk.any())
     if bulk:  # One call served a whole batch, so only the batch has a time.
@@ -56,16 +61,15 @@ def straggler(recording: Recording) -> Iterator[Finding]:
     prefetch = (
         " A larger `prefetch_factor` hides short delays." if fetches.worker[fetch] >= 0 else ""
     )
-    yield Finding(
-        "straggler",
-        "warning",
-        f"A few {'batches' if bulk else 'samples'} take far longer than the rest",
-        f"{capital(name)} took {duration(float(times[worst]))}, where the usual is "
+    yield ctx.finding(
+        STRAGGLER,
+        title=f"A few {'batches' if bulk else 'samples'} take far longer than the rest",
+        message=f"{capital(name)} took {duration(float(times[worst]))}, where the usual is "
         f"{duration(usual)}.{also} That is {percent(lost / total)} of all the time spent fetching. "
         + _delay(recording, fetch),
-        "Find what makes it slow, such as a huge file or a retry, and do that work once, ahead of "
-        f"training.{prefetch}",
-        **locate(recording, rows),
+        advice="Find what makes it slow, such as a huge file or a retry, and do that work once, "
+        f"ahead of training.{prefetch}",
+        rows=rows,
     )
 
 
@@ -121,3 +125,53 @@ def _delay(recording: Recording, fetch: int) -> str:
         return f"{text}."
     waiting = numbered("batch", fetches.batch[later])
     return f"{text}, and finished {waiting} waited behind it, since batches are delivered in order."
+
+
+@rule(INPUT_BOUND)
+def input_bound(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    if recording.about.driver != "user":
+        return
+    fetches = recording.fetches
+    got = fetches.delivered & np.isfinite(fetches.wait_end - fetches.wait_start)
+    waits = (fetches.wait_end - fetches.wait_start)[got]
+    first = fetches.batch[got] == 0
+    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
+    waited, starting = float(waits.sum()), float(waits[first].sum())
+    # In a short run, starting the workers is most of the time, and says nothing of a long one.
+    steady = waited - starting
+    many_starts = len(recording.epochs) >= 5 and starting >= 1
+    if (
+        not elapsed
+        or waited < 0.3 * elapsed
+        or (steady < max(0.25, 0.2 * elapsed) and not many_starts)
+    ):
+        return
+    fetching = float(np.nansum((fetches.fetch_end - fetches.start)[got]))
+    collating = float(np.nansum((fetches.collate_end - fetches.collate_start)[got]))
+    settings, batches = ctx.settings, int(got.sum())
+    if starting > steady and settings.num_workers and not settings.persistent_workers:
+        advice = "Most of the wait is for workers to start. Pass `persistent_workers=True`."
+    elif not settings.num_workers:
+        advice = "Pass `num_workers=2` or more, so that batches load while your loop computes."
+    elif fetching + collating < steady / 2:
+        advice = (
+            "The workers are not busy for long, so the time goes into sending batches. Send fewer "
+            "and smaller tensors, such as uint8 images, and convert them in your loop."
+        )
+    else:
+        slowest = "`collate_fn`" if collating > fetching else "the dataset"
+        advice = (
+            f"Raise `num_workers` above {settings.num_workers} if you have idle cores, or move "
+            f"slow work out of {slowest} and do it once, ahead of training."
+        )
+    yield ctx.finding(
+        INPUT_BOUND,
+        title="The loop waits for data",
+        message=f"Your loop spent {percent(min(waited / elapsed, 1))} of its time waiting for "
+        f"batches: {duration(waited)} of {duration(elapsed)}, with {duration(starting)} of that "
+        f"for the first batch of an epoch. On average a batch takes {duration(fetching / batches)} "
+        f"in the dataset and {duration(collating / batches)} in collation.",
+        advice=advice,
+        workers=distinct(fetches.worker[got]).tolist(),
+    )

@@ -1,15 +1,14 @@
-"""Workers that were killed, crashed or exited."""
+"""Workers that were killed, crashed or exited, and processes that are stuck."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.rows import distinct
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Stall, Unpicklable, WorkerExit
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import MAIN, Status
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import (
     in_flight,
     last_line,
@@ -17,7 +16,10 @@ from loaderlens.rules.failures.in_flight import (
     rows_in_flight,
 )
 from loaderlens.text.grammar import capital, counted
-from loaderlens.text.units import duration, percent, worker_name, worker_names
+from loaderlens.text.units import duration, worker_name, worker_names
+
+WORKER_KILLED = Kind("worker-killed", Family.FAILURES, "error", view="samples")
+HANG = Kind("hang", Family.FAILURES, "error", view="samples")
 
 _DEATHS = {
     "SIGKILL": (
@@ -48,7 +50,9 @@ _STUCK_IN_NO_FETCH = 30.0
 """Seconds, like the last. A spawned worker may take many just to import torch."""
 
 
-def worker_killed(recording: Recording) -> Iterator[Finding]:
+@rule(WORKER_KILLED)
+def worker_killed(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     if any(event.direction == "spawn" for event in recording.events_of(Unpicklable)):
         return  # The workers could not start, and `pickling` says why.
     causes: dict[int, list[WorkerExit]] = {}
@@ -59,24 +63,26 @@ def worker_killed(recording: Recording) -> Iterator[Finding]:
         signal = first.signal_name or f"signal {-code}"
         how = f"was killed by {signal}" if code < 0 else f"exited with code {code}"
         why, advice = _DEATHS.get(signal, _CRASH) if code < 0 else _EXIT
-        if code > 0 and first.fetch < 0 and recording.settings.start_method != "fork":
+        if code > 0 and first.fetch < 0 and ctx.settings.start_method != "fork":
             advice += ' In a script, start the loader under `if __name__ == "__main__":`.'
         places = locate_in_flight(recording, deaths)
         others = set(places["workers"]) - {first.worker}
         also = f" {capital(worker_names(others))} ended in the same way." if others else ""
         stood = last_line(first.stack)
-        yield Finding(
-            "worker-killed",
-            "error",
-            "A worker died",
-            f"{capital(worker_name(first.worker))} {how} {in_flight(recording, first.fetch)}."
-            f"{stood}{also} {why} No exception reaches torch, which sees only that it is gone.",
-            advice,
+        yield ctx.finding(
+            WORKER_KILLED,
+            title="A worker died",
+            message=f"{capital(worker_name(first.worker))} {how} "
+            f"{in_flight(recording, first.fetch)}.{stood}{also} {why} No exception reaches torch, "
+            "which sees only that it is gone.",
+            advice=advice,
             **places,
         )
 
 
-def hang(recording: Recording) -> Iterator[Finding]:
+@rule(HANG)
+def hang(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     passes = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
     # The loop also waits for a batch that could not be pickled, and `pickling` speaks of that.
     unsent = any(event.direction == "batch" for event in recording.events_of(Unpicklable))
@@ -110,15 +116,14 @@ def hang(recording: Recording) -> Iterator[Finding]:
         )
     if _timed_out(epoch):
         advice += " If it is only slow, raise `timeout`."
-    yield Finding(
-        "hang",
-        "error",
-        "The loader is stuck",
-        f"{capital(worker_name(first.worker))} was stuck {doing}."
+    yield ctx.finding(
+        HANG,
+        title="The loader is stuck",
+        message=f"{capital(worker_name(first.worker))} was stuck {doing}."
         + where
         + (f" {capital(worker_names(others))} had not finished either." if others else "")
         + f" {end}, having delivered {counted(epoch.delivered_batches, 'batch')}.{order}",
-        advice,
+        advice=advice,
         **places,
     )
 
@@ -146,52 +151,3 @@ def _is_stuck(recording: Recording, epoch: Epoch, stall: Stall) -> bool:
         return busy >= _STUCK_WITH_NO_COMPARISON
     patience = np.clip((epoch.end - epoch.start) / 4, 0.5, _STUCK_WITH_NO_COMPARISON)
     return busy >= max(float(patience), _FAR_LONGER * float(np.median(done)), 2 * float(done.max()))
-
-
-def input_bound(recording: Recording) -> Iterator[Finding]:
-    if recording.about.driver != "user":
-        return
-    fetches = recording.fetches
-    got = fetches.delivered & np.isfinite(fetches.wait_end - fetches.wait_start)
-    waits = (fetches.wait_end - fetches.wait_start)[got]
-    first = fetches.batch[got] == 0
-    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
-    waited, starting = float(waits.sum()), float(waits[first].sum())
-    # In a short run, starting the workers is most of the time, and says nothing of a long one.
-    steady = waited - starting
-    many_starts = len(recording.epochs) >= 5 and starting >= 1
-    if (
-        not elapsed
-        or waited < 0.3 * elapsed
-        or (steady < max(0.25, 0.2 * elapsed) and not many_starts)
-    ):
-        return
-    fetching = float(np.nansum((fetches.fetch_end - fetches.start)[got]))
-    collating = float(np.nansum((fetches.collate_end - fetches.collate_start)[got]))
-    settings, batches = recording.settings, int(got.sum())
-    if starting > steady and settings.num_workers and not settings.persistent_workers:
-        advice = "Most of the wait is for workers to start. Pass `persistent_workers=True`."
-    elif not settings.num_workers:
-        advice = "Pass `num_workers=2` or more, so that batches load while your loop computes."
-    elif fetching + collating < steady / 2:
-        advice = (
-            "The workers are not busy for long, so the time goes into sending batches. Send fewer "
-            "and smaller tensors, such as uint8 images, and convert them in your loop."
-        )
-    else:
-        slowest = "`collate_fn`" if collating > fetching else "the dataset"
-        advice = (
-            f"Raise `num_workers` above {settings.num_workers} if you have idle cores, or move "
-            f"slow work out of {slowest} and do it once, ahead of training."
-        )
-    yield Finding(
-        "input-bound",
-        "note",
-        "The loop waits for data",
-        f"Your loop spent {percent(min(waited / elapsed, 1))} of its time waiting for batches: "
-        f"{duration(waited)} of {duration(elapsed)}, with {duration(starting)} of that for the "
-        f"first batch of an epoch. On average a batch takes {duration(fetching / batches)} in the "
-        f"dataset and {duration(collating / batches)} in collation.",
-        advice,
-        workers=distinct(fetches.worker[got]).tolist(),
-    )

@@ -4,17 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows, returned_rows
-from loaderlens.analysis.rows import locate, rows_of_fetches
+from loaderlens.analysis.rows import rows_of_fetches
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Failure
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.exceptions import is_early_stop
 from loaderlens.rules.failures.in_flight import last_line, rows_in_flight
 from loaderlens.rules.phrases import batch_name, quoted, sample_names, seen_in
 from loaderlens.text.grammar import capital, counted, numbered
+
+EARLY_STOP = Kind("early-stop", Family.FETCHING, "warning", view="map")
+EXHAUSTED = Kind(
+    "exhausted", Family.FETCHING, "warning", view="map", later_epoch=True, needs_diagnose=True
+)
+EMPTY_LOADER = Kind("empty-loader", Family.FETCHING, "warning")
+SINGLETON_BATCH = Kind("singleton-batch", Family.FETCHING, "note", view="samples")
 
 
 def _is_empty(epoch: Epoch) -> bool:
@@ -33,7 +39,9 @@ def _stopped_early(recording: Recording) -> dict[tuple[int, int], Failure]:
     return stops
 
 
-def early_stop(recording: Recording) -> Iterator[Finding]:
+@rule(EARLY_STOP)
+def early_stop(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     stops = _stopped_early(recording)
     passes = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in stops]
     if not passes:
@@ -51,25 +59,24 @@ def early_stop(recording: Recording) -> Iterator[Finding]:
             f"dataset's {counted(epoch.dataset_length, 'sample')}"
         )
     fetches = [failure.fetch for failure in stops.values()]
-    yield Finding(
-        "early-stop",
-        "warning",
-        "The epoch ended early, with no error",
-        f"{source} raised `StopIteration`{which}.{last_line(first.error.frames)} A `for` loop "
-        f"takes `StopIteration` to mean that the loader has no more, so it ended after "
-        f"{got}." + seen_in(recording, passes),
-        "`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal with "
-        "that case yourself.",
-        "item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
-        **locate(
-            recording, rows_in_flight(recording, fetches), fetches=[f for f in fetches if f >= 0]
-        ),
+    yield ctx.finding(
+        EARLY_STOP,
+        title="The epoch ended early, with no error",
+        message=f"{source} raised `StopIteration`{which}.{last_line(first.error.frames)} A `for` "
+        "loop takes `StopIteration` to mean that the loader has no more, so it ended after "
+        f"{got}.{seen_in(recording, passes)}",
+        advice="`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal "
+        "with that case yourself.",
+        code="item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
+        rows=rows_in_flight(recording, fetches),
+        fetches=[f for f in fetches if f >= 0],
     )
 
 
-def exhausted(recording: Recording) -> Iterator[Finding]:
-    stops = _stopped_early(recording)
-    for passes in by_rank(recording.epochs):
+@rule(EXHAUSTED)
+def exhausted(ctx: Context) -> Iterator[Finding]:
+    stops = _stopped_early(ctx.recording)
+    for passes in by_rank(ctx.recording.epochs):
         full = next((epoch for epoch in passes if epoch.delivered_batches), None)
         empty = [
             epoch
@@ -78,12 +85,12 @@ def exhausted(recording: Recording) -> Iterator[Finding]:
             if (epoch.epoch, epoch.global_rank) not in stops
         ]
         if full and empty:
-            yield _exhausted(recording, full, empty)
+            yield _exhausted(ctx, full, empty)
             return
 
 
-def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding:
-    settings, snapshots = full.settings, Analysis.of(recording).snapshots
+def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
+    settings, snapshots = full.settings, ctx.analysis.snapshots
     held = snapshots.first("iterator") or snapshots.first("file")
     if not settings.stream:
         why = (
@@ -97,25 +104,32 @@ def _exhausted(recording: Recording, full: Epoch, empty: list[Epoch]) -> Finding
         why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
         code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
-    samples = f"{counted(len(delivered_rows(recording, full)), 'sample')} in " if full.seen else ""
-    return Finding(
-        "exhausted",
-        "warning",
-        "A later epoch is empty",
-        f"Epoch {full.epoch} gave {samples}{counted(full.delivered_batches, 'batch')}, and "
+    samples = (
+        f"{counted(len(delivered_rows(ctx.recording, full)), 'sample')} in " if full.seen else ""
+    )
+    return ctx.finding(
+        EXHAUSTED,
+        title="A later epoch is empty",
+        message=f"Epoch {full.epoch} gave {samples}{counted(full.delivered_batches, 'batch')}, and "
         f"{numbered('epoch', [epoch.epoch for epoch in empty])} gave none. {why}",
-        advice,
-        code,
+        advice=advice,
+        code=code,
     )
 
 
-def empty_loader(recording: Recording) -> Iterator[Finding]:
-    for passes in by_rank(recording.epochs):
+@rule(EMPTY_LOADER)
+def empty_loader(ctx: Context) -> Iterator[Finding]:
+    for passes in by_rank(ctx.recording.epochs):
         if _is_empty(passes[0]) and not any(epoch.delivered_batches for epoch in passes):
-            why, advice = _why_empty(recording, passes[0])
+            why, advice = _why_empty(ctx.recording, passes[0])
             rank = f" on rank {passes[0].global_rank}" if passes[0].world_size > 1 else ""
             message = f"The loader gave 0 batches{rank}, so the body of a loop never runs. {why}"
-            yield Finding("empty-loader", "warning", "The loader is empty", message, advice)
+            yield ctx.finding(
+                EMPTY_LOADER,
+                title="The loader is empty",
+                message=message,
+                advice=advice,
+            )
             return
 
 
@@ -148,9 +162,11 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
     return "The sampler gave no index.", "Check that it is not empty, or a generator already spent."
 
 
-def singleton_batch(recording: Recording) -> Iterator[Finding]:
+@rule(SINGLETON_BATCH)
+def singleton_batch(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     fetches = recording.fetches
-    if (recording.settings.batch_size or 1) == 1:
+    if (ctx.settings.batch_size or 1) == 1:
         return
     singles = np.flatnonzero(fetches.delivered & (fetches.n_samples == 1))
     numbers, ranks = fetches.epoch[singles].tolist(), fetches.global_rank[singles].tolist()
@@ -162,14 +178,13 @@ def singleton_batch(recording: Recording) -> Iterator[Finding]:
     sizes = fetches.n_samples[span][fetches.delivered[span]]
     ending = ("…, " if len(sizes) > 6 else "") + ", ".join(map(str, sizes[-6:]))
     size = passes[0].settings.batch_size
-    yield Finding(
-        "singleton-batch",
-        "note",
-        "A batch holds one sample",
-        f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which was left "
-        f"over: {counted(int(sizes.sum()), 'sample')} at `batch_size={size}` "
-        f"give sizes {ending}. In training, `BatchNorm1d` raises on a batch of one, and "
-        "`squeeze()` removes its batch dimension.",
-        "For training, pass `drop_last=True` or choose another batch size.",
-        **locate(recording, rows_of_fetches(recording, singles)),
+    yield ctx.finding(
+        SINGLETON_BATCH,
+        title="A batch holds one sample",
+        message=f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which "
+        f"was left over: {counted(int(sizes.sum()), 'sample')} at `batch_size={size}` give sizes "
+        f"{ending}. In training, `BatchNorm1d` raises on a batch of one, and `squeeze()` removes "
+        "its batch dimension.",
+        advice="For training, pass `drop_last=True` or choose another batch size.",
+        rows=rows_of_fetches(recording, singles),
     )

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import one_worker_control, per_worker, returned_rows
 from loaderlens.analysis.identity import identities
 from loaderlens.analysis.rows import distinct
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import counted, join, numbered
+
+LOST_SAMPLES = Kind("lost-samples", Family.FETCHING, "warning", view="map", needs_diagnose=True)
 
 FEW_REPEATS = 0.25
 """Up to this share of repeats within one worker, contents still tell samples apart."""
@@ -44,8 +45,10 @@ def reference_of(recording: Recording) -> Reference | None:
     return Reference(control, len(values), distinct(values[values != 0]))
 
 
-def lost_samples(recording: Recording) -> Iterator[Finding]:
+@rule(LOST_SAMPLES)
+def lost_samples(ctx: Context) -> Iterator[Finding]:
     """``lost-samples``: one worker alone yields more distinct samples than all of them do."""
+    recording = ctx.recording
     reference = reference_of(recording)
     passes = [epoch for epoch in recording.epochs if epoch.whole and not epoch.traits.resamples]
     if reference is None or not passes:
@@ -68,9 +71,7 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     if not (shorter or (subset and all_distinct)):
         return
     # One pass with other values, or with a generator at work, may be shorter by chance.
-    sure = len(passes) > 1 or (
-        subset and not (shorter and Analysis.of(recording).snapshots.draws())
-    )
+    sure = len(passes) > 1 or (subset and not (shorter and ctx.analysis.snapshots.draws()))
     epoch, missing = passes[0], alone - together[0]
     shares = per_worker(recording, epoch, rows[0])
     which = _name_missing(reference.control, seen[0]) if subset else ""
@@ -79,17 +80,17 @@ def lost_samples(recording: Recording) -> Iterator[Finding]:
     if shorter:
         cause = "Look at how the shares are computed: `total // workers` leaves the remainder out."
     doubt = "" if sure else " The stream's length may also be random; a second epoch would tell."
-    yield Finding(
-        "lost-samples",
-        "warning" if sure else "note",
-        "Some samples belong to no worker",
-        f"{counted(missing, 'sample never arrives', 'samples never arrive')}{which}. In a control "
-        f"run, one worker yielded {counted(alone, noun)}. "
-        f"Your {len(shares)} workers yielded {join(f'{n:,}' for n in shares)}: "
-        f"{counted(together[0], noun)} in all. The dataset divides itself between "
-        f"workers, and torch does not check that the shares add up.{doubt}",
-        f"{cause} Taking every n-th sample of one list covers it exactly.",
-        SPLIT_CODE,
+    yield ctx.finding(
+        LOST_SAMPLES,
+        severity="warning" if sure else "note",
+        title="Some samples belong to no worker",
+        message=f"{counted(missing, 'sample never arrives', 'samples never arrive')}{which}. In a "
+        f"control run, one worker yielded {counted(alone, noun)}. Your {len(shares)} workers "
+        f"yielded {join(f'{n:,}' for n in shares)}: {counted(together[0], noun)} in all. The "
+        "dataset divides itself between workers, and torch does not check that the shares add "
+        f"up.{doubt}",
+        advice=f"{cause} Taking every n-th sample of one list covers it exactly.",
+        code=SPLIT_CODE,
         workers=list(range(len(shares))),
     )
 

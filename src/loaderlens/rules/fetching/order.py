@@ -7,37 +7,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows, stream_library
 from loaderlens.analysis.rows import distinct
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.samplers import is_a
 from loaderlens.text.grammar import counted, numbered
+
+SAME_ORDER = Kind("same-order", Family.FETCHING, "warning", view="map", later_epoch=True)
 
 _RANDOM_SAMPLERS = ("RandomSampler", "WeightedRandomSampler", "SubsetRandomSampler")
 _LEAST_ODDS = math.log(10_000)
 """A few samples can be shuffled into the same order by luck. It must be rarer than this."""
 
 
-def same_order(recording: Recording) -> Iterator[Finding]:
-    for passes in by_rank(recording.epochs):
+@rule(SAME_ORDER)
+def same_order(ctx: Context) -> Iterator[Finding]:
+    for passes in by_rank(ctx.recording.epochs):
         passes = [epoch for epoch in passes if epoch.delivered_batches and not epoch.resumed]
-        if len(passes) < 2 or not _may_shuffle(recording, passes[0]):
+        if len(passes) < 2 or not _may_shuffle(ctx, passes[0]):
             continue
-        order = _repeated_order(recording, passes)
+        order = _repeated_order(ctx, passes)
         # An order that only rises was not shuffled, whatever the sampler's attributes suggest.
-        if order is not None and (recording.settings.stream or np.any(order[1:] < order[:-1])):
-            yield _finding(recording, passes, order)
+        if order is not None and (ctx.settings.stream or np.any(order[1:] < order[:-1])):
+            yield _finding(ctx, passes, order)
             return
 
 
-def _may_shuffle(recording: Recording, epoch: Epoch) -> bool:
+def _may_shuffle(ctx: Context, epoch: Epoch) -> bool:
     settings = epoch.settings
     if settings.stream:
-        shuffled = "shuffles" in Analysis.of(recording).snapshots.dataset_traits
+        shuffled = "shuffles" in ctx.analysis.snapshots.dataset_traits
         shuffled |= bool(epoch.traits.shuffle_buffer)
         # With no set_epoch, a fixed seed is as likely a way for workers to agree on a split.
         return shuffled and settings.dataset_has_set_epoch
@@ -50,14 +51,14 @@ def _may_shuffle(recording: Recording, epoch: Epoch) -> bool:
     )
 
 
-def _repeated_order(recording: Recording, passes: list[Epoch]) -> NDArray[Any] | None:
+def _repeated_order(ctx: Context, passes: list[Epoch]) -> NDArray[Any] | None:
     """The order that all passes follow, as far as each got, if chance cannot explain that."""
     stream = passes[0].settings.stream
-    column = recording.identity if stream else recording.samples.index
+    column = ctx.recording.identity if stream else ctx.recording.samples.index
     longest = column[:0]
     odds = 0.0
     for epoch in passes:
-        order = column[delivered_rows(recording, epoch)]
+        order = column[delivered_rows(ctx.recording, epoch)]
         common = min(len(order), len(longest))
         if not np.array_equal(order[:common], longest[:common]):
             return None
@@ -70,7 +71,7 @@ def _repeated_order(recording: Recording, passes: list[Epoch]) -> NDArray[Any] |
     return longest if odds >= _LEAST_ODDS and not unknown else None
 
 
-def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> Finding:
+def _finding(ctx: Context, passes: list[Epoch], order: NDArray[Any]) -> Finding:
     settings = passes[0].settings
     settable = next((s for s in settings.samplers if s.has_set_epoch), None)
     if settings.stream:
@@ -97,17 +98,19 @@ def _finding(recording: Recording, passes: list[Epoch], order: NDArray[Any]) -> 
             "sampler's `__iter__`, starts the shuffle over."
         )
         code = ""
-    driven = recording.about.driver == "trace"
+    driven = ctx.recording.about.driver == "trace"
     if driven and code:
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
     where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""
     epochs = numbered("epoch", [epoch.epoch for epoch in passes])
-    return Finding(
-        "same-order",
-        "note" if driven or not any(epoch.caller.grad_enabled for epoch in passes) else "warning",
-        "Every epoch has the same order",
-        f"In {epochs}, the loop{where} got {fact}. {why}",
-        advice,
-        code,
+    return ctx.finding(
+        SAME_ORDER,
+        severity="note"
+        if driven or not any(epoch.caller.grad_enabled for epoch in passes)
+        else "warning",
+        title="Every epoch has the same order",
+        message=f"In {epochs}, the loop{where} got {fact}. {why}",
+        advice=advice,
+        code=code,
     )

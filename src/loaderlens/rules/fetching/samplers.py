@@ -4,17 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import delivered_rows
-from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import quoted, sample_names, seen_in
 from loaderlens.text.grammar import capital, counted, numbered
 
+SAMPLER_COVERAGE = Kind("sampler-coverage", Family.FETCHING, "warning", view="map")
+SAMPLER_PADDING = Kind("sampler-padding", Family.FETCHING, "note", view="map")
+DUPLICATED_SAMPLES = Kind("duplicated-samples", Family.FETCHING, "note", view="samples")
+
+_PART_REACHED = "The sampler reaches only part of the dataset"
 _SHARDING = {"num_replicas", "num_processes", "world_size", "rank"}
 
 
@@ -22,7 +26,9 @@ def is_a(sampler: SamplerInfo, *names: str) -> bool:
     return any(name.rpartition(".")[2] in names for name in sampler.classes)
 
 
-def sampler_coverage(recording: Recording) -> Iterator[Finding]:
+@rule(SAMPLER_COVERAGE)
+def sampler_coverage(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     epoch = next((e for e in recording.epochs if e.whole), None) or next(
         iter(recording.epochs), None
     )
@@ -36,15 +42,16 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     sampler = samplers[-1]
     weights = sampler.lengths.get("weights", length)
     if is_a(sampler, "WeightedRandomSampler") and weights < length:
-        yield _coverage(
-            "warning" if 2 * weights <= length else "note",
-            f"`{sampler.name}` has {counted(weights, 'weight')} for {counted(length, 'sample')}, "
-            "so "
-            f"{counted(length - weights, 'sample')} can never be drawn: all {len(drawn):,} draws "
-            f"were among {numbered('index', distinct(drawn))}. It picks positions in its list of "
-            "weights, and never sees the labels.",
-            "Give it one weight for each sample of this dataset, not one for each class.",
-            "class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="warning" if 2 * weights <= length else "note",
+            title=_PART_REACHED,
+            message=f"`{sampler.name}` has {counted(weights, 'weight')} for "
+            f"{counted(length, 'sample')}, so {counted(length - weights, 'sample')} can never be "
+            f"drawn: all {len(drawn):,} draws were among {numbered('index', distinct(drawn))}. It "
+            "picks positions in its list of weights, and never sees the labels.",
+            advice="Give it one weight for each sample of this dataset, not one for each class.",
+            code="class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
             "sampler = WeightedRandomSampler(class_weights[labels], num_samples=len(labels))",
         )
         return
@@ -65,55 +72,58 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     ):
         # A short range as the source is a way to ask for the first few on purpose.
         listed = "data_source" in sampler.lengths
-        yield _coverage(
-            "note" if listed else "warning",
-            f"{fact} This sampler uses only the length of what it was given, not its contents, "
-            "and that is shorter than this dataset.",
-            "Build the sampler on the loader's own dataset. To draw from a list of indices, use "
-            "`SubsetRandomSampler(indices)` or `Subset(dataset, indices)`.",
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="note" if listed else "warning",
+            title=_PART_REACHED,
+            message=f"{fact} This sampler uses only the length of what it was given, not its "
+            "contents, and that is shorter than this dataset.",
+            advice="Build the sampler on the loader's own dataset. To draw from a list of indices, "
+            "use `SubsetRandomSampler(indices)` or `Subset(dataset, indices)`.",
         )
     elif len(drawn) >= max(length, 20) and "indices" not in sampler.lengths:
         # So many draws would have reached further, if the sampler could.
         explicit = is_a(sampler, "list", "tuple", "WeightedRandomSampler")
-        yield _coverage(
-            "warning" if 4 * reach <= length and not explicit else "note",
-            f"{fact} torch uses whatever a sampler yields as an index into the dataset.",
-            "Check that the sampler yields indices of samples, and not labels or positions within "
-            "a class.",
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="warning" if 4 * reach <= length and not explicit else "note",
+            title=_PART_REACHED,
+            message=f"{fact} torch uses whatever a sampler yields as an index into the dataset.",
+            advice="Check that the sampler yields indices of samples, and not labels or positions "
+            "within a class.",
         )
 
 
-def _coverage(severity: Severity, message: str, advice: str, code: str = "") -> Finding:
-    title = "The sampler reaches only part of the dataset"
-    return Finding("sampler-coverage", severity, title, message, advice, code)
-
-
-def sampler_padding(recording: Recording) -> Iterator[Finding]:
-    found = [(epoch, padding) for epoch in recording.epochs if (padding := _padding(epoch))]
+@rule(SAMPLER_PADDING)
+def sampler_padding(ctx: Context) -> Iterator[Finding]:
+    found = [(epoch, padding) for epoch in ctx.recording.epochs if (padding := _padding(epoch))]
     if not found:
         return
     epoch, (sampler, ranks, total) = found[0]
     length = epoch.dataset_length or 0
     accelerate = "even_batches" in sampler.attributes
-    rows = [] if accelerate else [_padded_row(recording, e, *padding) for e, padding in found]
+    rows = [] if accelerate else [_padded_row(ctx.recording, e, *padding) for e, padding in found]
     repeated = np.concatenate([np.empty(0, np.intp), *rows])
     first = next((where for where in rows if len(where)), None)
-    here = f" Here, {sample_names(recording, first)} is such a repeat." if first is not None else ""
+    here = (
+        f" Here, {sample_names(ctx.recording, first)} is such a repeat."
+        if first is not None
+        else ""
+    )
     if sampler.attributes.get("shuffle") is False and total - length <= length:
         here = f" The repeats are {numbered('index', np.arange(total - length))}.{here}"
-    yield Finding(
-        "sampler-padding",
-        "note",
-        "The sampler repeats samples to even out the ranks",
-        f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of {ranks} "
-        f"ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of them.{here} "
-        "That does no harm in training, but an evaluation counts them twice.",
-        "For an evaluation, collect the results with `accelerator.gather_for_metrics`, which drops "
-        "the repeats."
+    yield ctx.finding(
+        SAMPLER_PADDING,
+        title="The sampler repeats samples to even out the ranks",
+        message=f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of "
+        f"{ranks} ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of "
+        f"them.{here} That does no harm in training, but an evaluation counts them twice.",
+        advice="For an evaluation, collect the results with `accelerator.gather_for_metrics`, "
+        "which drops the repeats."
         if accelerate
         else "For an evaluation, give each rank a plain slice, and add up their sums and counts.",
-        "" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
-        **locate(recording, repeated),
+        code="" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
+        rows=repeated,
     )
 
 
@@ -146,8 +156,10 @@ def _padded_row(
     return rows[-1:] if total - ranks + rank >= (epoch.dataset_length or 0) else rows[:0]
 
 
-def duplicated_samples(recording: Recording) -> Iterator[Finding]:
-    if recording.settings.stream:
+@rule(DUPLICATED_SAMPLES)
+def duplicated_samples(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    if ctx.settings.stream:
         return
     samples = recording.samples
     nones = [n for n, node in enumerate(recording.layouts.skeletons) if node.kind == "none"]
@@ -172,16 +184,15 @@ def duplicated_samples(recording: Recording) -> Iterator[Finding]:
     kinds = indices - len(distinct(samples.index[copier])) + len(distinct(groups))
     same = "have the same `sample_id`" if recording.about.named else "give the same content"
     more = f"; so do {', and '.join(examples[1:])}" if len(examples) > 1 else ""
-    yield Finding(
-        "duplicated-samples",
-        "note",
-        "Different indices give equal samples",
-        f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
-        f"{capital(examples[0])} {same}{more}.{_cursor(recording)} That is fine if the data "
+    yield ctx.finding(
+        DUPLICATED_SAMPLES,
+        title="Different indices give equal samples",
+        message=f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
+        f"{capital(examples[0])} {same}{more}.{_cursor(ctx)} That is fine if the data "
         f"really repeats.{seen_in(recording, [epoch for epoch, *_ in found])}",
-        "If it should not, check that `__getitem__` uses its index, and that it does not answer a "
-        "bad sample with another one.",
-        **locate(recording, np.concatenate([copier for _, _, copier, _ in found])),
+        advice="If it should not, check that `__getitem__` uses its index, and that it does not "
+        "answer a bad sample with another one.",
+        rows=np.concatenate([copier for _, _, copier, _ in found]),
     )
 
 
@@ -196,8 +207,8 @@ def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
     return ordered[mixed[groups]], groups[mixed[groups]]
 
 
-def _cursor(recording: Recording) -> str:
-    for attribute, changes in Analysis.of(recording).snapshots.changes.items():
+def _cursor(ctx: Context) -> str:
+    for attribute, changes in ctx.analysis.snapshots.changes.items():
         view, old, _ = changes[0]
         if view.worker >= 0 and old.kind == "value" and "counter" in old.traits:
             return (

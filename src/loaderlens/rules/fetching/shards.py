@@ -6,19 +6,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import returned_rows, stream_library
 from loaderlens.analysis.identity import identities
 from loaderlens.analysis.overlap import Repeats, common_sequence, count_repeats, is_irregular
-from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.tables import Fact
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
 from loaderlens.rules.phrases import sample_names, seen_in
 from loaderlens.text.grammar import counted, times
+
+DUPLICATED_STREAM = Kind("duplicated-stream", Family.FETCHING, "warning", view="map")
+OVERLAPPING_SHARDS = Kind("overlapping-shards", Family.FETCHING, "warning", view="map")
 
 _NEARLY_ALL = 0.9
 _EPOCHS_BY_FIELD = 4
@@ -26,7 +29,7 @@ _EPOCHS_BY_FIELD = 4
 
 
 class _Sharing(NamedTuple):
-    kind: str
+    kind: Kind
     severity: Severity
     epoch: Epoch
     repeats: Repeats
@@ -34,40 +37,42 @@ class _Sharing(NamedTuple):
     field: str | None = None
 
 
-def shared_samples(recording: Recording) -> Iterator[Finding]:
-    """``duplicated-stream`` or ``overlapping-shards``, whichever is the stronger claim."""
+@rule(DUPLICATED_STREAM, OVERLAPPING_SHARDS)
+def shared_samples(ctx: Context) -> Iterator[Finding]:
+    """Reports whichever of the two is the stronger claim."""
+    recording = ctx.recording
     reference = reference_of(recording)
-    draws = bool(Analysis.of(recording).snapshots.draws())
+    draws = bool(ctx.analysis.snapshots.draws())
     found = []
     for epoch in recording.epochs:
         if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
             rows = returned_rows(recording, epoch)
             rows = rows[(recording.identity[rows] != 0) & (recording.samples.worker[rows] >= 0)]
-            whole = _judge_samples(recording, epoch, rows, reference)
+            whole = _judge_samples(ctx, epoch, rows, reference)
             if sharing := whole or _judge_fields(recording, epoch, reference, draws):
                 found.append(sharing)
     if not found:
         return
-    first = min(found, key=lambda s: (s.severity == "note", s.kind != "duplicated-stream"))
+    first = min(found, key=lambda s: (s.severity == "note", s.kind != DUPLICATED_STREAM))
     alike = [first, *(s for s in found if s.kind == first.kind and s is not first)]
-    copied = first.kind == "duplicated-stream"
+    copied = first.kind == DUPLICATED_STREAM
     message = _copied_message(first) if copied else _overlap_message(recording, first)
     advice, code = _split_fix(first.epoch.settings) if copied else _OVERLAP_FIX
-    yield Finding(
+    yield ctx.finding(
         first.kind,
-        first.severity,
-        "Every worker yields the same samples" if copied else "Workers share some samples",
-        message + seen_in(recording, [sharing.epoch for sharing in alike]),
-        advice,
-        code,
-        **locate(recording, np.concatenate([sharing.rows for sharing in alike])),
+        severity=first.severity,
+        title="Every worker yields the same samples" if copied else "Workers share some samples",
+        message=message + seen_in(recording, [sharing.epoch for sharing in alike]),
+        advice=advice,
+        code=code,
+        rows=np.concatenate([sharing.rows for sharing in alike]),
     )
 
 
 def _judge_samples(
-    recording: Recording, epoch: Epoch, rows: Rows, reference: Reference | None
+    ctx: Context, epoch: Epoch, rows: Rows, reference: Reference | None
 ) -> _Sharing | None:
-    values, workers = recording.identity[rows], recording.samples.worker[rows]
+    values, workers = ctx.recording.identity[rows], ctx.recording.samples.worker[rows]
     repeats = count_repeats(values, workers)
     if repeats is None:
         return None
@@ -75,23 +80,23 @@ def _judge_samples(
         return None  # One worker gives as many repeats, so they are in the data.
     shared = rows[repeats.is_shared]
     if _is_copied(repeats, values, workers, whole=epoch.whole):
-        return _Sharing("duplicated-stream", "warning", epoch, repeats, shared)
+        return _Sharing(DUPLICATED_STREAM, "warning", epoch, repeats, shared)
     if repeats.inner_share > FEW_REPEATS:
         return None
     certain = repeats.chance < 1e-4
     if epoch.whole and repeats.inner_share == 0:
         if reference and reference.total >= repeats.distinct:
-            known = np.isin(identities(recording, rows), reference.distinct).all()
+            known = np.isin(identities(ctx.recording, rows), reference.distinct).all()
             certain |= bool(known) and reference.total == len(reference.distinct)
         else:
             # Shuffling deals each item once, unlike drawing at random.
-            shuffles = "shuffles" in Analysis.of(recording).snapshots.dataset_traits
+            shuffles = "shuffles" in ctx.analysis.snapshots.dataset_traits
             many = repeats.shared >= max(3, repeats.distinct / 10)
             certain |= many and (shuffles or repeats.chance <= 0.02)
             certain |= _meets_at_edges(repeats, workers)
     elif not certain:
         return None
-    return _Sharing("overlapping-shards", "warning" if certain else "note", epoch, repeats, shared)
+    return _Sharing(OVERLAPPING_SHARDS, "warning" if certain else "note", epoch, repeats, shared)
 
 
 def _is_copied(
@@ -160,7 +165,7 @@ def _judge_fields(
         telling = reference is not None or (naming and draws)
         if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
             rows = mine.sample[repeats.is_shared].astype(np.intp)
-            copied = _Sharing("duplicated-stream", "warning", epoch, repeats, rows, path)
+            copied = _Sharing(DUPLICATED_STREAM, "warning", epoch, repeats, rows, path)
     return copied
 
 

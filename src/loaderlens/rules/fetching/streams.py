@@ -5,14 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from loaderlens.analysis.epochs import delivered_rows, per_worker, returned_rows, stream_library
-from loaderlens.analysis.rows import Rows, distinct, locate, rows_of_fetches
+from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Status
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import seen_in
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.units import worker_names
+
+IDLE_WORKERS = Kind("idle-workers", Family.FETCHING, "warning", view="map")
+LENGTH_MISMATCH = Kind("length-mismatch", Family.FETCHING, "warning", view="map")
+DROP_LAST_PER_WORKER = Kind("drop-last-per-worker", Family.FETCHING, "warning", view="map")
+SHORT_BATCHES = Kind("short-batches", Family.FETCHING, "note", view="samples")
 
 _BLOCKS_ADVICE = (
     "hand out the stream in blocks of one batch, so that at most one worker has a remainder."
@@ -37,7 +42,9 @@ def _whole_passes(recording: Recording) -> list[Epoch]:
     ]
 
 
-def idle_workers(recording: Recording) -> Iterator[Finding]:
+@rule(IDLE_WORKERS)
+def idle_workers(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     found = []
     for epoch in _whole_passes(recording):
         shares = per_worker(recording, epoch, returned_rows(recording, epoch))
@@ -60,24 +67,25 @@ def idle_workers(recording: Recording) -> Iterator[Finding]:
         )
     if max(epoch.world_size, epoch.traits.parts) > 1:
         why += " The ranks divide them first."
-    yield Finding(
-        "idle-workers",
-        "warning",
-        f"{len(idle)} of {len(shares)} workers {'has' if len(idle) == 1 else 'have'} nothing to do",
-        f"{capital(worker_names(idle))} yielded nothing, while {worker_names(busy)} yielded "
-        f"{join(f'{shares[worker]:,}' for worker in busy)} samples. {why} An idle worker takes "
-        f"memory and adds no speed.{seen_in(recording, [epoch for epoch, _ in found])}",
-        f"Use `num_workers={len(busy)}`, or {more_shards}.",
+    yield ctx.finding(
+        IDLE_WORKERS,
+        title=f"{len(idle)} of {len(shares)} workers {'has' if len(idle) == 1 else 'have'} nothing "
+        "to do",
+        message=f"{capital(worker_names(idle))} yielded nothing, while {worker_names(busy)} "
+        f"yielded {join(f'{shares[worker]:,}' for worker in busy)} samples. {why} An idle worker "
+        f"takes memory and adds no speed.{seen_in(recording, [epoch for epoch, _ in found])}",
+        advice=f"Use `num_workers={len(busy)}`, or {more_shards}.",
         workers=sorted({w for _, shares in found for w in np.flatnonzero(shares == 0).tolist()}),
     )
 
 
-def length_mismatch(recording: Recording) -> Iterator[Finding]:
+@rule(LENGTH_MISMATCH)
+def length_mismatch(ctx: Context) -> Iterator[Finding]:
     found = []
-    for epoch in recording.epochs:
+    for epoch in ctx.recording.epochs:
         length = epoch.dataset_length
         if epoch.settings.stream and length is not None and epoch.whole:
-            yielded = len(returned_rows(recording, epoch))
+            yielded = len(returned_rows(ctx.recording, epoch))
             # A rank yields only its share of a length that counts all of them.
             is_share = max(epoch.world_size, epoch.traits.parts) > 1 and yielded < length
             if yielded and yielded != length and not is_share:
@@ -101,16 +109,15 @@ def length_mismatch(recording: Recording) -> Iterator[Finding]:
         if epoch.traits.worker_epoch is not None:
             share = length // settings.num_workers
             advice = f"`with_epoch` counts for each worker, so pass `with_epoch({share})`."
-    yield Finding(
-        "length-mismatch",
-        "warning",
-        f"The stream is {'longer' if yielded > length else 'shorter'} than its length says",
-        f"`len(dataset)` is {length:,}, but the stream yielded "
+    yield ctx.finding(
+        LENGTH_MISMATCH,
+        title=f"The stream is {'longer' if yielded > length else 'shorter'} than its length says",
+        message=f"`len(dataset)` is {length:,}, but the stream yielded "
         f"{counted(yielded, 'sample')}. So `len(loader)` says {promised:,}, and the loop got "
         f"{counted(epoch.delivered_batches, 'batch')}. torch reads a stream until it ends, "
         "whatever its length says; progress bars and learning-rate schedules go by the length."
-        + seen_in(recording, [epoch for epoch, _, _ in found]),
-        advice,
+        + seen_in(ctx.recording, [epoch for epoch, _, _ in found]),
+        advice=advice,
     )
 
 
@@ -126,7 +133,9 @@ def _in_several_workers(recording: Recording, marked: Rows) -> list[tuple[Epoch,
     return found
 
 
-def drop_last_per_worker(recording: Recording) -> Iterator[Finding]:
+@rule(DROP_LAST_PER_WORKER)
+def drop_last_per_worker(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     fetches = recording.fetches
     dropped = np.flatnonzero((fetches.status == Status.STREAM_ENDED) & (fetches.n_samples > 0))
     found = _in_several_workers(recording, dropped)
@@ -138,24 +147,26 @@ def drop_last_per_worker(recording: Recording) -> Iterator[Finding]:
     shares = per_worker(recording, epoch, rows)[fetches.worker[ends]]
     unavoidable = len(rows) % size
     passes = [epoch, *(other for other, _ in found if other is not epoch)]
-    yield Finding(
-        "drop-last-per-worker",
-        "warning" if sum(sizes) > unavoidable else "note",
-        "`drop_last` discards samples in several workers",
-        f"{sum(sizes):,} of {counted(len(rows), 'sample')} were discarded, and "
+    yield ctx.finding(
+        DROP_LAST_PER_WORKER,
+        severity="warning" if sum(sizes) > unavoidable else "note",
+        title="`drop_last` discards samples in several workers",
+        message=f"{sum(sizes):,} of {counted(len(rows), 'sample')} were discarded, and "
         f"{len(rows) - sum(sizes):,} arrived in {counted(epoch.delivered_batches, 'batch')}. Each "
         f"worker makes batches of {size:,} from its own samples and drops its own remainder: "
         f"{worker_names(fetches.worker[ends])} had {join(f'{n:,}' for n in shares)} samples, and "
         f"dropped {join(sizes)}. A single process would drop {unavoidable or 'none'}."
         + seen_in(recording, passes),
-        f"Pass `drop_last=False`, or {_BLOCKS_ADVICE}",
-        _blocks_code(size),
-        **locate(recording, rows_of_fetches(recording, np.concatenate([f for _, f in found]))),
+        advice=f"Pass `drop_last=False`, or {_BLOCKS_ADVICE}",
+        code=_blocks_code(size),
+        rows=rows_of_fetches(recording, np.concatenate([f for _, f in found])),
     )
 
 
-def short_batches(recording: Recording) -> Iterator[Finding]:
-    fetches, size = recording.fetches, recording.settings.batch_size or 1
+@rule(SHORT_BATCHES)
+def short_batches(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    fetches, size = recording.fetches, ctx.settings.batch_size or 1
     short = np.flatnonzero(fetches.delivered & (fetches.n_samples < size))
     found = _in_several_workers(recording, short)
     if not found:
@@ -165,15 +176,14 @@ def short_batches(recording: Recording) -> Iterator[Finding]:
     fewest = -(-total // size)
     extra = epoch.delivered_batches > fewest
     steps = f" That makes {epoch.delivered_batches:,} batches, not {fewest:,}." if extra else ""
-    yield Finding(
-        "short-batches",
-        "note",
-        "Several workers end on a short batch",
-        f"{capital(worker_names(fetches.worker[ends]))} end on batches of "
+    yield ctx.finding(
+        SHORT_BATCHES,
+        title="Several workers end on a short batch",
+        message=f"{capital(worker_names(fetches.worker[ends]))} end on batches of "
         f"{join(fetches.n_samples[ends].tolist())} samples, with `batch_size={size}`. Each worker "
         f"makes batches from its own samples, and their remainders are never joined.{steps}"
         f" No sample is lost by that.{seen_in(recording, [epoch for epoch, _ in found])}",
-        f"If that matters, {_BLOCKS_ADVICE}",
-        _blocks_code(size),
-        **locate(recording, rows_of_fetches(recording, np.concatenate([f for _, f in found]))),
+        advice=f"If that matters, {_BLOCKS_ADVICE}",
+        code=_blocks_code(size),
+        rows=rows_of_fetches(recording, np.concatenate([f for _, f in found])),
     )

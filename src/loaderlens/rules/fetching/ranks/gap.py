@@ -1,19 +1,22 @@
 """`rank-gap`: part of the data reached no rank."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from loaderlens.analysis.rows import distinct
-from loaderlens.model.finding import Finding, Severity
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Severity
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import Fix, for_dividing_twice, for_overlap
 from loaderlens.rules.fetching.ranks.overlap import doubt_about
 from loaderlens.rules.fetching.ranks.rounds import Round, also, parts_of, rounds_of, when
 from loaderlens.rules.fetching.ranks.sharing import Shared, find_shared
 from loaderlens.text.grammar import capital, counted, numbered
 from loaderlens.text.units import percent
+
+RANK_GAP = Kind("rank-gap", Family.FETCHING, "warning", view="map")
 
 _TITLE = "Some samples reach no rank"
 _COVERING_SAMPLERS = {
@@ -35,16 +38,24 @@ class _Missed(NamedTuple):
     indices: tuple[int, ...] = ()
 
 
-def rank_gap(recording: Recording) -> list[Finding]:
-    judged = [(job, _missed(job)) for job in rounds_of(recording) if job.whole]
+@rule(RANK_GAP)
+def rank_gap(ctx: Context) -> Iterator[Finding]:
+    judged = [(job, _missed(job)) for job in rounds_of(ctx.recording) if job.whole]
     cases = [(job, missed) for job, missed in judged if missed is not None]
     if not cases:
-        return _stream_split_twice(recording)
+        yield from _stream_split_twice(ctx)
+        return
     cases = [case for case in cases if case[1].severity == "warning"] or cases
     rounds, missed = [job for job, _ in cases], cases[0][1]
-    message = capital(f"{when(rounds)}{missed.what}.{also(rounds)} {missed.fix.cause}")
-    fix = missed.fix.advice, missed.fix.code
-    return [Finding("rank-gap", missed.severity, _TITLE, message, *fix, indices=[*missed.indices])]
+    yield ctx.finding(
+        RANK_GAP,
+        severity=missed.severity,
+        title=_TITLE,
+        message=capital(f"{when(rounds)}{missed.what}.{also(rounds)} {missed.fix.cause}"),
+        advice=missed.fix.advice,
+        code=missed.fix.code,
+        indices=missed.indices,
+    )
 
 
 def _missed(job: Round) -> _Missed | None:
@@ -181,9 +192,9 @@ def _missed_in_own_datasets(job: Round, severity: Severity, sign: str = "") -> _
     return _Missed(what, fix, severity)
 
 
-def _stream_split_twice(recording: Recording) -> list[Finding]:
+def _stream_split_twice(ctx: Context) -> Iterator[Finding]:
     """A stream has no length to fall short of, but both splits are on record."""
-    for epoch in recording.epochs:
+    for epoch in ctx.recording.epochs:
         parts, libraries = epoch.traits.parts, epoch.caller.libraries
         dispatched = "accelerate.DataLoaderDispatcher" in libraries
         sharded = "accelerate.DataLoaderShard" in libraries
@@ -198,5 +209,7 @@ def _stream_split_twice(recording: Recording) -> list[Finding]:
                 f"The stream is split into {parts} parts by node, and {again}. The rest, about "
                 f"{percent(1 - 1 / parts)} of the stream, can reach no rank. {fix.cause}"
             )
-            return [Finding("rank-gap", "warning", _TITLE, message, fix.advice, fix.code)]
-    return []
+            yield ctx.finding(
+                RANK_GAP, title=_TITLE, message=message, advice=fix.advice, code=fix.code
+            )
+            return

@@ -1,18 +1,21 @@
 """`rank-imbalance`: the ranks have different numbers of batches."""
 
-from loaderlens.analysis.rows import locate
+from collections.abc import Iterator
+
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import for_imbalance
 from loaderlens.rules.fetching.ranks.rounds import Round, also, rounds_of, when
 from loaderlens.text.grammar import capital, counted
 
+RANK_IMBALANCE = Kind("rank-imbalance", Family.FETCHING, "warning", view="map")
 
-def rank_imbalance(recording: Recording) -> list[Finding]:
-    cases = [(job, pair) for job in rounds_of(recording) if (pair := _extremes(job))]
+
+@rule(RANK_IMBALANCE)
+def rank_imbalance(ctx: Context) -> Iterator[Finding]:
+    cases = [(job, pair) for job in rounds_of(ctx.recording) if (pair := _extremes(job))]
     if not cases:
-        return []
+        return
     cases = [case for case in cases if case[0].trains] or cases
     rounds, (job, (short, long)) = [job for job, _ in cases], cases[0]
     if long.finished:
@@ -29,23 +32,21 @@ def rank_imbalance(recording: Recording) -> list[Finding]:
         f"{also(rounds)} {fix.cause if job.trains else evaluation}"
     )
     unmatched = [
-        recording.fetch_rows_of(each).start + batch
+        ctx.recording.fetch_rows_of(each).start + batch
         for job, (shortest, _) in cases
         for each in job.passes
         for batch in range(shortest.delivered_batches, each.delivered_batches)
-        if recording.find_batch(batch, each.epoch, each.global_rank) is not None
+        if ctx.recording.find_batch(batch, each.epoch, each.global_rank) is not None
     ]
-    return [
-        Finding(
-            "rank-imbalance",
-            "warning" if job.trains else "note",
-            "The ranks have different numbers of batches",
-            message,
-            fix.advice,
-            fix.code,
-            **locate(recording, fetches=unmatched),
-        )
-    ]
+    yield ctx.finding(
+        RANK_IMBALANCE,
+        severity="warning" if job.trains else "note",
+        title="The ranks have different numbers of batches",
+        message=message,
+        advice=fix.advice,
+        code=fix.code,
+        fetches=unmatched,
+    )
 
 
 def _extremes(job: Round) -> tuple[Epoch, Epoch] | None:

@@ -1,27 +1,31 @@
 """`rank-overlap`: several ranks got the same samples."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from loaderlens.analysis.rows import distinct, locate
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.analysis.rows import distinct
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import for_overlap
 from loaderlens.rules.fetching.ranks.rounds import Round, also, rounds_of, when
 from loaderlens.rules.fetching.ranks.sharing import Shared, find_shared, replicated_by_design
 from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import capital, counted, numbered
 
+RANK_OVERLAP = Kind("rank-overlap", Family.FETCHING, "warning", view="map")
+
 _NEARLY_ALL = 0.9
 
 
-def rank_overlap(recording: Recording) -> list[Finding]:
-    cases = [(job, shared) for job in rounds_of(recording) if (shared := find_shared(job))]
+@rule(RANK_OVERLAP)
+def rank_overlap(ctx: Context) -> Iterator[Finding]:
+    cases = [(job, shared) for job in rounds_of(ctx.recording) if (shared := find_shared(job))]
     if not cases:
-        return []
+        return
     cases = [case for case in cases if not doubt_about(*case)] or cases
     (job, shared), rounds = cases[0], [job for job, _ in cases]
     doubt = doubt_about(job, shared)
-    ranks = distinct(recording.samples.global_rank[shared.rows]).tolist()
+    ranks = distinct(ctx.recording.samples.global_rank[shared.rows]).tolist()
     different = len(distinct(shared.keys[shared.compared]))
     on_several = len(distinct(shared.keys[shared.rows]))
     cut_short = not all(each.finished for each in job.passes)
@@ -44,18 +48,16 @@ def rank_overlap(recording: Recording) -> list[Finding]:
         f"distinct.{also(rounds)} {doubt or fix.cause}"
     )
     rows = np.concatenate([shared.rows for _, shared in cases])
-    return [
-        Finding(
-            "rank-overlap",
-            "note" if doubt else "warning",
-            "Several ranks see the same samples",
-            message,
-            fix.advice,
-            fix.code,
-            field=shared.field,
-            **locate(recording, rows),
-        )
-    ]
+    yield ctx.finding(
+        RANK_OVERLAP,
+        severity="note" if doubt else "warning",
+        title="Several ranks see the same samples",
+        message=message,
+        advice=fix.advice,
+        code=fix.code,
+        field=shared.field,
+        rows=rows,
+    )
 
 
 def doubt_about(job: Round, shared: Shared) -> str:
