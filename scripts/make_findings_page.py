@@ -4,10 +4,11 @@ import ast
 from pathlib import Path
 
 from loaderlens import examples
+from loaderlens.rules.catalogue import KINDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 INTRODUCTION = """\
-<!-- Written by scripts/make_findings_page.py from src/loaderlens/examples/. Edit those. -->
+<!-- Written by scripts/make_findings_page.py from the examples. Edit those. -->
 
 # Findings
 
@@ -23,7 +24,7 @@ of its samples and batches. Its consequences keep their own kinds and rank below
 The severities below are the usual ones. Where the evidence also fits an innocent cause, a warning
 becomes a note. [diagnose.md](diagnose.md) says what evidence the rules use, and what they miss.
 
-Every kind has a broken and a fixed loader that you can run:
+Every kind below has a broken and a fixed loader that you can run:
 
 ```python
 from loaderlens import examples
@@ -34,6 +35,24 @@ example.run()  # a trace of example.broken()
 example.run(fixed=True)  # a trace of example.fixed()
 print(example.source)  # the code below, with its imports
 ```
+
+In a notebook, the gallery shows them side by side:
+
+```python
+gallery = ll.gallery("ragged-tensors")  # any of ll.examples.kinds()
+gallery  # show it
+```
+
+Each choice in its menus runs the example's two loaders, and shows their findings, workers and
+shapes above their comparison and an explorer. The global random generators are left as they were.
+
+| Name | Meaning |
+|---|---|
+| `gallery.select(kind)` | Moves the menus, and returns when both loaders have run |
+| `gallery.example` | The chosen example, with `source`, `broken()` and `fixed()` |
+| `gallery.broken`, `gallery.fixed` | The two traces |
+| `gallery.comparison`, `gallery.explorer` | Their comparison, and the explorer on show |
+| `gallery.close()` | Removes the widget |
 """
 
 
@@ -53,7 +72,8 @@ def section(kind: str) -> str:
 
 
 def page() -> str:
-    parts = [INTRODUCTION]
+    bare = ", ".join(f"`{kind.name}`" for kind in KINDS.values() if not kind.example)
+    parts = [INTRODUCTION, f"A kind that takes another library has no example: {bare}.\n"]
     for family, kinds in examples.families().items():
         rows = [
             f"| [{each.kind}](#{each.kind}) | {each.severity} | {each.title} |\n"

@@ -1,7 +1,7 @@
 """Every example shows its own kind, and its fix silences it."""
 
 import multiprocessing
-import re
+import pkgutil
 import runpy
 import subprocess
 import sys
@@ -12,6 +12,8 @@ import pytest
 
 import loaderlens as ll
 from loaderlens import examples
+from loaderlens.examples import loaders
+from loaderlens.rules.catalogue import KINDS
 from tests.rules.support import alarms, findings_of, kinds
 
 ROOT = Path(__file__).parents[2]
@@ -30,7 +32,7 @@ def test_broken(kind, tmp_path):
     trace = example.run()
     found = [finding for finding in findings_of(trace) if finding.kind == kind]
     assert found, kinds(trace)
-    assert found[0].severity in example.severity
+    assert found[0].severity in example.severity.split(" or ")
     assert found[0].fix
     assert set(alarms(trace)) <= {kind}
 
@@ -58,14 +60,16 @@ def test_source_stands_alone_and_has_its_prose(kind):
     assert example.source in str(example)
 
 
-def test_every_kind_that_a_rule_can_give_has_an_example():
-    source = "".join(
-        path.read_text("utf-8") for path in (ROOT / "src/loaderlens/rules").rglob("*.py")
-    )
-    assert [kind for kind in examples.kinds() if f'"{kind}"' not in source] == []
-    named = set(re.findall(r'[fF]inding\(\s*"([a-z0-9-]+)",', source))
-    assert len(named) > 30
-    assert named - set(examples.kinds()) == {"graph-offsets"}  # it needs PyG: see tests/stacks
+def test_the_examples_are_those_that_the_catalogue_promises():
+    modules = {module.name for module in pkgutil.iter_modules(loaders.__path__)}
+    assert modules == {name.replace("-", "_") for name, kind in KINDS.items() if kind.example}
+    assert set(examples.kinds()) == {name for name, kind in KINDS.items() if kind.example}
+
+
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if not kind.example])
+def test_a_kind_without_an_example_says_why(kind):
+    with pytest.raises(KeyError, match="library"):
+        examples.get(kind)
 
 
 def test_unknown_kind_gets_a_suggestion():

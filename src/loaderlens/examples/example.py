@@ -1,10 +1,13 @@
 """One entry of the catalogue: its prose, its two loaders, and how to trace them."""
 
+import ast
 import importlib
 import inspect
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+from loaderlens.rules.catalogue import KINDS
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
@@ -12,8 +15,6 @@ if TYPE_CHECKING:
     from loaderlens.api.trace import Trace
 
 _WORLD_SIZE = 2
-# One pass cannot show these, or shows only half.
-_DIAGNOSED = {"lost-samples", "exhausted", "repeated-random", "dataset-mutated"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ class Example:
 
     @property
     def source(self) -> str:
-        return self._text[2].lstrip()
+        text = inspect.getsource(self._module)
+        docstring = ast.parse(text).body[0]
+        return "".join(text.splitlines(keepends=True)[docstring.end_lineno :]).lstrip()
 
     def broken(self, *args: int, **kwargs: int) -> "DataLoader[Any]":
         """A new loader with the fault. The rank kinds take ``rank=0, world_size=2``."""
@@ -68,7 +71,7 @@ class Example:
     def run(self, fixed: bool = False) -> "Trace":
         """Trace the broken or the fixed loader, in the way that this kind needs.
 
-        That is `trace` for most kinds, `diagnose` where one pass is not enough, `watch` around
+        That is `trace` for most kinds, `diagnose` where one epoch is not enough, `watch` around
         the example's own loop, or one trace for each of two ranks, joined.
         """
         from loaderlens.api.tracing import diagnose, trace
@@ -83,7 +86,7 @@ class Example:
             with watch() as watched:
                 loop(loader)
             return watched.traces[0]
-        return diagnose(build()) if self.kind in _DIAGNOSED else trace(build())
+        return diagnose(build()) if KINDS[self.kind].needs_diagnose else trace(build())
 
     def __str__(self) -> str:
         heading = f"{self.kind} ({self.severity}): {self.title}"
@@ -113,10 +116,7 @@ class Example:
         return importlib.import_module(f"{__package__}.loaders.{self.kind.replace('-', '_')}")
 
     @property
-    def _text(self) -> list[str]:
-        # Read from the source, since `python -OO` drops docstrings.
-        return inspect.getsource(self._module).split('"""', 2)
-
-    @property
     def _paragraphs(self) -> list[str]:
-        return [" ".join(paragraph.split()) for paragraph in self._text[1].split("\n\n")]
+        # Read from the source, since `python -OO` drops docstrings.
+        docstring = ast.get_docstring(ast.parse(inspect.getsource(self._module))) or ""
+        return [" ".join(paragraph.split()) for paragraph in docstring.split("\n\n")]

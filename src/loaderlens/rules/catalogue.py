@@ -1,8 +1,7 @@
 """Every rule, in order. The kinds, their families and the manual's page follow from this list."""
 
-from typing import Any
-
 from loaderlens.rules.collation import batching, contents, dtypes, failures, padding, structure
+from loaderlens.rules.context import Rule
 from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, workers
 from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
@@ -10,7 +9,7 @@ from loaderlens.rules.state import copies, mutation, randomness
 from loaderlens.rules.state import lost as lost_state
 
 # Among findings of one severity this order stands, so a cause comes before what it can cause.
-RULES: tuple[Any, ...] = (
+RULES: tuple[Rule, ...] = (
     pickling.unpicklable,
     workers.worker_killed,
     exceptions.getitem_error,
@@ -60,6 +59,5 @@ RULES: tuple[Any, ...] = (
     pickling.carried,
     not_traced.not_traced,
 )
-COLLATION_RULES = tuple(
-    each for each in RULES if ".rules.collation." in getattr(each, "check", each).__module__
-)
+KINDS = {kind.name: kind for each in RULES for kind in each.kinds}
+COLLATION_RULES = tuple(each for each in RULES if ".rules.collation." in each.check.__module__)

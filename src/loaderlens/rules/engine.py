@@ -1,14 +1,13 @@
 """Runs rules, so that the crash of one costs only its own findings."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import safe_str
 from loaderlens.rules import catalogue
-from loaderlens.rules.context import Context, Rule
+from loaderlens.rules.context import Check, Context, Rule
 from loaderlens.rules.failures.exceptions import unexplained_error
 from loaderlens.rules.failures.not_traced import NOT_TRACED
 
@@ -27,21 +26,20 @@ def find_all(analysis: Analysis, *, strict: bool = False) -> list[Finding]:
     return worst_first(findings)
 
 
-def run_rules(analysis: Analysis, rules: Iterable[Any], *, strict: bool = False) -> list[Finding]:
+def run_rules(analysis: Analysis, rules: Iterable[Rule], *, strict: bool = False) -> list[Finding]:
     ctx = Context(analysis)
     findings: list[Finding] = []
     for rule in rules:
         try:
-            # TEMPORARY: a plain function is a rule that still takes the recording.
-            findings += rule.check(ctx) if isinstance(rule, Rule) else rule(ctx.recording)
+            findings += rule.check(ctx)
         except Exception as error:
             if strict:
                 raise
-            findings.append(_rule_failed(ctx, getattr(rule, "check", rule), error))
+            findings.append(_rule_failed(ctx, rule.check, error))
     return worst_first(findings)
 
 
-def _rule_failed(ctx: Context, check: Any, error: Exception) -> Finding:
+def _rule_failed(ctx: Context, check: Check, error: Exception) -> Finding:
     name = f"{check.__module__.removeprefix(f'{__package__}.')}.{check.__name__}"
     return ctx.finding(
         NOT_TRACED,

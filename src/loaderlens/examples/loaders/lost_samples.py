@@ -1,6 +1,6 @@
 """Some samples of a stream belong to no worker.
 
-The stream is shorter with several workers than with one. A single pass cannot show this: it
+The stream is shorter with several workers than with one. A single run cannot show this: it
 takes `ll.diagnose`, which also runs the stream in one worker.
 
 torch leaves the split to the dataset and does not check it. A share of `total // workers`
