@@ -12,8 +12,9 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, WeightedRandomSampler
 
 import loaderlens as ll
+from loaderlens.apps.playground.runner import build_loader
 from loaderlens.apps.playground.settings import Settings, Subject, forbidden, in_effect
-from loaderlens.run.loader_spec import read_loader_spec
+from loaderlens.run.loader_spec import LoaderSpec
 from tests.apps.datasets import Noisy, Numbers, Ragged, Stream, shift_by_hundred, stack_twice
 from tests.apps.reading import markup, shown
 
@@ -124,7 +125,7 @@ def test_a_plain_batch_sampler_gives_way_to_the_controls_and_another_does_not(op
 def test_what_is_disabled_is_just_what_torch_forbids(kind):
     data = Stream([1]) if kind == "stream" else Numbers(2)
     own = {"sampler": {"sampler": [0]}, "batch_sampler": {"batch_sampler": [[0]]}}.get(kind, {})
-    spec = read_loader_spec(DataLoader(data, **own))
+    spec = LoaderSpec.of(DataLoader(data, **own))
     subject = Subject(stream=kind == "stream", **dict.fromkeys(own, "list"))
     moves = {
         "shuffle": {"shuffle": True},
@@ -135,7 +136,7 @@ def test_what_is_disabled_is_just_what_torch_forbids(kind):
     }
     for size, workers in itertools.product((None, 2), (0, 1)):
         everything = Settings(size, True, True, "default", workers, True, 3, "spawn")
-        spec.build(in_effect(everything, subject), None)
+        build_loader(spec, in_effect(everything, subject), None)
         base = own if kind == "batch_sampler" else own | {"batch_size": size}
         for name, move in moves.items():
             try:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.actions import act
 from loaderlens.explorer.selection import Selection
 from loaderlens.explorer.state import VIEWS, ExplorerState
@@ -19,7 +20,7 @@ from tests.render.synthetic import synthetic
 
 @pytest.fixture
 def explorer():
-    return Explorer(synthetic(epochs=2, ranks=2), [])
+    return ll.Trace(synthetic(epochs=2, ranks=2)).explore()
 
 
 def test_a_sample_implies_its_batch_and_a_batch_its_worker(explorer):
@@ -50,10 +51,10 @@ def test_the_selection_can_be_assigned_and_observed(explorer):
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ({"batch": 8}, "no batch 8; it has 0 to 7"),
+        ({"batch": 8}, "no batch 8: epoch 0 has batches 0 to 7"),
         ({"batch": -1}, "no batch -1"),
         ({"batch": "1"}, "whole number"),
-        ({"epoch": 2}, "no epoch 2; it has 0, 1"),
+        ({"epoch": 2}, "no epoch 2: this trace has epochs 0 to 1"),
         ({"global_rank": 2}, "no rank 2"),
         ({"worker": 2}, "no worker 2"),
         ({"sample": 128}, "row of t.samples"),
@@ -91,19 +92,19 @@ def test_show_me_goes_to_a_later_epoch_for_stale_workers():
 
 
 def test_finding_a_sample_turns_to_it():
-    scene = ExplorerState(synthetic(batches=1000))
-    scene.find("3210")
-    assert (scene.selection.batch, scene.selection.sample) == (802, 3210)
-    assert texts(scene.changed_parts()["detail"], "tbody b") == ["3210"]
-    scene.find("")
-    assert scene.status()["texts"]["page"] == "3,209–3,218 of 4,000 samples"
+    state = ExplorerState(Analysis(synthetic(batches=1000)))
+    state.find("3210")
+    assert (state.selection.batch, state.selection.sample) == (802, 3210)
+    assert texts(state.changed_parts()["detail"], "tbody b") == ["3210"]
+    state.find("")
+    assert state.status()["texts"]["page"] == "3,209–3,218 of 4,000 samples"
 
 
 def test_a_step_redraws_only_the_open_view():
-    scene = ExplorerState(synthetic())
-    scene.changed_parts()
-    act(scene, [], {"batch_by": 1})
-    assert list(scene.changed_parts()) == ["detail"]
+    state = ExplorerState(Analysis(synthetic()))
+    state.changed_parts()
+    act(state, {"batch_by": 1})
+    assert list(state.changed_parts()) == ["detail"]
 
 
 def awkward_recordings():
@@ -144,19 +145,19 @@ ACTIONS = st.one_of(
 @pytest.mark.parametrize("name", awkward_recordings())
 def test_awkward_traces_survive_every_view_and_any_clicking(name):
     recording = awkward_recordings()[name]()
-    for html in (summary_html(recording, []), page_html(recording, [])):
+    for html in (summary_html(Analysis(recording)), page_html(Analysis(recording))):
         assert b'data-test="verdict"' in html.encode()
         assert "nan%" not in html
-    assert repr(Explorer(recording, [])).startswith("<Explorer: ")
+    assert repr(Explorer(Analysis(recording))).startswith("<Explorer: ")
 
     @settings(max_examples=15, derandomize=True, deadline=None, database=None)
     @given(st.lists(ACTIONS, min_size=6, max_size=10))
     def click_around(actions):
-        scene = ExplorerState(recording)
+        state = ExplorerState(Analysis(recording))
         for action in actions:
-            act(scene, [], action)
-            assert "nan%" not in str(scene.changed_parts())
-            status = scene.status()
+            act(state, action)
+            assert "nan%" not in str(state.changed_parts())
+            status = state.status()
             if status["sample"] is not None:
                 assert recording.samples.fetch[status["sample"]] == status["fetch"]
             assert all(0 <= cursor["left"] <= 1 for cursor in status["cursors"])

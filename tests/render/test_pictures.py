@@ -3,6 +3,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.samples import find_samples, previews_of, samples_html
 from loaderlens.render.state import state_html
@@ -13,7 +14,7 @@ from tests.render.synthetic import synthetic
 
 
 def pictures(recording, number=0):
-    return Pictures(recording, recording.epochs[number])
+    return Pictures(Analysis(recording), recording.epochs[number])
 
 
 def traced(items, sample_id=None, **options):

@@ -40,7 +40,7 @@ def test_the_failed_batch_is_drawn_at_its_number(ragged):
 
 
 def test_what_does_not_exist_is_refused_with_what_does(healthy):
-    with pytest.raises(ValueError, match="no epoch 3; it has 0"):
+    with pytest.raises(ValueError, match="no epoch 3: this trace has epochs 0 to 0"):
         healthy.plot.workers(epoch=3)
     with pytest.raises(IndexError, match="no batch 8: epoch 0 has batches 0 to 7"):
         healthy.plot.collation(batch=8)

@@ -2,6 +2,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.widget import Explorer
 from loaderlens.model.finding import Finding
 from loaderlens.render.markdown import to_markdown
@@ -13,7 +14,7 @@ from tests.render.synthetic import synthetic
 
 
 def exports(trace):
-    return page_html(trace.recording, trace.findings), trace.to_markdown()
+    return trace.to_html(), trace.to_markdown()
 
 
 def test_the_page_holds_every_view_and_loads_nothing(ragged):
@@ -35,7 +36,7 @@ def test_the_markdown_has_versions_settings_shapes_and_findings(ragged):
 
 def test_markup_in_markdown_stays_text():
     finding = Finding("kind", "note", "<b>$x$", "[a](b) `*c*`", code="'''```'''")
-    markdown = to_markdown(synthetic(), [finding])
+    markdown = to_markdown(Analysis(synthetic(), lambda _: [finding]))
     assert r"**Note: \<b\>\$x\$**" in markdown
     assert r"\[a\](b) `*c*`" in markdown
     assert "````python\n'''```'''\n````" in markdown
@@ -80,17 +81,17 @@ def test_without_values_torchs_own_message_about_sizes_stays():
         "64 workers and 200 fields",
         "256 workers",
         "huge batches",
-        "200 passes",
+        "200 epochs",
     ],
 )
 def test_outputs_stay_small_at_any_size(size):
     recording = synthetic(**size)
-    assert len(page_html(recording, []).encode()) < 2_000_000
-    assert len(summary_html(recording, []).encode()) < 1_000_000
-    assert len(str(Explorer(recording, []).get_state()).encode()) < 1_000_000
+    assert len(page_html(Analysis(recording)).encode()) < 2_000_000
+    assert len(summary_html(Analysis(recording)).encode()) < 1_000_000
+    assert len(str(Explorer(Analysis(recording)).get_state()).encode()) < 1_000_000
 
 
 def test_the_page_says_what_it_left_out():
-    notes = texts(page_html(synthetic(epochs=10), []), "p")
+    notes = texts(page_html(Analysis(synthetic(epochs=10))), "p")
     assert "2 more epochs left out." in notes
     assert any(note.startswith("4 of 80 batches") for note in notes)

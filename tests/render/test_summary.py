@@ -4,7 +4,6 @@ from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 import loaderlens as ll
 from loaderlens.model.finding import Finding
 from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
-from loaderlens.render.summary import summary_html, summary_text
 from loaderlens.render.verdict import loader_line
 from loaderlens.text.units import seconds
 from tests.render import loaders
@@ -12,35 +11,27 @@ from tests.render.reading import parsed, texts, words
 from tests.render.synthetic import synthetic
 
 
-def html_of(trace):
-    return summary_html(trace.recording, trace.findings)
-
-
-def text_of(trace):
-    return summary_text(trace.recording, trace.findings)
-
-
 def test_a_duplicated_stream_shows_twenty_samples_and_five_distinct(duplicated):
-    assert texts(html_of(duplicated), "[data-test=workers] tr") == [
+    assert texts(duplicated._repr_html_(), "[data-test=workers] tr") == [
         "worker 0 5",
         "worker 1 5, all repeats",
         "worker 2 5, all repeats",
         "worker 3 5, all repeats",
     ]
     totals = "20 delivered · 5 distinct · len(dataset) = 5"
-    assert texts(html_of(duplicated), "[data-test=worker-totals]") == [totals]
-    assert totals in text_of(duplicated)
+    assert texts(duplicated._repr_html_(), "[data-test=worker-totals]") == [totals]
+    assert totals in repr(duplicated)
 
 
 def test_the_verdict_comes_before_the_pictures(duplicated):
-    parts = [part["data-test"] for part in parsed(html_of(duplicated)).select("[data-test]")]
+    parts = [part["data-test"] for part in parsed(duplicated._repr_html_()).select("[data-test]")]
     assert parts[:2] == ["verdict", "finding"]
     assert parts.index("workers") < parts.index("shapes") < parts.index("timeline")
 
 
 def test_a_healthy_loader_is_called_healthy(healthy):
-    assert "No fault found." in words(parsed(html_of(healthy)))
-    assert texts(html_of(healthy), ".ll-field") == [
+    assert "No fault found." in words(parsed(healthy._repr_html_()))
+    assert texts(healthy._repr_html_(), ".ll-field") == [
         "batch size 2–4",
         "['image'] float32 [2–4, 3, 8, 8]",
         "['label'] int64 [2–4]",
@@ -49,37 +40,42 @@ def test_a_healthy_loader_is_called_healthy(healthy):
 
 def test_a_run_cut_short_is_not_called_healthy_nor_its_workers_idle():
     trace = ll.trace(loaders.healthy(), max_batches=1)
-    for text in (words(parsed(html_of(trace))), text_of(trace)):
+    for text in (words(parsed(trace._repr_html_())), repr(trace)):
         assert "cut short after 1 batch" in text
         assert "No fault found" not in text
         assert "idle" not in text
 
 
 def test_the_collation_shown_is_that_of_the_failed_batch(ragged):
-    assert "Collation · batch 3 (failed) · worker 1 · 4 samples" in texts(html_of(ragged), "h4")
+    assert "Collation · batch 3 (failed) · worker 1 · 4 samples" in texts(
+        ragged._repr_html_(), "h4"
+    )
 
 
 def test_an_idle_worker_has_a_line():
     trace = ll.trace(DataLoader(loaders.FirstWorkerOnly(), batch_size=2, num_workers=2))
-    assert texts(html_of(trace), "[data-test=workers] tr") == ["worker 0 6", "worker 1 0, idle"]
+    assert texts(trace._repr_html_(), "[data-test=workers] tr") == [
+        "worker 0 6",
+        "worker 1 0, idle",
+    ]
 
 
 def test_fetches_that_were_not_seen_are_not_shown_as_zero_samples():
-    text = summary_text(synthetic(seen=False), [])
+    text = repr(ll.Trace(synthetic(seen=False)))
     assert "Samples were not seen" in text
     assert text.startswith("Trace of dataset · 8 batches · 2 workers")
     assert "idle" not in text
 
 
 def test_markup_stays_text_and_nothing_is_loaded(full_of_markup):
-    page = parsed(html_of(full_of_markup))
+    page = parsed(full_of_markup._repr_html_())
     assert not page.select("script, link, iframe, [src], [href], [onerror]")
     assert loaders.MARKUP in page.select_one("[data-test=error] pre").get_text()
     assert "mathjax_ignore" in page.select_one("div")["class"]
 
 
 def test_without_styles_no_legend_is_left_to_explain_missing_bars(ragged):
-    page = parsed(html_of(ragged))
+    page = parsed(ragged._repr_html_())
     for element in page.select("style, [hidden]"):
         element.extract()
     assert not page.select(".ll-key")

@@ -1,11 +1,12 @@
 """Checks what users pass to `trace` and its relatives, and says what to pass instead."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
+from loaderlens.analysis.lookup import is_whole
 from loaderlens.run.driver import Limits, loaders_within
 
 
@@ -37,17 +38,16 @@ def require_loader(loader: Any, function: str = "trace") -> None:
 
 
 def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:
-    _require_positive("epochs", epochs, Integral, "a whole number of at least 1")
+    whole = "a whole number of at least 1"
+    _require_positive("epochs", epochs, is_whole(epochs), whole)
     if max_batches is not None:
-        _require_positive(
-            "max_batches", max_batches, Integral, "a whole number of at least 1, or None"
-        )
+        _require_positive("max_batches", max_batches, is_whole(max_batches), f"{whole}, or None")
     if max_seconds is not None:
-        _require_positive("max_seconds", max_seconds, Real, "a number above 0, or None")
+        is_number = isinstance(max_seconds, Real) and not isinstance(max_seconds, bool)
+        _require_positive("max_seconds", max_seconds, is_number, "a number above 0, or None")
     return Limits(int(epochs), max_batches, None if max_seconds is None else float(max_seconds))
 
 
-def _require_positive(name: str, value: Any, kind: type, wanted: str) -> None:
-    right_type = isinstance(value, kind) and not isinstance(value, bool)
+def _require_positive(name: str, value: Any, right_type: bool, wanted: str) -> None:
     if not (right_type and value > 0):
         raise (ValueError if right_type else TypeError)(f"{name} must be {wanted}, not {value!r}.")

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.batch_fields import Shape
 from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair
 from loaderlens.analysis.identity import Basis
@@ -28,16 +29,16 @@ class Comparison:
 
     def __init__(self, before: Trace, after: Trace, names: Pair[str]) -> None:
         self.before, self.after = before, after
-        (first, earlier), (second, later) = before._verdict(), after._verdict()
-        for name, recording in zip(names, (first, second), strict=True):
+        first, second = before.analysis, after.analysis
+        recordings = Pair(first.recording, second.recording)
+        for name, recording in zip(names, recordings, strict=True):
             if not recording.epochs:
                 raise ValueError(
                     f"The trace {name!r} is empty: its loader has not been iterated yet. "
                     "Loop over it, then compare."
                 )
-        self.difference = Difference(
-            Pair(first, second), Pair(earlier, later), names, doubts(first, earlier, second)
-        )
+        findings: Pair[Sequence[Finding]] = Pair(first.findings, second.findings)
+        self.difference = Difference(recordings, findings, names, doubts(first, second.recording))
 
     @property
     def samples(self) -> Pair[int | None]:
@@ -208,14 +209,14 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
     return Comparison(a, b, Pair(*map(str, names)))
 
 
-def doubts(before: Recording, findings: list[Finding], after: Recording) -> Doubts:
+def doubts(before: Analysis, after: Recording) -> Doubts:
     """The rules read `before` again, each time without one thing that `after` lacks."""
     from loaderlens.rules.engine import analyse
 
     found: Doubts = {}
-    for reason, lesser in _as_if_like(before, after):
+    for reason, lesser in _as_if_like(before.recording, after):
         kept = {(finding.kind, finding.field) for finding in analyse(lesser).findings}
-        for finding in findings:
+        for finding in before.findings:
             if (finding.kind, finding.field) not in kept:
                 found.setdefault((finding.kind, finding.field), reason)
     return found

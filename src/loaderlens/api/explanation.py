@@ -22,6 +22,7 @@ from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed
 from loaderlens.rules.catalogue import COLLATION_RULES
 from loaderlens.rules.engine import run_rules
+from loaderlens.rules.failures.not_traced import NOT_TRACED
 from loaderlens.run.single_batch import record_one_batch
 from loaderlens.values.copies import copy_samples
 
@@ -41,10 +42,15 @@ class Explanation:
     """
 
     def __init__(
-        self, recording: Recording, fetch: int, batch: Any = None, error: Exception | None = None
+        self,
+        recording: Recording | Analysis,
+        fetch: int,
+        batch: Any = None,
+        error: Exception | None = None,
     ) -> None:
-        self._recording, self._fetch = recording, fetch
-        self._collated = explain_batch(Analysis.of(recording), fetch)
+        self.analysis = Analysis(recording) if isinstance(recording, Recording) else recording
+        self._fetch = fetch
+        self._collated = explain_batch(self.analysis, fetch)
         self.batch = batch
         self.error = error
         if error is None and self._collated.error:
@@ -58,34 +64,32 @@ class Explanation:
     @cached_property
     def findings(self) -> list[Finding]:
         """The findings about collation that concern this batch, worst first."""
-        fetches, rows = self._recording.fetches, self._recording.sample_rows(self._fetch)
+        recording = self.analysis.recording
+        fetches, rows = recording.fetches, recording.sample_rows(self._fetch)
         batch = (int(fetches.epoch[self._fetch]), int(fetches.batch[self._fetch]))
 
         def concerns_batch(finding: Finding) -> bool:
             if not finding.rows:
-                return batch in finding.batches or len(fetches) == 1
+                rule_crashed = finding.kind == NOT_TRACED.name
+                return batch in finding.batches or len(fetches) == 1 or rule_crashed
             # Its rows are sorted, and may be a million.
             return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
-        found = run_rules(Analysis.of(self._recording), COLLATION_RULES)
-        return list(filter(concerns_batch, found))
+        return list(filter(concerns_batch, run_rules(self.analysis, COLLATION_RULES)))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the picture with matplotlib, and return the Axes."""
         from loaderlens.api.plots import axes_to_draw_on
         from loaderlens.render.collation.plot import plot_collation
 
-        return plot_collation(self._recording, self._fetch, axes_to_draw_on(ax, 5, width=11))
+        return plot_collation(self.analysis, self._fetch, axes_to_draw_on(ax, 5, width=11))
 
     def __repr__(self) -> str:
-        parts = [
-            collation_text(self._recording, self._fetch),
-            findings_text(self.findings),
-        ]
+        parts = collation_text(self.analysis, self._fetch), findings_text(self.findings)
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        picture = str(collation_html(self._recording, self._fetch))
+        picture = str(collation_html(self.analysis, self._fetch))
         return framed(f"{picture}{findings_html(self.findings)}")
 
 

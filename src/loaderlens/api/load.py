@@ -12,7 +12,7 @@ from loaderlens.model.errors import TraceFileError
 from loaderlens.model.events import Gap
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
-from loaderlens.record.folder import writer
+from loaderlens.record.folder.writer import has_recordings, runs_in
 from loaderlens.text.grammar import counted
 
 _MOST_NAMED = 6
@@ -107,9 +107,8 @@ def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) 
 
 def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recording]:
     from loaderlens.record.folder.reader import read_run, with_gaps
-    from loaderlens.record.folder.writer import has_recordings
 
-    runs = writer.runs_in(folder) or [(1, folder)]  # one run's own folder will do too
+    runs = runs_in(folder) or [(1, folder)]  # one run's own folder will do too
     if run is not None and run not in dict(runs):
         numbers = ", ".join(str(number) for number, _ in runs)
         raise IndexError(f"There is no run {run} in {folder}. It has: {numbers}.")

@@ -1,14 +1,13 @@
 """``Trace.plot``: the pictures as matplotlib figures."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import NoReturn
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.lookup import require_batch
-from loaderlens.model.recording import Recording
 from loaderlens.render.collation.plot import plot_collation
 from loaderlens.render.epoch_view import find_epoch
 from loaderlens.render.pictures import Pictures
@@ -30,8 +29,8 @@ class Plots:
         Where to draw. By default a new figure is made.
     """
 
-    def __init__(self, get_recording: Callable[[], Recording]) -> None:
-        self._get_recording = get_recording
+    def __init__(self, get_analysis: Callable[[], Analysis]) -> None:
+        self._get_analysis = get_analysis
 
     def workers(
         self, epoch: int | None = None, *, global_rank: int | None = None, ax: Axes | None = None
@@ -69,15 +68,14 @@ class Plots:
         ax: Axes | None = None,
     ) -> Axes:
         """One batch before and after collation: by default the failed one, or else the first."""
-        view = self._pictures(epoch, global_rank).view
+        pictures = self._pictures(epoch, global_rank)
+        view = pictures.view
         fetch = view.first_interesting_fetch
         if batch is not None:
             fetch = require_batch(view.recording, batch, view.epoch.epoch, view.epoch.global_rank)
         if fetch is None:
             raise ValueError(f"Epoch {view.epoch.epoch} has no batch to draw.")
-        ax = axes_to_draw_on(ax, 5, width=11)
-        plot_collation(view.recording, fetch, ax)
-        return ax
+        return plot_collation(pictures.analysis, fetch, axes_to_draw_on(ax, 5, width=11))
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"Choose a picture: {_CHOICES}.")
@@ -86,16 +84,10 @@ class Plots:
         return f"<Plots: call {_CHOICES}>"
 
     def _pictures(self, epoch: int | None, rank: int | None) -> Pictures:
-        recording = self._get_recording()
-        for name, number in (("epoch", epoch), ("global_rank", rank)):
-            if number is not None and not isinstance(number, Integral):
-                hint = " Pass an Axes as `ax=`." if isinstance(number, Axes) else ""
-                raise TypeError(f"{name} must be a whole number, not {number!r}.{hint}")
-        numbers = [each.epoch for each in recording.epochs if rank in (None, each.global_rank)]
-        epochs = max(numbers, default=-1) + 1
-        if epoch is not None and -epochs <= epoch < 0:
-            epoch += epochs
-        return Pictures(recording, find_epoch(recording, epoch, rank))
+        if isinstance(epoch, Axes):
+            raise TypeError(f"epoch must be a whole number, not {epoch!r}. Pass an Axes as `ax=`.")
+        analysis = self._get_analysis()
+        return Pictures(analysis, find_epoch(analysis.recording, epoch, rank))
 
 
 def axes_to_draw_on(ax: Axes | None, height: float, width: float = 8) -> Axes:

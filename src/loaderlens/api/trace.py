@@ -1,6 +1,7 @@
 """The result of tracing a loader."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +13,7 @@ from loaderlens.model.recording import Recording
 if TYPE_CHECKING:
     import pandas as pd
 
+    from loaderlens.analysis.analysis import Analysis
     from loaderlens.api.explanation import Explanation
     from loaderlens.api.plots import Plots
     from loaderlens.explorer.widget import Explorer
@@ -41,6 +43,13 @@ class Trace:
         return source if isinstance(source, Recording) else source.recording()
 
     @property
+    def analysis(self) -> "Analysis":
+        """A recording with its own findings. Read one by one, a running loop could part them."""
+        from loaderlens.rules.engine import analyse
+
+        return self._once("analysis", analyse)
+
+    @property
     def complete(self) -> bool:
         """Whether every epoch ran to its end, and all of it was seen."""
         return self.recording.complete
@@ -49,14 +58,12 @@ class Trace:
     def error(self) -> BaseException | None:
         """The first exception that the loader raised. In a loaded trace, a `RecordedError`."""
         live = self._error if isinstance(self._source, Recording) else self._source.first_error()
-        if live is not None:
-            return live
-        return self._once("error", _recorded_error)
+        return self._once("error", _recorded_error) if live is None else live
 
     @property
     def findings(self) -> list[Finding]:
         """What is wrong or worth knowing, worst first."""
-        return list(self._verdict()[1])
+        return list(self.analysis.findings)
 
     @property
     def samples(self) -> "pd.DataFrame":
@@ -98,7 +105,7 @@ class Trace:
         """matplotlib figures: ``workers()``, ``shapes()``, ``timeline()`` and ``collation()``."""
         from loaderlens.api.plots import Plots
 
-        return Plots(lambda: self.recording)
+        return Plots(lambda: self.analysis)
 
     def collation(
         self, batch: int = 0, epoch: int = 0, global_rank: int | None = None
@@ -107,14 +114,14 @@ class Trace:
         from loaderlens.analysis.lookup import require_batch
         from loaderlens.api.explanation import Explanation
 
-        recording = self.recording
-        return Explanation(recording, require_batch(recording, batch, epoch, global_rank))
+        analysis = self.analysis
+        return Explanation(analysis, require_batch(analysis.recording, batch, epoch, global_rank))
 
     def explore(self) -> "Explorer":
         """The interactive explorer."""
         from loaderlens.explorer.widget import Explorer
 
-        return Explorer(*self._verdict())
+        return Explorer(self.analysis)
 
     def check(self, ignore: Iterable[str] = (), allow_incomplete: bool = False) -> None:
         """Raise an AssertionError that lists every error and warning: one line for a test suite.
@@ -122,15 +129,18 @@ class Trace:
         Parameters
         ----------
         ignore
-            Kinds of finding to let pass, such as ``["float64"]``.
+            Kinds of finding to let pass, such as ``["float64"]``. An unknown one is warned of.
         allow_incomplete
             Let a run pass that was cut short, or that could not all be seen.
         """
-        from loaderlens.render.check import list_problems
+        from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
+        from loaderlens.rules.catalogue import KINDS
 
         __tracebackhide__ = True  # pytest then points at the caller's line
-        problems = list_problems(*self._verdict(), ignore, allow_incomplete)
-        if problems:
+        ignored = kinds_in(ignore)
+        for message in unknown_kinds(ignored, KINDS):
+            warnings.warn(message, stacklevel=2)
+        if problems := list_problems(self.analysis, ignored, allow_incomplete):
             raise AssertionError(problems)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -144,7 +154,7 @@ class Trace:
         from loaderlens.model.atomic import replacing
         from loaderlens.render.page import page_html
 
-        page = page_html(*self._verdict())
+        page = page_html(self.analysis)
         if path is None:
             return page
         with replacing(Path(path), "report.html") as file:
@@ -155,23 +165,17 @@ class Trace:
         """Versions, settings, shapes and findings, to paste into a question or a bug report."""
         from loaderlens.render.markdown import to_markdown
 
-        return to_markdown(*self._verdict())
+        return to_markdown(self.analysis)
 
     def __repr__(self) -> str:
         from loaderlens.render.summary import summary_text
 
-        return summary_text(*self._verdict())
+        return summary_text(self.analysis)
 
     def _repr_html_(self) -> str:
         from loaderlens.render.summary import summary_html
 
-        return summary_html(*self._verdict())
-
-    def _verdict(self) -> tuple[Recording, list[Finding]]:
-        """A recording and its own findings. Read one by one, a running loop could part them."""
-        from loaderlens.rules.engine import analyse
-
-        return self._once("verdict", lambda recording: (recording, analyse(recording).findings))
+        return summary_html(self.analysis)
 
     def _table(self, name: str, make: Callable[[Recording], "pd.DataFrame"]) -> "pd.DataFrame":
         # A column that the user adds or drops must not show up in the next reading.

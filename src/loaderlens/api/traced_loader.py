@@ -32,7 +32,7 @@ class Recorder:
 
 
 class TracedDataLoader(DataLoader[Sample]):
-    """A DataLoader that records each pass over it. Errors are raised as they would be without.
+    """A DataLoader that records each epoch. Errors are raised as they would be without.
 
     It takes DataLoader's arguments, and `detail`, `sample_id`, `values`, `carry_classes` and
     `max_bytes` as `trace` does.
@@ -60,7 +60,7 @@ class TracedDataLoader(DataLoader[Sample]):
 
     @property
     def trace(self) -> Trace:
-        """All passes so far, each as an epoch. It can be read in the loop and after a failure."""
+        """All epochs so far. It can be read in the loop and after a failure."""
         return self.recorder.trace
 
     @property

@@ -55,13 +55,7 @@ def trace(
     """
     require_loader(loader)
     limits = checked_limits(epochs, max_batches, max_seconds)
-    options = Options(
-        detail=detail,
-        sample_id=sample_id,
-        values=values,
-        carry_classes=carry_classes,
-        max_bytes=max_bytes,
-    )
+    options = Options(detail, sample_id, values, carry_classes, max_bytes)
     return Trace(*record_run(loader, limits, options, progress=progress))
 
 
@@ -78,7 +72,7 @@ def diagnose(
     max_bytes: int | None = DEFAULT_MAX_BYTES,
     progress: bool = True,
 ) -> Trace:
-    """Trace a loader for two epochs, and then run controls for faults that a pass cannot show.
+    """Trace a loader for two epochs, and then run controls for faults that they cannot show.
 
     The control runs a stream in one worker in place of many, to find samples that belong to no
     worker. It runs last, on a loader of its own, and leaves your dataset and random state alone.
@@ -98,13 +92,7 @@ def diagnose(
     """
     require_loader(loader, "diagnose")
     limits = checked_limits(epochs, max_batches, max_seconds)
-    options = Options(
-        detail=detail,
-        sample_id=sample_id,
-        values=values,
-        carry_classes=carry_classes,
-        max_bytes=max_bytes,
-    )
+    options = Options(detail, sample_id, values, carry_classes, max_bytes)
     parts = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
     held = take_snapshot(*parts, values=values)
     recording, error = record_run(loader, limits, options, progress=progress)

@@ -26,7 +26,7 @@ class Watch:
 
     @property
     def traces(self) -> list[Trace]:
-        """One Trace for each loader, in order of first use. Each pass is an epoch."""
+        """One Trace for each loader, in order of first use. Each loop over it is an epoch."""
         self._traces += map(Trace, self._session.loader_recorders[len(self._traces) :])
         return list(self._traces)
 

@@ -39,7 +39,7 @@ def problem_html(title: str, error: BaseException) -> str:
 
 
 def themed(html: str) -> str:
-    """Like `framed`, without the style sheet, which a bench holds once."""
+    """Like `framed`, without the style sheet, which a panel holds once."""
     return f'<div class="{ROOT_CLASSES}">{html}</div>' if html.strip() else ""
 
 
@@ -69,7 +69,7 @@ class ControlPanel(ipywidgets.VBox):
     def __init__(self) -> None:
         super().__init__()
         self.add_class("ll-playground")
-        self._turns = RerunScheduler(self._refresh)
+        self._scheduler = RerunScheduler(self._refresh)
         self._result = classed(ipywidgets.VBox(), "ll-result")
         self._status = classed(ipywidgets.HTML(), "ll-status")
         self._muted = False
@@ -84,7 +84,7 @@ class ControlPanel(ipywidgets.VBox):
         if not self._muted:
             self._follow_controls()
             self._say("Waiting for the kernel…", busy=True)
-            self._turns.soon()
+            self._scheduler.soon()
 
     def _say(self, status: str, *, busy: bool) -> None:
         self._status.value = fragment("status", text=status, busy=busy)
@@ -124,7 +124,7 @@ class ControlPanel(ipywidgets.VBox):
         """Close an explorer that is no longer on show, if there was one."""
         if explorer is not None:
             # anywidget logs an error if a widget is closed while the page is still loading it.
-            self._turns.later(_LOADING_SECONDS, explorer.close)
+            self._scheduler.later(_LOADING_SECONDS, explorer.close)
 
     def _require_open(self) -> None:
         if self.comm is None:
@@ -133,8 +133,8 @@ class ControlPanel(ipywidgets.VBox):
 
     def close(self) -> None:
         """Remove the widget from the notebook, and give up a run that is under way."""
-        if self.comm is not None and hasattr(self, "_turns"):
-            self._turns.close()
+        if self.comm is not None and hasattr(self, "_scheduler"):
+            self._scheduler.close()
             for part in (*self.children, self.layout):
                 close_all(part)
         super().close()

@@ -37,7 +37,7 @@ class RerunScheduler:
     def soon(self) -> None:
         """Ask for a run, from any thread."""
         self._asked += 1
-        self.later(SETTLE_SECONDS, partial(self._take_turn, self._asked))
+        self.later(SETTLE_SECONDS, partial(self._run_if_newest, self._asked))
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
         if self._loop is None or self._loop.is_closed():
@@ -64,7 +64,7 @@ class RerunScheduler:
     def close(self) -> None:
         self._closed = True
 
-    def _take_turn(self, asked: int) -> None:
+    def _run_if_newest(self, asked: int) -> None:
         if asked == self._asked:
             # An interrupt that reached the event loop would end the kernel.
             with suppress(KeyboardInterrupt), _interruptible():

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from loaderlens.analysis.workers import COUNT_COLUMNS, count_workers
+from loaderlens.analysis.workers import COUNT_COLUMNS
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding
 
@@ -28,7 +28,8 @@ def as_json(traces: dict[int, Trace]) -> str:
 def _loader(number: int, trace: Trace) -> dict[str, Any]:
     recording = trace.recording
     seen = all(epoch.seen for epoch in recording.epochs)
-    columns = {name: each.tolist() for name, each in count_workers(recording).columns().items()}
+    counts = trace.analysis.worker_counts
+    columns = {name: each.tolist() for name, each in counts.columns().items()}
     for name in COUNT_COLUMNS:
         columns[name] = [None if count < 0 else count for count in columns[name]]
     return {

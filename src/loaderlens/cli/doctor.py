@@ -57,7 +57,7 @@ assert "application/vnd.jupyter.widget-view+json" in kinds, "the explorer showed
 class Result(NamedTuple):
     status: Literal["ok", "note", "FAIL"]
     found: str
-    remedy: str = ""
+    advice: str = ""
 
 
 def doctor(arguments: argparse.Namespace) -> int:
@@ -77,9 +77,10 @@ def doctor(arguments: argparse.Namespace) -> int:
             result = check()
         except Exception as error:
             result = Result("FAIL", f"{type(error).__name__}: {error}")
-        text = "\n".join(filter(None, [result.found, result.remedy]))
+        text = "\n".join(filter(None, [result.found, result.advice]))
         print(f"{result.status:<5}{name:<15}{textwrap.indent(text, ' ' * 20).lstrip()}", flush=True)
-        failed += [name] * (result.status == "FAIL")
+        if result.status == "FAIL":
+            failed.append(name)
     print(f"\nTo mend: {', '.join(failed)}." if failed else "\nThis machine is ready.")
     return 1 if failed else 0
 
@@ -143,8 +144,8 @@ def check_kernel() -> Result:
     worked, said = _trial(_KERNEL_TRIAL)
     if worked:
         return Result("ok", "Jupyter's python3 kernel shows the explorer")
-    remedy = "If that kernel is another Python's, run: python -m ipykernel install --sys-prefix"
-    return Result("FAIL", said, remedy)
+    advice = "If that kernel is another Python's, run: python -m ipykernel install --sys-prefix"
+    return Result("FAIL", said, advice)
 
 
 def check_workers() -> Result:
@@ -154,28 +155,28 @@ def check_workers() -> Result:
         return Result("FAIL", f"{said} (start method {method})", "Until then, use num_workers=0.")
     if method == "fork":
         return Result("ok", f"{said}, started by fork")
-    remedy = "Plain torch cannot send them a class from a cell; under loaderlens it can."
-    return Result("ok", f"{said}, started by {method}", remedy)
+    advice = "Plain torch cannot send them a class from a cell; under loaderlens it can."
+    return Result("ok", f"{said}, started by {method}", advice)
 
 
 def check_shared_memory() -> Result:
-    remedy = "Workers hand over batches in it. In Docker, start the container with --shm-size=1g."
+    advice = "Workers hand over batches in it. In Docker, start the container with --shm-size=1g."
     worked, said = _trial(_SHARING_TRIAL)
     if not worked:
-        return Result("FAIL", said, remedy)
+        return Result("FAIL", said, advice)
     if not _SHARED_MEMORY.is_dir():
         return Result("ok", "a tensor of 16 MB can be shared")
     free = shutil.disk_usage(_SHARED_MEMORY).free
     found = f"{free >> 20:,} MB free in {_SHARED_MEMORY}"
-    return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, remedy)
+    return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, advice)
 
 
 def check_disk() -> Result:
     folder = tempfile.gettempdir()
     free = shutil.disk_usage(folder).free
     found = f"{free >> 20:,} MB free in {folder}"
-    remedy = "Traces are recorded there. Free some space, or set TMPDIR."
-    return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, remedy)
+    advice = "Traces are recorded there. Free some space, or set TMPDIR."
+    return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, advice)
 
 
 def check_compiler() -> Result:
@@ -183,8 +184,8 @@ def check_compiler() -> Result:
     name = os.environ.get("CXX", "c++")
     compiler = shutil.which(name)
     if compiler is None:
-        remedy = "One notebook skips its libtorch program without it. CXX can name another."
-        return Result("note", f"{name} was not found", remedy)
+        advice = "One notebook skips its libtorch program without it. CXX can name another."
+        return Result("note", f"{name} was not found", advice)
     return Result("ok", compiler)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from loaderlens.cli.after_import import after_importing
 from loaderlens.record.folder.writer import RunFolder, launcher_rank
 
-ORDERS_VARIABLE = "LOADERLENS_RUN"
+CONFIG_VARIABLE = "LOADERLENS_RUN"
 
 
 class RunConfig(NamedTuple):
@@ -57,33 +57,33 @@ class PartOfSample:
 
 
 def begin() -> None:
-    if ORDERS_VARIABLE not in os.environ:
+    if CONFIG_VARIABLE not in os.environ:
         return
-    orders = RunConfig(**json.loads(os.environ[ORDERS_VARIABLE]))
-    folder = RunFolder(Path(orders.folder), orders.family)
-    if orders.first:
-        os.environ[ORDERS_VARIABLE] = json.dumps(orders._replace(first=False)._asdict())
+    config = RunConfig(**json.loads(os.environ[CONFIG_VARIABLE]))
+    folder = RunFolder(Path(config.folder), config.family)
+    if config.first:
+        os.environ[CONFIG_VARIABLE] = json.dumps(config._replace(first=False)._asdict())
         folder.announce()
-        atexit.register(_finish, orders, folder, os.getpid())
-        if not orders.quiet and launcher_rank()[0] == 0:
+        atexit.register(_finish, config, folder, os.getpid())
+        if not config.quiet and launcher_rank()[0] == 0:
             # A job that hangs or is killed prints no verdict, so say now where to look.
-            print(f"loaderlens: recording in {orders.shown_as or orders.folder}", file=sys.stderr)
+            print(f"loaderlens: recording in {config.shown_as or config.folder}", file=sys.stderr)
     # Scripts set variables such as OMP_NUM_THREADS before they import torch, so let them.
-    after_importing("torch", lambda: _watch(orders, folder))
+    after_importing("torch", lambda: _watch(config, folder))
 
 
-def _watch(orders: RunConfig, folder: RunFolder) -> None:
+def _watch(config: RunConfig, folder: RunFolder) -> None:
     try:
         from loaderlens.api.watch import Watch
         from loaderlens.record.options import DEFAULT_MAX_BYTES, Options
         from loaderlens.record.session import Session
 
         options = Options(
-            detail=orders.detail,
-            sample_id=None if orders.sample_id is None else PartOfSample(orders.sample_id),
-            values=orders.values,
+            detail=config.detail,
+            sample_id=None if config.sample_id is None else PartOfSample(config.sample_id),
+            values=config.values,
             carry_classes=False,
-            max_bytes=orders.max_bytes or DEFAULT_MAX_BYTES,
+            max_bytes=config.max_bytes or DEFAULT_MAX_BYTES,
         )
         Watch(Session(options, folder=folder)).__enter__()
     except Exception as error:
@@ -100,12 +100,12 @@ def _uncaught_error() -> BaseException | None:
     return error if frames is not None and frames.tb_frame.f_back is None else None
 
 
-def _finish(orders: RunConfig, folder: RunFolder, pid: int) -> None:
+def _finish(config: RunConfig, folder: RunFolder, pid: int) -> None:
     if os.getpid() != pid:
         return
     failed = _uncaught_error() is not None
     folder.end(failed)
-    if not orders.quiet:
+    if not config.quiet:
         from loaderlens.cli.verdict import print_verdict
 
-        print_verdict(folder, orders.shown_as or orders.folder, failed)
+        print_verdict(folder, config.shown_as or config.folder, failed)

@@ -10,6 +10,7 @@ import loaderlens
 from loaderlens.cli.errors import UsageError
 from loaderlens.cli.launch import hand_over
 from loaderlens.model.atomic import replacing
+from loaderlens.text.grammar import counted
 
 
 def lab(arguments: argparse.Namespace) -> int:
@@ -22,7 +23,7 @@ def lab(arguments: argparse.Namespace) -> int:
             f"{folder} lies inside the notebooks that are copied. Name another folder."
         )
     copied, kept = copy_notebooks(source, folder)
-    print(f"Copied {copied} file{'s' * (copied != 1)} to {folder}.")
+    print(f"Copied {counted(copied, 'file')} to {folder}.")
     if kept:
         print(f"Left the {kept} that were there as they are. Delete one to get a fresh copy.")
     if arguments.copy_only:

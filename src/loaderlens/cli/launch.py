@@ -1,7 +1,7 @@
-"""``loaderlens run``: hands the process over to Python itself, with orders in its environment.
+"""``loaderlens run``: hands the process over to Python itself, with options in its environment.
 
 So the script's `argv`, `__main__`, `sys.path`, tracebacks, signals and exit code are Python's own.
-`boot/sitecustomize.py` finds the orders, in the script and in each Python process that it starts.
+`boot/sitecustomize.py` finds the options, in the script and in each Python process that it starts.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from loaderlens.cli.errors import UsageError
-from loaderlens.cli.in_script import ORDERS_VARIABLE, RunConfig
+from loaderlens.cli.in_script import CONFIG_VARIABLE, RunConfig
 from loaderlens.record.folder.writer import prepared_folder, torchrun_attempt
 
 
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if sys.flags.ignore_environment or sys.flags.no_site:
         raise UsageError("Python's -E, -I and -S keep the recorder from starting. Leave them out.")
-    orders = RunConfig(
+    config = RunConfig(
         folder=str(prepared_folder(arguments.output or _temporary_folder())),
         shown_as=arguments.output,
         family=secrets.token_hex(8),
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     paths = filter(None, [str(Path(__file__).with_name("boot")), os.environ.get("PYTHONPATH")])
     environment = os.environ | {
-        ORDERS_VARIABLE: json.dumps(orders._asdict()),
+        CONFIG_VARIABLE: json.dumps(config._asdict()),
         "PYTHONPATH": os.pathsep.join(paths),
     }
     command = [sys.executable, *(_python_options() if arguments.owns_process else []), *target]
@@ -73,5 +73,6 @@ def _python_options() -> list[str]:
     options = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv)]
     if options and options[-1].startswith("-") and options[-1][-1] in "mc":
         joined = options.pop()[:-1]  # as in -um
-        options += [joined] * (joined != "-")
+        if joined != "-":
+            options.append(joined)
     return options

@@ -1,6 +1,7 @@
 """``loaderlens show``, ``report`` and ``check``: the commands that read a recording."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from loaderlens.analysis.lookup import require_loader_number
@@ -9,7 +10,8 @@ from loaderlens.api.trace import Trace
 from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
-from loaderlens.render.check import list_problems
+from loaderlens.render.check import list_problems, unknown_kinds
+from loaderlens.rules.catalogue import KINDS
 from loaderlens.text.grammar import counted
 
 
@@ -42,10 +44,11 @@ def report(arguments: argparse.Namespace) -> int:
 def check(arguments: argparse.Namespace) -> int:
     traces = _open(arguments)
     ignored = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
+    for message in unknown_kinds(filter(None, ignored), KINDS):
+        print(f"loaderlens check: {message}", file=sys.stderr)
     failures = []
     for number, trace in traces.items():
-        found = list_problems(trace.recording, trace.findings, ignored, arguments.allow_incomplete)
-        if found:
+        if found := list_problems(trace.analysis, ignored, arguments.allow_incomplete):
             failures.append(_heading(traces, number) + found)
     passed = f"No warning or error in {counted(len(traces), 'loader')}."
     print(_in_shell_terms("\n\n".join(failures)) or passed)

@@ -18,7 +18,7 @@ from loaderlens.record.folder.writer import (
 
 _NOTHING_SEEN = "loaderlens: the script iterated no DataLoader, so there is nothing to show."
 _MOST_IN_FULL = 4
-_PATIENCE = 3.0
+_WAIT_SECONDS = 3.0
 _POLL = 0.05
 
 
@@ -31,7 +31,7 @@ def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
         run = folder.find_run()
         if run is None:
             text = _NOTHING_SEEN
-        elif _is_our_turn(run, failed):
+        elif _should_print(run, failed):
             text = _verdict(run, path)
         else:
             return
@@ -41,7 +41,7 @@ def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
         print(f"\n{text}", file=sys.stderr, flush=True)
 
 
-def _is_our_turn(run: Path, failed: bool) -> bool:
+def _should_print(run: Path, failed: bool) -> bool:
     """The last rank to end speaks, or the first to fail, since the rest are about to be killed."""
     # Each `loaderlens run` is a family. Under torchrun there is one a rank, and some may be late.
     scripts = len(list(run.glob("claims/family-*")))
@@ -57,7 +57,7 @@ def _is_our_turn(run: Path, failed: bool) -> bool:
         # torchrun ends all ranks when one has failed, and then waits for them.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # Ranks that this script started, or that fail with it, may be just about to end.
-    due = time.monotonic() + _PATIENCE
+    due = time.monotonic() + _WAIT_SECONDS
     while not _all_ended(run) and time.monotonic() < due:
         time.sleep(_POLL)
     return True
@@ -93,7 +93,7 @@ def _verdict(run: Path, path: str) -> str:
             continue
         said.add(gist)
         heading = f"{name}\n" if len(traces) > 1 else ""
-        blocks.append(heading + verdict_text(trace.recording, trace.findings))
+        blocks.append(heading + verdict_text(trace.analysis))
     if brief:
         blocks.append(f"{len(brief)} more loaders repeat the warnings and errors above, if any.")
     closer_look = f"Look closer with `loaderlens show {path}` or `loaderlens report {path}`."

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from loaderlens.analysis.lookup import is_whole, require_batch
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import EVERY
-from loaderlens.render.epoch_view import EpochView, fetch_of_batch, find_epoch
+from loaderlens.render.epoch_view import EpochView, find_epoch
 
 NAMES = ("epoch", "global_rank", "batch", "worker", "sample", "field")
 
@@ -58,8 +57,10 @@ class Selector:
             current = dataclasses.replace(current, sample=None)
         wanted = {name: value for name, value in wanted.items() if value is not None}
         for name, value in wanted.items():
-            if not isinstance(value, int | np.integer):
+            if not is_whole(value):
                 raise ValueError(f"{name} must be a whole number; got {value!r}.")
+            if name in ("epoch", "batch") and value < 0:
+                raise ValueError(f"There is no {name} {value}: the explorer counts from 0.")
         chosen = self._moved(current, wanted) if wanted else current
         for name, value in wanted.items():
             if getattr(chosen, name) != value:
@@ -108,9 +109,10 @@ class Selector:
                 )
             return self.at_fetch(int(samples.fetch[row]), row)
         view = self._view_of(self._epoch(current, wanted))
+        epoch = view.epoch.epoch, view.epoch.global_rank
         if "batch" in wanted:
-            return self.at_fetch(fetch_of_batch(view, wanted["batch"]))
-        if (view.epoch.epoch, view.epoch.global_rank) != (current.epoch, current.global_rank):
+            return self.at_fetch(require_batch(self._recording, wanted["batch"], *epoch))
+        if epoch != (current.epoch, current.global_rank):
             kept = current.batch is not None and current.batch < view.n_batches
             fetch = view.first_fetch + (current.batch or 0)
             current = self.at_fetch(fetch) if kept else self.opening(view)

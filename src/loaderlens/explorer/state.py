@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.selection import Selection, Selector
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Finding, View
 from loaderlens.render.collation import collation_html, count_steps
 from loaderlens.render.epoch_view import fetch_caption, leading_epoch, ranks_of, sample_name
 from loaderlens.render.marks import Cursor
 from loaderlens.render.pictures import Pictures
-from loaderlens.render.places import View, place_of
+from loaderlens.render.places import place_of
 from loaderlens.render.sample_map import sample_map_html
 from loaderlens.render.samples import PAGE, Previews, find_samples, previews_of, samples_html
 from loaderlens.render.shapes import shapes_html
@@ -38,11 +38,12 @@ _NO_BATCH = '<p class="ll-muted">There is no batch to show.</p>'
 class ExplorerState:
     """The selection, the open view, the zoom, the collation step and the page of samples."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.recording = recording = analysis.recording
         self._epochs = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
         self._pictures_at = lru_cache(_CACHED_EPOCHS)(
-            lambda key: Pictures(recording, self._epochs[key])
+            lambda key: Pictures(analysis, self._epochs[key])
         )
         self.selector = Selector(recording, lambda epoch: self._pictures_of(epoch).view)
         self.selection = Selection()
@@ -171,7 +172,7 @@ class ExplorerState:
     @property
     def n_steps(self) -> int:
         fetch = self.selection.fetch
-        return 0 if fetch is None else count_steps(self.recording, fetch)
+        return 0 if fetch is None else count_steps(self.analysis, fetch)
 
     def _pictures_of(self, epoch: Epoch) -> Pictures:
         return self._pictures_at((epoch.epoch, epoch.global_rank))
@@ -216,7 +217,7 @@ class ExplorerState:
             return _NO_BATCH
         sample, positions = selection.sample, self.recording.samples.position
         return collation_html(
-            self.recording,
+            self.analysis,
             selection.fetch,
             step=self.step if self.step is not None and self.step < self.n_steps else None,
             selected_position=None if sample is None else int(positions[sample]),

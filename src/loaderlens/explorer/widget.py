@@ -1,7 +1,7 @@
 """The explorer: one widget, whose pictures Python draws and whose clicks come back as actions."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,14 @@ from typing import Any
 import anywidget
 import traitlets
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.actions import act
 from loaderlens.explorer.selection import NAMES, Selection
 from loaderlens.explorer.state import VIEWS, ExplorerState
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Finding, View
 from loaderlens.render.findings import MAX_FINDINGS
 from loaderlens.render.markup import ROOT_CLASSES, render
-from loaderlens.render.places import View, place_of
+from loaderlens.render.places import place_of
 from loaderlens.render.theme import stylesheet
 from loaderlens.render.verdict import headline, verdict_html
 
@@ -36,7 +36,7 @@ class Explorer(anywidget.AnyWidget):
 
     Parameters
     ----------
-    recording, findings
+    analysis
         What to show. ``Trace.explore()`` passes its own.
     verdict
         False leaves the findings out, for a host that shows them itself.
@@ -69,22 +69,20 @@ class Explorer(anywidget.AnyWidget):
     selection = traitlets.Instance(Selection, ())
     epoch, global_rank, batch, worker, sample, field = map(_part_of_selection, NAMES)
 
-    def __init__(
-        self, recording: Recording, findings: Sequence[Finding], *, verdict: bool = True
-    ) -> None:
-        self._scene = ExplorerState(recording)
-        self._findings = list(findings)
+    def __init__(self, analysis: Analysis, *, verdict: bool = True) -> None:
+        recording, findings = analysis.recording, analysis.findings
+        self._state = ExplorerState(analysis)
         self._updates = 0
         # An empty link is a button, which sends the finding's number back.
         links = {n: "" for n, f in enumerate(findings[:MAX_FINDINGS]) if place_of(recording, f)}
         body = render(
             "templates/explorer.html",
-            verdict=verdict_html(recording, findings, links, unfolded=1) if verdict else "",
+            verdict=verdict_html(analysis, links, unfolded=1) if verdict else "",
             has_epochs=bool(recording.epochs),
             views=VIEWS,
         )
         frame = f'<div class="{ROOT_CLASSES} ll-explorer" data-test="explorer">{body}</div>'
-        super().__init__(_frame=frame, selection=self._scene.selection, **self._changes())
+        super().__init__(_frame=frame, selection=self._state.selection, **self._changes())
         self.on_msg(self._on_action)
 
     def select(self, **choice: Any) -> None:
@@ -92,39 +90,39 @@ class Explorer(anywidget.AnyWidget):
 
         The rest follow. `sample` is a row of ``Trace.samples``. None clears `sample` or `field`.
         """
-        with self._changing() as scene:
-            scene.move(scene.selector.changed(scene.selection, **choice))
+        with self._changing() as state:
+            state.move(state.selector.changed(state.selection, **choice))
 
     def find(self, index_or_id: object) -> None:
         """List the epoch's samples that have this dataset index or id, and select the first."""
-        with self._changing() as scene:
-            scene.find(str(index_or_id))
+        with self._changing() as state:
+            state.find(str(index_or_id))
 
     def show(self, finding: Finding) -> None:
         """Select a finding's batch, field and samples, as its "Show me" does."""
         if not isinstance(finding, Finding):
             raise TypeError(f"show() takes a finding, such as t.findings[0]; got {finding!r}.")
-        with self._changing() as scene:
-            scene.show(finding)
+        with self._changing() as state:
+            state.show(finding)
 
     def zoom(self, start: float, end: float) -> None:
         """Show this part of the timeline, in seconds since the epoch began."""
         if not start < end:
             raise ValueError(f"start must come before end; got {start!r} and {end!r}.")
-        with self._changing() as scene:
-            scene.zoom(max(start, 0), min(end, scene.pictures.timeline.whole.end))
+        with self._changing() as state:
+            state.zoom(max(start, 0), min(end, state.pictures.timeline.whole.end))
 
     @property
     def view(self) -> View:
         """The open tab: ``"collation"``, ``"map"``, ``"samples"`` or ``"state"``."""
-        return self._scene.view
+        return self._state.view
 
     @view.setter
     def view(self, view: View) -> None:
         if view not in VIEWS:
             raise ValueError(f"view must be one of {', '.join(map(repr, VIEWS))}; got {view!r}.")
-        with self._changing() as scene:
-            scene.view = view
+        with self._changing() as state:
+            state.view = view
 
     def close(self) -> None:
         """Remove the explorer from the notebook."""
@@ -133,38 +131,38 @@ class Explorer(anywidget.AnyWidget):
         super().close()
 
     def __repr__(self) -> str:
-        summary = " · ".join(headline(self._scene.recording, self._findings))
+        summary = " · ".join(headline(self._state.analysis))
         return f"<Explorer: {summary}>"
 
     @traitlets.validate("selection")
     def _follow_assignment(self, proposal: Any) -> Selection:
         """In an assigned selection, what differs from the present one is the choice."""
-        if proposal.value is not self._scene.selection:
-            wanted, current = map(dataclasses.asdict, (proposal.value, self._scene.selection))
+        if proposal.value is not self._state.selection:
+            wanted, current = map(dataclasses.asdict, (proposal.value, self._state.selection))
             self.select(**{name: wanted[name] for name in NAMES if wanted[name] != current[name]})
-        return self._scene.selection
+        return self._state.selection
 
     def _on_action(self, _widget: Any, action: dict[str, Any], _buffers: Any) -> None:
-        with self._changing() as scene:
-            act(scene, self._findings, action)
+        with self._changing() as state:
+            act(state, action)
 
     @contextmanager
     def _changing(self) -> Iterator[ExplorerState]:
-        if not self._scene.recording.epochs:
+        if not self._state.recording.epochs:
             raise ValueError("This trace is empty: the loader has not been iterated yet.")
         try:
-            yield self._scene
+            yield self._state
         finally:
             # Even after an error: the browser waits for an answer before it asks again.
             with self.hold_sync():
                 for name, value in self._changes().items():
                     setattr(self, name, value)
-        self.selection = self._scene.selection
+        self.selection = self._state.selection
 
     def _changes(self) -> dict[str, Any]:
-        if not self._scene.recording.epochs:
+        if not self._state.recording.epochs:
             return {}
         self._updates += 1  # so that the status differs, and is sent, even if nothing else does
-        parts = self._scene.changed_parts()
-        parts["status"] = self._scene.status() | {"update": self._updates}
+        parts = self._state.changed_parts()
+        parts["status"] = self._state.status() | {"update": self._updates}
         return {f"_{name}": part for name, part in parts.items()}

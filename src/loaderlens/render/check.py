@@ -1,11 +1,14 @@
 """What makes `Trace.check` fail."""
 
+import difflib
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.events import Gap
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.text.grammar import counted
 
 _ENDINGS = {
     "break": "was left before its end",
@@ -17,23 +20,33 @@ _ENDINGS = {
 }
 
 
-def list_problems(
-    recording: Recording, findings: list[Finding], ignore: Iterable[str], allow_incomplete: bool
-) -> str:
-    """The text of the failure, or nothing if the loader passes."""
+def kinds_in(ignore: Iterable[str]) -> list[str]:
     if not isinstance(ignore, Iterable):
         raise TypeError(f'ignore must list kinds of finding, such as ["float64"], not {ignore!r}.')
-    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+    return [ignore] if isinstance(ignore, str) else list(ignore)
+
+
+def unknown_kinds(ignored: Iterable[str], known: Collection[str]) -> Iterator[str]:
+    """A warning for each name that can match no finding."""
+    for name in dict.fromkeys(ignored):
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            way = f"Did you mean {close[0]!r}?" if close else "See `loaderlens.examples.kinds()`."
+            yield f"There is no kind of finding {name!r} to ignore. {way}"
+
+
+def list_problems(analysis: Analysis, ignored: Collection[str], allow_incomplete: bool) -> str:
+    """The text of the failure, or nothing if the loader passes."""
     problems = [
         _describe(finding)
-        for finding in findings
+        for finding in analysis.findings
         if finding.severity != "note" and finding.kind not in ignored
     ]
-    if not recording.complete and not allow_incomplete:
-        problems.append(_incomplete(recording))
+    if not analysis.recording.complete and not allow_incomplete:
+        problems.append(_incomplete(analysis.recording))
     if not problems:
         return ""
-    count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+    count = counted(len(problems), "problem")
     return "\n\n".join([f"loaderlens found {count} with this loader.", *problems])
 
 

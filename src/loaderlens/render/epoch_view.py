@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.lookup import matching_epochs
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Status
@@ -70,25 +71,7 @@ def leading_epoch(recording: Recording) -> Epoch | None:
 
 def find_epoch(recording: Recording, number: int | None, rank: int | None) -> Epoch:
     """The epoch that a user asked for. What they leave open is chosen as in `leading_epoch`."""
-    if not recording.epochs:
-        raise ValueError("This trace is empty: the loader has not been iterated yet.")
-    ranks = ranks_of(recording)
-    if rank is not None and rank not in ranks:
-        raise ValueError(f"This trace has no rank {rank!r}; it has {_choices(ranks)}.")
-    on_rank = [epoch for epoch in recording.epochs if rank in (None, epoch.global_rank)]
-    matching = [epoch for epoch in on_rank if number in (None, epoch.epoch)]
-    if not matching:
-        numbers = sorted({epoch.epoch for epoch in on_rank})
-        raise ValueError(f"This trace has no epoch {number!r}; it has {_choices(numbers)}.")
-    return min(matching, key=_dullness)
-
-
-def fetch_of_batch(view: EpochView, batch: int) -> int:
-    """The row of the recording's fetches for a batch that a user asked for."""
-    if not 0 <= batch < view.n_batches:
-        held = _choices(list(range(view.n_batches))) if view.n_batches else "none"
-        raise ValueError(f"Epoch {view.epoch.epoch} has no batch {batch!r}; it has {held}.")
-    return view.first_fetch + int(batch)
+    return min(matching_epochs(recording, number, rank), key=_dullness)
 
 
 def fetch_name(recording: Recording, fetch: int) -> str:
@@ -119,7 +102,3 @@ def sample_name(recording: Recording, row: int) -> str:
 
 def _dullness(epoch: Epoch) -> tuple[bool, bool]:
     return epoch.error is None, not epoch.delivered_batches
-
-
-def _choices(numbers: list[int]) -> str:
-    return ", ".join(map(str, numbers)) if len(numbers) <= 4 else f"{numbers[0]} to {numbers[-1]}"

@@ -1,13 +1,11 @@
 """A short report to paste into a question or a bug report."""
 
 import re
-from collections.abc import Sequence
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
-from loaderlens.render.epoch_view import leading_epoch
 from loaderlens.render.findings import as_shown
-from loaderlens.render.pictures import Pictures
+from loaderlens.render.pictures import leading_pictures
 from loaderlens.render.shapes import shapes_text
 from loaderlens.render.verdict import caveats, error_text, headline, loader_line
 from loaderlens.render.workers import workers_text
@@ -18,14 +16,15 @@ _CODE_SPAN = re.compile(r"(`[^`\n]+`)")
 _SPECIAL = re.compile(r"[\\`*_\[\]<>$&|~#@]")
 
 
-def to_markdown(recording: Recording, findings: Sequence[Finding]) -> str:
+def to_markdown(analysis: Analysis) -> str:
     """Versions, the loader's settings, samples per worker, shapes and findings."""
-    summary = " · ".join(headline(recording, findings))
+    recording, findings = analysis.recording, analysis.findings
+    summary = " · ".join(headline(analysis))
     versions = ", ".join(f"{name} {version}" for name, version in recording.about.versions.items())
     blocks = [f"**{_escaped(recording.settings.dataset)}** · {summary}", _escaped(versions)]
     blocks += map(_prose, caveats(recording))
-    if epoch := leading_epoch(recording):
-        settings, pictures = epoch.settings, Pictures(recording, epoch)
+    if pictures := leading_pictures(analysis):
+        settings = pictures.view.epoch.settings
         facts = ["iterable-style dataset" if settings.stream else "map-style dataset"]
         if settings.num_workers and settings.start_method:
             facts.append(f"workers started by {settings.start_method}")

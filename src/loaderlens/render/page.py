@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from markupsafe import Markup
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import BatchDetailEvent
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
 from loaderlens.render.findings import MAX_FINDINGS
@@ -27,12 +27,13 @@ _EPOCH_BYTES = 800_000
 _BATCH_BYTES = 500_000
 
 
-def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
+def page_html(analysis: Analysis) -> str:
     """A whole HTML document. A large trace is binned, and the page says what it left out."""
-    places = [place_of(recording, finding) for finding in findings[:MAX_FINDINGS]]
+    recording = analysis.recording
+    places = [place_of(recording, finding) for finding in analysis.findings[:MAX_FINDINGS]]
     leading = leading_epoch(recording)
     ordered = sorted(recording.epochs, key=lambda epoch: epoch is not leading)[:MAX_EPOCHS]
-    epochs = _within(_EPOCH_BYTES, (_epoch_html(recording, e, e is leading) for e in ordered))
+    epochs = _within(_EPOCH_BYTES, (_epoch_html(analysis, e, e is leading) for e in ordered))
 
     previews = previews_of(recording)
     positions = _batches_worth_showing(recording, places)
@@ -47,7 +48,7 @@ def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
             fetch=fetch,
             caption=fetch_caption(recording, fetch),
             epoch_name=EpochView(recording, _epoch_of(recording, fetch)).name,
-            collation=captioned_collation(recording, fetch, positions[fetch]),
+            collation=captioned_collation(analysis, fetch, positions[fetch]),
             samples=samples_html(recording, shown, previews),
             rows_left_out=len(rows) - len(shown),
             first=fetch == chosen[0],
@@ -61,7 +62,7 @@ def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
     }
     body = render(
         "templates/page_body.html",
-        verdict=verdict_html(recording, findings, links),
+        verdict=verdict_html(analysis, links),
         epochs=epochs,
         epochs_left_out=len(recording.epochs) - len(epochs),
         batches=batches,
@@ -73,8 +74,8 @@ def page_html(recording: Recording, findings: Sequence[Finding]) -> str:
     )
 
 
-def _epoch_html(recording: Recording, epoch: Epoch, leading: bool) -> Markup:
-    pictures = Pictures(recording, epoch)
+def _epoch_html(analysis: Analysis, epoch: Epoch, leading: bool) -> Markup:
+    pictures = Pictures(analysis, epoch)
     return render(
         "templates/page_epoch.html",
         name=pictures.view.name,
@@ -95,12 +96,10 @@ def _batches_worth_showing(
             position = None if place.row is None else int(recording.samples.position[place.row])
             positions.setdefault(place.fetch, position)
     failed = np.flatnonzero(recording.fetches.failed)[:MAX_BATCHES].tolist()
-    studied = sorted(
-        event.fetch for event in recording.events_of(BatchDetailEvent) if event.fetch >= 0
-    )
-    studied = [fetch for fetch in studied if recording.fetches.batch[fetch] >= 0]
+    fetches = (event.fetch for event in recording.events_of(BatchDetailEvent))
+    detailed = sorted(row for row in fetches if row >= 0 and recording.fetches.batch[row] >= 0)
     first = np.flatnonzero(recording.fetches.batch >= 0)[:4].tolist()
-    for fetch in (*failed, *first, *studied):
+    for fetch in (*failed, *first, *detailed):
         positions.setdefault(fetch, None)
     return positions
 

@@ -4,10 +4,10 @@ from functools import cached_property
 
 from markupsafe import Markup
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.recording import Recording
 from loaderlens.render.collation import collation_html
-from loaderlens.render.epoch_view import EpochView, fetch_caption
+from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
 from loaderlens.render.markup import render
 from loaderlens.render.sample_map import SampleMap
 from loaderlens.render.shapes import Shapes, shapes_html
@@ -18,12 +18,13 @@ from loaderlens.render.workers import WorkerBars, workers_html
 class Pictures:
     """Those of one epoch on one rank."""
 
-    def __init__(self, recording: Recording, epoch: Epoch) -> None:
-        self.view = EpochView(recording, epoch)
+    def __init__(self, analysis: Analysis, epoch: Epoch) -> None:
+        self.analysis = analysis
+        self.view = EpochView(analysis.recording, epoch)
 
     @cached_property
     def workers(self) -> WorkerBars:
-        return WorkerBars(self.view)
+        return WorkerBars(self.view, self.analysis.worker_counts)
 
     @cached_property
     def sample_map(self) -> SampleMap:
@@ -47,9 +48,14 @@ class Pictures:
         )
 
 
-def captioned_collation(recording: Recording, fetch: int, position: int | None = None) -> Markup:
+def leading_pictures(analysis: Analysis) -> Pictures | None:
+    epoch = leading_epoch(analysis.recording)
+    return None if epoch is None else Pictures(analysis, epoch)
+
+
+def captioned_collation(analysis: Analysis, fetch: int, position: int | None = None) -> Markup:
     return render(
         "templates/collation.html",
-        caption=fetch_caption(recording, fetch),
-        picture=Markup(collation_html(recording, fetch, selected_position=position)),
+        caption=fetch_caption(analysis.recording, fetch),
+        picture=Markup(collation_html(analysis, fetch, selected_position=position)),
     )

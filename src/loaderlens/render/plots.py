@@ -63,7 +63,7 @@ def plot_shapes(shapes: Shapes, ax: Axes) -> None:
     title = _of_epoch("Shape of each batch" if tracks else "No batch reached the loop", shapes.view)
     if len(drawn := shapes.drawn()) < len(shapes.fields):
         title += f" ({len(drawn)} of {len(shapes.fields)} fields)"
-    binned = f" (a bar is the largest of {shapes.per_bar:,})" * (shapes.per_bar > 1)
+    binned = f" (a bar is the largest of {shapes.per_bar:,})" if shapes.per_bar > 1 else ""
     _finish(ax, title, f"batch{binned}", legend(tracks, shapes_view.MEANINGS))
 
 
@@ -71,7 +71,7 @@ def plot_timeline(timeline: Timeline, ax: Axes) -> None:
     tracks, binned = timeline.tracks(timeline.whole)
     _draw(ax, tracks, 0, timeline.whole.length, gap=0)
     _name_lanes(ax, [track.name for track in tracks])
-    label = "seconds" + " (binned: a bar is as high as its share of the time)" * binned
+    label = "seconds (binned: a bar is as high as its share of the time)" if binned else "seconds"
     _finish(ax, _of_epoch("Timeline", timeline.view), label, legend(tracks, timeline_view.MEANINGS))
 
 

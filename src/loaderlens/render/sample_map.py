@@ -119,7 +119,8 @@ class SampleMap:
         if count > 1:
             tip += f", and {count - 1:,} more"
         labelled = self.per_column == height == 1 and self.columns <= _LABELLED_COLUMNS
-        label = f"{batch}{'+' * (count > 1)}" if labelled and batch >= 0 else ""
+        more = "+" if count > 1 else ""
+        label = f"{batch}{more}" if labelled and batch >= 0 else ""
         width = 1 / self.columns
         return Mark(kind, column * width, width, tip, height, bottom, label, row=row)
 

@@ -45,11 +45,11 @@ def previews_of(recording: Recording) -> Previews:
     if not recording.about.values:
         return {}
     return {
-        int(recording.first_sample[studied.fetch]) + preview.position: preview
-        for studied in recording.events_of(BatchDetailEvent)
-        if studied.fetch >= 0
-        for preview in studied.detail.previews
-        if preview.position < recording.fetches.n_samples[studied.fetch]
+        int(recording.first_sample[event.fetch]) + preview.position: preview
+        for event in recording.events_of(BatchDetailEvent)
+        if event.fetch >= 0
+        for preview in event.detail.previews
+        if preview.position < recording.fetches.n_samples[event.fetch]
     }
 
 

@@ -133,7 +133,7 @@ class Shapes:
                 odd[runs] = self._has_unusual_shape(runs, shapes)
             kind, dimensions = variant
             descriptions.append(kind if dimensions < 0 else f"{kind} [{size_ranges(shapes)}]")
-        description = " or ".join(descriptions + ["…"] * (len(batches) > 3))
+        description = " or ".join([*descriptions, "…"] if len(batches) > 3 else descriptions)
         if missing := int(self._lengths[self._runs.layout >= 0].sum()) - batches.total():
             description += f", not in {counted(missing, 'batch')}"
         kinds = np.maximum(self._kinds, odd * np.int8(ODD))

@@ -1,26 +1,22 @@
 """What a cell shows for a trace: static HTML that needs no script or network, and a text twin."""
 
 import textwrap
-from collections.abc import Sequence
 
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.render.collation import collation_text
-from loaderlens.render.epoch_view import fetch_caption, leading_epoch
+from loaderlens.render.epoch_view import fetch_caption
 from loaderlens.render.markup import framed, render
-from loaderlens.render.pictures import Pictures, captioned_collation
+from loaderlens.render.pictures import captioned_collation, leading_pictures
 from loaderlens.render.shapes import shapes_text
 from loaderlens.render.verdict import verdict_html, verdict_text
 from loaderlens.render.workers import workers_text
 
 
-def summary_html(recording: Recording, findings: Sequence[Finding]) -> str:
+def summary_html(analysis: Analysis) -> str:
     """The verdict, then the pictures of the epoch that failed, or else of the first."""
-    verdict = verdict_html(recording, findings)
-    epoch = leading_epoch(recording)
-    if epoch is None:
+    verdict = verdict_html(analysis)
+    if (pictures := leading_pictures(analysis)) is None:
         return framed(verdict)
-    pictures = Pictures(recording, epoch)
     fetch = pictures.view.first_interesting_fetch
     return framed(
         render(
@@ -28,16 +24,15 @@ def summary_html(recording: Recording, findings: Sequence[Finding]) -> str:
             verdict=verdict,
             epoch_name=pictures.view.name,
             overview=pictures.overview_html(),
-            collation="" if fetch is None else captioned_collation(recording, fetch),
+            collation="" if fetch is None else captioned_collation(analysis, fetch),
         )
     )
 
 
-def summary_text(recording: Recording, findings: Sequence[Finding]) -> str:
+def summary_text(analysis: Analysis) -> str:
     """The same for a terminal."""
-    blocks = [verdict_text(recording, findings)]
-    if epoch := leading_epoch(recording):
-        pictures = Pictures(recording, epoch)
+    blocks = [verdict_text(analysis)]
+    if pictures := leading_pictures(analysis):
         where = pictures.view.name and f" ({pictures.view.name})"
         sections = {
             f"Samples per worker{where}": workers_text(pictures.workers),
@@ -45,7 +40,7 @@ def summary_text(recording: Recording, findings: Sequence[Finding]) -> str:
             f"Time{where}": pictures.timeline.sentence,
         }
         if (fetch := pictures.view.first_interesting_fetch) is not None:
-            title = f"Collation of {fetch_caption(recording, fetch)}"
-            sections[title] = collation_text(recording, fetch)
+            title = f"Collation of {fetch_caption(analysis.recording, fetch)}"
+            sections[title] = collation_text(analysis, fetch)
         blocks += [f"{title}\n{textwrap.indent(text, '  ')}" for title, text in sections.items()]
     return "\n\n".join(blocks)

@@ -1,20 +1,20 @@
 """What was run, how it ended, and what was found: the top of every view."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from markupsafe import Markup
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.epoch import Epoch, ErrorInfo
-from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip
 from loaderlens.render.epoch_view import ranks_of
 from loaderlens.render.findings import OPEN_FINDINGS, findings_html, findings_text, tally
 from loaderlens.render.markup import render
-from loaderlens.text.grammar import counted
+from loaderlens.text.grammar import counted, plural
 
 _MAX_ERROR = 6000
 _TORCH_FRAME = re.compile(r'(?m)^  File ".*torch.utils.data.*\n(?:    .*\n)*')
@@ -27,8 +27,9 @@ _CUT_SHORT = {
 }
 
 
-def headline(recording: Recording, findings: Sequence[Finding]) -> list[str]:
+def headline(analysis: Analysis) -> list[str]:
     """``80 samples in 20 batches``, ``2 workers``, ``1 warning``."""
+    recording = analysis.recording
     if not recording.epochs:
         return ["nothing recorded yet"]
     batches = counted(sum(epoch.delivered_batches for epoch in recording.epochs), "batch")
@@ -41,17 +42,18 @@ def headline(recording: Recording, findings: Sequence[Finding]) -> list[str]:
         parts.append(counted(epochs, "epoch"))
     if (ranks := len(ranks_of(recording))) > 1:
         parts.append(counted(ranks, "rank"))
-    return [*parts, tally(findings)]
+    return [*parts, tally(analysis.findings)]
 
 
 def caveats(recording: Recording) -> list[str]:
-    """What keeps this trace from telling the whole story."""
+    """What keeps this trace from being a full account of the loader."""
     if not recording.epochs:
         return ["The loader has not been iterated yet. Loop over it, then look again."]
     notes = []
     cut = [epoch for epoch in recording.epochs if not epoch.finished and epoch.ending in _CUT_SHORT]
     if cut:
-        others = f" So {'was' if len(cut) == 2 else 'were'} {len(cut) - 1:,} more." * (len(cut) > 1)
+        more = len(cut) - 1
+        others = f" So {plural(more, 'was', 'were')} {more:,} more." if more else ""
         notes.append(
             f"{_epoch_name(recording, cut[0])} was cut short after "
             f"{counted(cut[0].delivered_batches, 'batch')}: {_CUT_SHORT[cut[0].ending]}.{others}"
@@ -112,50 +114,49 @@ def error_text(error: ErrorInfo, *, brief: bool = False) -> str:
 
 
 def verdict_html(
-    recording: Recording,
-    findings: Sequence[Finding],
-    links: Mapping[int, str] | None = None,
-    unfolded: int = OPEN_FINDINGS,
+    analysis: Analysis, links: Mapping[int, str] | None = None, unfolded: int = OPEN_FINDINGS
 ) -> Markup:
-    error = recording.error
+    recording, error = analysis.recording, analysis.recording.error
     return render(
         "templates/verdict.html",
         dataset=recording.settings.dataset,
-        headline=headline(recording, findings),
+        headline=headline(analysis),
         loader_line=loader_line(recording.settings) if recording.epochs else "",
-        all_clear=_all_clear(recording, findings),
+        all_clear=_all_clear(analysis),
         caveats=caveats(recording),
         control_runs=control_runs(recording),
-        findings=findings_html(findings, links, unfolded),
+        findings=findings_html(analysis.findings, links, unfolded),
         error=error,
         error_text=error_text(error) if error else "",
-        explained=_explains_error(findings),
+        explained=_explains_error(analysis),
     )
 
 
-def verdict_text(recording: Recording, findings: Sequence[Finding]) -> str:
-    lines = [" · ".join([f"Trace of {recording.settings.dataset}", *headline(recording, findings)])]
+def verdict_text(analysis: Analysis) -> str:
+    recording = analysis.recording
+    lines = [" · ".join([f"Trace of {recording.settings.dataset}", *headline(analysis)])]
     if recording.epochs:
         lines.append(loader_line(recording.settings))
     lines += caveats(recording) + control_runs(recording)
-    if _all_clear(recording, findings):
+    if _all_clear(analysis):
         lines.append("No fault found.")
-    blocks = ["\n".join(lines), findings_text(findings)]
-    if recording.error and not _explains_error(findings):
+    blocks = ["\n".join(lines), findings_text(analysis.findings)]
+    if recording.error and not _explains_error(analysis):
         blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
     return "\n\n".join(block for block in blocks if block)
 
 
-def _all_clear(recording: Recording, findings: Sequence[Finding]) -> bool:
-    only_notes = all(finding.severity == "note" for finding in findings)
-    return recording.complete and recording.error is None and only_notes
+def _all_clear(analysis: Analysis) -> bool:
+    only_notes = all(finding.severity == "note" for finding in analysis.findings)
+    return analysis.recording.complete and analysis.recording.error is None and only_notes
 
 
-def _explains_error(findings: Sequence[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
+def _explains_error(analysis: Analysis) -> bool:
+    return any(finding.severity == "error" for finding in analysis.findings)
 
 
 def _epoch_name(recording: Recording, epoch: Epoch) -> str:
     if len(recording.epochs) == 1:
         return "The run"
-    return f"Epoch {epoch.epoch}" + f" of rank {epoch.global_rank}" * (len(ranks_of(recording)) > 1)
+    of_rank = f" of rank {epoch.global_rank}" if len(ranks_of(recording)) > 1 else ""
+    return f"Epoch {epoch.epoch}{of_rank}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.workers import WorkerCounts
 from loaderlens.model.tables import UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Mark, Track, legend
@@ -34,9 +34,8 @@ class WorkerLine(NamedTuple):
 class WorkerBars:
     """A bar for each worker of one epoch on one rank."""
 
-    def __init__(self, view: EpochView) -> None:
-        self.view = view
-        counts, epoch = Analysis.of(view.recording).worker_counts, view.epoch
+    def __init__(self, view: EpochView, counts: WorkerCounts) -> None:
+        self.view, epoch = view, view.epoch
         here = (counts.epoch == epoch.epoch) & (counts.global_rank == epoch.global_rank)
         self._counts = counts.take(here)
 
@@ -89,7 +88,7 @@ class WorkerBars:
         fetched = delivered + parts["undelivered"]
         if not fetched:
             return "0, idle" if self.view.epoch.whole else "0"
-        note = f"{delivered:,}" + f" delivered of {fetched:,}" * (fetched > delivered)
+        note = f"{delivered:,} delivered of {fetched:,}" if fetched > delivered else f"{fetched:,}"
         if parts["repeat"]:
             note += f", {counted(parts['repeat'], 'repeat') if parts['new'] else 'all repeats'}"
         return note

@@ -11,6 +11,7 @@ from loaderlens.model.recording import Control, Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.record.options import Options
 from loaderlens.run.driver import Limits, record_run
+from loaderlens.run.loader_spec import LoaderSpec
 
 ONE_WORKER = "one worker"
 _HAZARDS = {
@@ -46,7 +47,14 @@ def run_controls(
     # Far more than all workers gave together means that one alone never ends.
     limit = 10 * max(epoch.delivered_batches for epoch in recording.epochs) + 1000
     limits = Limits(epochs=1, max_batches=limit, max_seconds=limits.max_seconds)
-    run, _ = record_run(_with_one_worker(loader), limits, options, progress=progress)
+    single = LoaderSpec.of(loader).build(
+        dataset=loader.dataset,
+        num_workers=1,
+        persistent_workers=False,
+        pin_memory=False,
+        generator=torch.Generator(),  # so that the user's random state stays put
+    )
+    run, _ = record_run(single, limits, options, progress=progress)
     return (Control(ONE_WORKER, run),)
 
 
@@ -82,18 +90,3 @@ def _unsafe(recording: Recording, held: list[StateEntry]) -> str | None:
     entry, hazard = hazards[0]
     name = entry.attribute.removeprefix("global ")
     return f"`{name}` holds {hazard}, and another run could change it"
-
-
-def _with_one_worker(loader: Any) -> DataLoader[Any]:
-    """A new loader, with a generator of its own, so that the user's random state stays put."""
-    return DataLoader(
-        loader.dataset,
-        batch_size=loader.batch_size,
-        drop_last=loader.drop_last,
-        collate_fn=loader.collate_fn,
-        num_workers=1,
-        worker_init_fn=loader.worker_init_fn,
-        multiprocessing_context=loader.multiprocessing_context,
-        timeout=loader.timeout,
-        generator=torch.Generator(),
-    )

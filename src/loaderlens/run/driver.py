@@ -87,13 +87,13 @@ def _loader_recorder(session: Session, loader: Any) -> LoaderRecorder:
 
 
 class _Epoch:
-    """One pass of the loop. However it ends, its workers are stopped and its record is closed."""
+    """One epoch of the loop. However it ends, its workers are stopped and its record is closed."""
 
     def __init__(self, loader: Any, session: Session, deadline: Deadline) -> None:
         self._loader, self._session, self._deadline = loader, session, deadline
         self._epochs_before = self._epochs_begun()
         self._iterator: Any = None
-        self._blind: Any = None
+        self._batches_only: Any = None
         self._asked_at = perf_counter_ns()
 
     def run(self, max_batches: int | None, on_batch: OnBatch | None) -> Ending:
@@ -117,13 +117,13 @@ class _Epoch:
             self._asked_at = perf_counter_ns()
             batch = next(iterator, _END)
             if not count:
-                self._go_blind_if_unseen()
-                passes = self._session.open_epochs()
-                expected = passes[0].epoch.expected_batches if passes else None
+                self._fall_back_to_batches_only()
+                epochs = self._session.open_epochs()
+                expected = epochs[0].epoch.expected_batches if epochs else None
             if batch is _END:
                 return "exhausted"
-            if self._blind is not None:
-                self._blind.delivered(batch, self._asked_at)
+            if self._batches_only is not None:
+                self._batches_only.delivered(batch, self._asked_at)
             del batch
             count += 1
             if on_batch is not None:
@@ -134,25 +134,23 @@ class _Epoch:
                 return "max_seconds"
 
     def _epochs_begun(self) -> int:
-        return sum(
-            loader_recorder.epochs_begun for loader_recorder in self._session.loader_recorders
-        )
+        return sum(each.epochs_begun for each in self._session.loader_recorders)
 
-    def _go_blind_if_unseen(self) -> None:
+    def _fall_back_to_batches_only(self) -> None:
         """If the loader has made no iterator of torch's, record its batches from outside."""
         if self._epochs_begun() == self._epochs_before:
-            self._blind = begin_epoch(self._loader, [self._session])
-            self._blind.record_batches_only(gaps.NO_TORCH_ITERATOR)
-            self._blind.asked = True
+            self._batches_only = begin_epoch(self._loader, [self._session])
+            self._batches_only.record_batches_only(gaps.NO_TORCH_ITERATOR)
+            self._batches_only.asked = True
 
     def _stopped_by(self, error: BaseException) -> Ending:
         ending: Ending = "error"
         if isinstance(error, KeyboardInterrupt | TimeUp):
             ending = "max_seconds" if isinstance(error, TimeUp) else "interrupt"
-        self._go_blind_if_unseen()
-        passes = self._session.open_epochs()
+        self._fall_back_to_batches_only()
+        epochs = self._session.open_epochs()
         loader_recorder = _loader_recorder(self._session, self._loader)
-        for each in passes:
+        for each in epochs:
             each.asked = True
             if each.epoch.ending == "open":  # it was raised outside the loader's own `next`
                 if ending == "error":
@@ -160,7 +158,7 @@ class _Epoch:
                 else:
                     each.raised(error, self._asked_at)
         if ending == "error" and loader_recorder.first_error() is None:
-            # A wrapper raised it after the pass beneath had ended.
+            # A wrapper raised it after the epoch beneath had ended.
             described = describe_error(error, values=self._session.options.values)
             loader_recorder.fail_last_epoch(detached(error), described)
         _release_frames(error)
@@ -211,7 +209,7 @@ def _several_loaders(count: int) -> Gap:
 def checkpoints_kept(loaders: Iterable[Any]) -> Iterator[None]:
     """Each `StatefulDataLoader` resumes from a copy of its checkpoint, and gets it back after.
 
-    torchdata forgets a loaded checkpoint as soon as a pass begins.
+    torchdata forgets a loaded checkpoint as soon as an epoch begins.
     """
     kept = [(each, vars(each).get("next_iter_state")) for each in loaders]
     kept = [(loader, state) for loader, state in kept if state is not None]

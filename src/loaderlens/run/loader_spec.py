@@ -1,10 +1,8 @@
-"""Takes a user's loader apart, and builds others like it for the playground's settings."""
+"""Takes a user's loader apart, and builds others like it with some arguments changed."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
-import torch
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
@@ -16,7 +14,6 @@ from torch.utils.data import (
     default_convert,
 )
 
-from loaderlens.apps.playground.settings import MAX_SEED, Settings
 from loaderlens.values.copies import ShallowCopier
 
 _OTHER_ARGUMENTS = {
@@ -25,40 +22,54 @@ _OTHER_ARGUMENTS = {
     "pin_memory_device": "",
     "timeout": 0,
     "in_order": True,
+    "generator": None,
 }
+_WORKER_ARGUMENTS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")
+_BATCHING_ARGUMENTS = ("batch_size", "drop_last", "shuffle", "sampler")
 
 
 @dataclass(frozen=True)
 class LoaderSpec:
-    """A loader's arguments: `settings` for those that have a control, and `kept` for the rest."""
+    """A dataset and DataLoader's keyword arguments, without those that torch filled in itself."""
 
     dataset: Any
-    settings: dict[str, Any] = field(default_factory=dict)
-    kept: dict[str, Any] = field(default_factory=dict)
-    collate_fn: Any = None
-    has_generator: bool = False
+    arguments: dict[str, Any] = field(default_factory=dict)
 
-    def build(self, settings: Settings, collate_fn: Any) -> DataLoader[Any]:
-        """A loader over twins of the dataset and samplers. `settings` must be those in effect."""
+    @classmethod
+    def of(cls, loader: DataLoader[Any]) -> Self:
+        arguments = {
+            name: getattr(loader, name)
+            for name, default in _OTHER_ARGUMENTS.items()
+            if getattr(loader, name, default) != default
+        }
+        arguments |= _batching(loader)
+        if loader.num_workers:
+            names = ("num_workers", *_WORKER_ARGUMENTS)
+            arguments |= {name: getattr(loader, name) for name in names}
+        stock = default_convert if loader.batch_sampler is None else default_collate
+        if loader.collate_fn is not stock:
+            arguments["collate_fn"] = loader.collate_fn
+        return cls(loader.dataset, arguments)
+
+    def build(self, **changes: Any) -> DataLoader[Any]:
+        """A plain DataLoader, with `changes` to `dataset` or to any other of its arguments.
+
+        Unless changed, the dataset, samplers and generator are shallow copies, so a run does not
+        move the user's own. Arguments that torch forbids beside the changed ones are left out.
+        """
         copier = ShallowCopier()
-        dataset = copier.of(self.dataset)
-        arguments = dict(self.kept)
-        for name in arguments.keys() & {"sampler", "batch_sampler"}:
-            arguments[name] = copier.of(arguments[name])
-        if "batch_sampler" not in arguments:
-            arguments["batch_size"] = settings.batch_size
-            arguments["drop_last"] = settings.drop_last
-            arguments["shuffle"] = settings.shuffle or None
-        if settings.num_workers:
-            arguments["num_workers"] = settings.num_workers
-            arguments["persistent_workers"] = settings.persistent_workers
-            arguments["prefetch_factor"] = settings.prefetch_factor
-            arguments["multiprocessing_context"] = settings.start_method
-        else:
-            arguments.pop("timeout", None)  # torch allows it only with workers
-        if self.has_generator:
-            arguments["generator"] = torch.Generator().manual_seed(settings.seed)
-        return DataLoader(dataset, collate_fn=collate_fn, **arguments)
+        arguments = {"dataset": self.dataset, **self.arguments, **changes}
+        for name in ("dataset", "generator", "sampler", "batch_sampler"):
+            if name in arguments and name not in changes:
+                arguments[name] = copier.of(arguments[name])
+        forbidden = set() if arguments.get("num_workers") else {*_WORKER_ARGUMENTS, "timeout"}
+        if changes.get("sampler") is not None:
+            forbidden |= {"shuffle", "batch_sampler"}
+        elif arguments.get("batch_sampler") is not None:
+            forbidden |= set(_BATCHING_ARGUMENTS)
+        if arguments.get("batch_size", 1) is None:
+            forbidden.add("drop_last")
+        return DataLoader(**{name: arguments[name] for name in arguments.keys() - forbidden})
 
 
 def is_dataset(thing: Any) -> bool:
@@ -67,48 +78,19 @@ def is_dataset(thing: Any) -> bool:
     return isinstance(thing, Dataset) or hasattr(type(thing), "__getitem__")
 
 
-def read_loader_spec(given: Any) -> LoaderSpec:
-    if isinstance(given, DataLoader):
-        return _take_apart(given)
-    if is_dataset(given):
-        return LoaderSpec(given)
-    name = type(given).__name__
-    way = "Pass a dataset, a DataLoader, or a function without arguments that makes one."
-    if isinstance(given, Iterator):
-        way = (
-            "A run would use it up. Pass the loader itself, or yield from it in an IterableDataset."
-        )
-    elif isinstance(given, str):
-        way = "To try a typed sample, use `loaderlens.playground(sample=...)`."
-    elif hasattr(given, "recording"):
-        way = "A trace cannot be run again: pass its loader, or use `.explore()`."
-    raise TypeError(f"playground() cannot make a loader of this {name}. {way}")
-
-
-def _take_apart(loader: DataLoader[Any]) -> LoaderSpec:
-    settings: dict[str, Any] = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
-    kept = {
-        name: getattr(loader, name)
-        for name, default in _OTHER_ARGUMENTS.items()
-        if getattr(loader, name, default) != default
-    }
-    sampler, batch_sampler, generator = loader.sampler, loader.batch_sampler, loader.generator
+def _batching(loader: DataLoader[Any]) -> dict[str, Any]:
+    sizes = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
+    sampler, batch_sampler = loader.sampler, loader.batch_sampler
+    if isinstance(loader.dataset, IterableDataset):
+        return sizes
     if type(batch_sampler) is BatchSampler:
         sampler = batch_sampler.sampler
-        settings = {"batch_size": batch_sampler.batch_size, "drop_last": batch_sampler.drop_last}
-    if batch_sampler is not None and type(batch_sampler) is not BatchSampler:
-        kept["batch_sampler"] = batch_sampler
-    elif _is_what_shuffle_makes(sampler, loader):
-        settings["shuffle"] = type(sampler) is RandomSampler
-    elif not isinstance(loader.dataset, IterableDataset):
-        kept["sampler"] = sampler
-    if generator is not None and generator.initial_seed() <= MAX_SEED:
-        settings["seed"] = generator.initial_seed()
-    if loader.num_workers:
-        settings |= _worker_settings(loader)
-    stock = loader.collate_fn is (default_convert if batch_sampler is None else default_collate)
-    collate_fn = None if stock else loader.collate_fn
-    return LoaderSpec(loader.dataset, settings, kept, collate_fn, generator is not None)
+        sizes = {"batch_size": batch_sampler.batch_size, "drop_last": batch_sampler.drop_last}
+    elif batch_sampler is not None:
+        return sizes | {"batch_sampler": batch_sampler}
+    if _is_what_shuffle_makes(sampler, loader):
+        return sizes | {"shuffle": type(sampler) is RandomSampler}
+    return sizes | {"sampler": sampler}
 
 
 def _is_what_shuffle_makes(sampler: Any, loader: DataLoader[Any]) -> bool:
@@ -119,13 +101,3 @@ def _is_what_shuffle_makes(sampler: Any, loader: DataLoader[Any]) -> bool:
         if not whole or sampler.generator is not loader.generator:
             return False
     return sampler.data_source is loader.dataset
-
-
-def _worker_settings(loader: DataLoader[Any]) -> Mapping[str, Any]:
-    settings = {
-        "num_workers": loader.num_workers,
-        "persistent_workers": bool(loader.persistent_workers),
-        "prefetch_factor": loader.prefetch_factor or 2,
-    }
-    context = loader.multiprocessing_context
-    return settings if context is None else {**settings, "start_method": context.get_start_method()}

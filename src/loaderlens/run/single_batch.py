@@ -53,8 +53,8 @@ def record_one_batch(
     with tempfile.TemporaryDirectory(prefix="loaderlens-") as name:
         folder = Path(name)
         log = LoopLog(folder, DEFAULT_MAX_BYTES)
-        orders = FetchConfig(folder, DEFAULT_MAX_BYTES, 0, True, values, None)
-        recorder = FetchRecorder(orders, worker, stream=False)
+        config = FetchConfig(folder, DEFAULT_MAX_BYTES, 0, True, values, None)
+        recorder = FetchRecorder(config, worker, stream=False)
         index = list(range(len(samples))) if batched else 0
         try:
             batch = recorder.fetch(_Fetcher(samples, collate_fn, batched), _Fetcher.fetch, index, 0)
@@ -62,9 +62,8 @@ def record_one_batch(
             error = raised
         finally:
             end = perf_counter_ns()
-            log.delivery(
-                fmt.GOT_BATCH if error is None else fmt.GOT_ERROR, 0, worker, 0, origin, end
-            )
+            outcome = fmt.GOT_BATCH if error is None else fmt.GOT_ERROR
+            log.delivery(outcome, 0, worker, 0, origin, end)
             recorder.close()
             log.close()
         files = EpochFiles.read(folder)
@@ -80,13 +79,13 @@ def record_one_batch(
     )
     described = None if error is None else describe_error(error, values=values)
     epoch = Epoch(
-        0,
-        0,
-        1,
-        settings,
-        0,
-        (end - origin) / 1e9,
-        "error" if described else "exhausted",
+        epoch=0,
+        global_rank=0,
+        world_size=1,
+        settings=settings,
+        start=0,
+        end=(end - origin) / 1e9,
+        ending="error" if described else "exhausted",
         error=described,
     )
     opened = fmt.Opened(fmt.SPOOL_VERSION, about("trace", Options(values=values)), origin)

@@ -3,14 +3,12 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, overload
 
 from loaderlens.api.arguments import checked_limits
 from loaderlens.apps.playground.runner import LoaderRunner
 from loaderlens.apps.playground.settings import DEFAULT, Settings, changed
 from loaderlens.apps.playground.widget import Playground
-from loaderlens.apps.sandbox.samples import collate_typed
 from loaderlens.apps.sandbox.widget import Sandbox
 from loaderlens.model.settings import Detail
 from loaderlens.record.options import Options, SampleId
@@ -61,7 +59,7 @@ def playground(
     limits = checked_limits(1, max_batches, max_seconds)
     caller = sys._getframe(1)
     if dataset_or_loader is None:
-        return Sandbox(partial(collate_typed, caller.f_globals, limits.max_seconds), **settings)
+        return Sandbox(caller.f_globals, limits.max_seconds, settings)
     options = Options(detail, sample_id, carry_classes=carry_classes)
     variables = ChainMap(caller.f_locals, caller.f_globals)
     runner = LoaderRunner(dataset_or_loader, variables, limits, options)

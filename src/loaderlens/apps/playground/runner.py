@@ -4,26 +4,42 @@ import dataclasses
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from loaderlens.api.comparison import Comparison, compare
 from loaderlens.api.trace import Trace
 from loaderlens.api.traced_loader import TracedDataLoader
-from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, Settings, Subject
-from loaderlens.apps.playground.widget import Run
+from loaderlens.apps.playground.settings import (
+    DEFAULT,
+    MAX_SEED,
+    NAMES,
+    SUGGESTED,
+    Settings,
+    Subject,
+)
 from loaderlens.fixes.trial import SuggestedCollate
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip, name_of, safe_str
 from loaderlens.record import torch_hooks
 from loaderlens.record.options import Options
 from loaderlens.run.driver import Limits, drive
-from loaderlens.run.loader_spec import LoaderSpec, is_dataset, read_loader_spec
+from loaderlens.run.loader_spec import LoaderSpec, is_dataset
 from loaderlens.values.rng import seeded
 
 _MAX_WARNINGS = 5
+_CONTROLLED = {*NAMES, "generator", "multiprocessing_context"}
+
+
+class Run(NamedTuple):
+    """One run of the loader. `remarks` are sentences about it, and `warnings` are Python's."""
+
+    trace: Trace
+    seconds: float
+    warnings: list[str]
+    remarks: list[str]
 
 
 class LoaderRunner:
@@ -52,14 +68,14 @@ class LoaderRunner:
         self._has_delivered = False
         with seeded(0):
             made = given() if self._is_factory else given
-            spec = read_loader_spec(made)
+            spec = _spec_of(made)
         self.subject = self._describe(made, spec)
-        self.opening = spec.settings
+        self.opening = _settings_of(spec)
         self._loaders_own = None
-        if spec.collate_fn is not None:
+        if "collate_fn" in spec.arguments:
             fallback = f"{self._loader_name()}.collate_fn"
-            self._loaders_own = self.adopt(spec.collate_fn, expression=fallback)
-            self.opening = {**spec.settings, "collate_fn": self._loaders_own}
+            self._loaders_own = self.adopt(spec.arguments["collate_fn"], expression=fallback)
+            self.opening["collate_fn"] = self._loaders_own
 
     def adopt(
         self, collate_fn: Callable[..., Any], name: str | None = None, expression: str = ""
@@ -81,6 +97,8 @@ class LoaderRunner:
         return name
 
     def run(self, settings: Settings, suggestion: str, outdated: Callable[[], bool]) -> Run:
+        """Raises if no loader can be made. Gives up early once `outdated` says so."""
+
         def give_up_if_outdated(*_progress: Any) -> None:
             if outdated():
                 raise KeyboardInterrupt  # which the driver takes as the end of the run
@@ -88,23 +106,18 @@ class LoaderRunner:
         began = time.perf_counter()
         limits = dataclasses.replace(self._limits, epochs=settings.epochs)
         with seeded(settings.seed), warnings.catch_warnings(record=True) as caught:
-            spec = read_loader_spec(self._given() if self._is_factory else self._given)
+            spec = _spec_of(self._given() if self._is_factory else self._given)
             choices = {**self._collate_fns, SUGGESTED: SuggestedCollate(suggestion)}
             if self._loaders_own is not None:
-                choices[self._loaders_own] = spec.collate_fn  # a factory makes it anew
-            loader = spec.build(settings, choices.get(settings.collate_fn))
+                choices[self._loaders_own] = spec.arguments.get("collate_fn")  # a factory's is new
+            loader = build_loader(spec, settings, choices.get(settings.collate_fn))
             try:
                 loader_recorder = drive(loader, limits, self._options, give_up_if_outdated)
             finally:
                 torch_hooks.shut_down_persistent_workers(loader)
         took = time.perf_counter() - began
         trace = Trace(loader_recorder.recording(), loader_recorder.first_error())
-        recording, findings = (trace.recording, []) if outdated() else trace._verdict()
-        remarks = self._remarks(recording)
-        return Run(trace, recording, findings, took, _summed_up(caught), remarks)
-
-    def compare(self, before: Run, after: Run) -> Comparison:
-        return compare(before.trace, after.trace, names=("last run", "this run"))
+        return Run(trace, took, _summed_up(caught), self._remarks(trace.recording))
 
     def _remarks(self, recording: Recording) -> list[str]:
         remarks = []
@@ -137,7 +150,8 @@ class LoaderRunner:
         call = f"{self._name(self._given, _identifier(self._given, 'make'))}()"
         fallback = f"{loader}.dataset" if from_loader else call if self._is_factory else "dataset"
         kept = {}
-        for name, value in spec.kept.items():
+        others = {name: each for name, each in spec.arguments.items() if name not in _CONTROLLED}
+        for name, value in others.items():
             inside = "batch_sampler." if name == "sampler" and made.sampler is not value else ""
             plain = isinstance(value, int | float | str)
             kept[name] = repr(value) if plain else self._name(value, f"{loader}.{inside}{name}")
@@ -148,17 +162,57 @@ class LoaderRunner:
                 f"{type(made).__name__} has an `__iter__` of its own. The playground runs a plain "
                 "DataLoader with the same arguments."
             )
-        samplers = {name: name_of(type(value)) for name, value in spec.kept.items()}
+        samplers = {name: name_of(type(value)) for name, value in others.items()}
         return Subject(
             dataset=self._name(spec.dataset, fallback),
             setup=f"loader = {call}" if from_loader and self._is_factory else "",
             stream=isinstance(spec.dataset, IterableDataset),
             sampler=samplers.get("sampler"),
             batch_sampler=samplers.get("batch_sampler"),
-            has_generator=spec.has_generator,
+            has_generator="generator" in spec.arguments,
             kept=kept,
             remarks=tuple(remarks),
         )
+
+
+def build_loader(spec: LoaderSpec, settings: Settings, collate_fn: Any) -> DataLoader[Any]:
+    """`settings` must be those in effect."""
+    changes = vars(settings) | {"collate_fn": collate_fn, "shuffle": settings.shuffle or None}
+    changes["multiprocessing_context"] = changes.pop("start_method")
+    if "generator" in spec.arguments:
+        changes["generator"] = torch.Generator().manual_seed(settings.seed)
+    del changes["seed"], changes["epochs"]
+    return spec.build(**changes)
+
+
+def _settings_of(spec: LoaderSpec) -> dict[str, Any]:
+    arguments = spec.arguments
+    settings = {name: arguments[name] for name in NAMES if name in arguments}
+    if "num_workers" in settings:
+        settings["persistent_workers"] = bool(settings["persistent_workers"])
+        settings["prefetch_factor"] = settings["prefetch_factor"] or 2
+    if context := arguments.get("multiprocessing_context"):
+        settings["start_method"] = context.get_start_method()
+    if "generator" in arguments and (seed := arguments["generator"].initial_seed()) <= MAX_SEED:
+        settings["seed"] = seed
+    return settings
+
+
+def _spec_of(given: Any) -> LoaderSpec:
+    if isinstance(given, DataLoader):
+        return LoaderSpec.of(given)
+    if is_dataset(given):
+        return LoaderSpec(given)
+    way = "Pass a dataset, a DataLoader, or a function without arguments that makes one."
+    if isinstance(given, Iterator):
+        way = (
+            "A run would use it up. Pass the loader itself, or yield from it in an IterableDataset."
+        )
+    elif isinstance(given, str):
+        way = "To try a typed sample, use `loaderlens.playground(sample=...)`."
+    elif isinstance(given, Trace):
+        way = "A trace cannot be run again: pass its loader, or use `.explore()`."
+    raise TypeError(f"playground() cannot make a loader of this {type(given).__name__}. {way}")
 
 
 def _identifier(function: Any, fallback: str) -> str:
@@ -168,7 +222,7 @@ def _identifier(function: Any, fallback: str) -> str:
 
 def _summed_up(caught: list[warnings.WarningMessage]) -> list[str]:
     counts = Counter(f"{each.category.__name__}: {safe_str(each.message, 600)}" for each in caught)
-    lines = [text + f" ({count:,} times)" * (count > 1) for text, count in counts.items()]
+    lines = [f"{text} ({count:,} times)" if count > 1 else text for text, count in counts.items()]
     if len(lines) > _MAX_WARNINGS:
         lines[_MAX_WARNINGS:] = [f"And {len(lines) - _MAX_WARNINGS:,} more."]
     return [clip(line, 700) for line in lines]

@@ -1,14 +1,13 @@
 """What the playground's controls set, which settings torch forbids, and the code for them."""
 
-import ast
 import dataclasses
 import multiprocessing
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
-from loaderlens.model.finding import Finding
+from loaderlens.analysis.lookup import is_whole
+from loaderlens.model.finding import Finding, UseCollateFn
 
 DEFAULT, SUGGESTED = "default", "suggested fix"
 MAX_SEED = 2**32 - 1
@@ -113,8 +112,7 @@ def _check(name: str, value: Any, collate_fns: list[str]) -> None:
     if name in choices:
         fits, wanted = value in choices[name], f"one of {', '.join(map(repr, choices[name]))}"
     elif name in _LEAST:
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
-        fits = whole and _LEAST[name] <= value <= MAX_SEED
+        fits = is_whole(value) and _LEAST[name] <= value <= MAX_SEED
         wanted = f"a whole number of at least {_LEAST[name]}"
         if name == "seed":
             wanted = f"a whole number from 0 to {MAX_SEED}"
@@ -165,14 +163,7 @@ def _filled(arguments: list[str]) -> list[str]:
     return lines
 
 
-def suggested_code(findings: Iterable[Finding]) -> str:
-    """The first standalone `collate_fn` that a finding offers, or an empty string."""
-    for finding in findings:
-        try:
-            statements = ast.parse(finding.code).body
-        except SyntaxError:
-            continue
-        others = [each for each in statements if not isinstance(each, ast.Import | ast.ImportFrom)]
-        if [getattr(each, "name", None) for each in others] == ["collate_fn"]:
-            return finding.code.strip()
-    return ""
+def offered_collate_fn(findings: Iterable[Finding]) -> str:
+    """The code of the first `collate_fn` that a finding offers, or an empty string."""
+    edits = (finding.edit for finding in findings)
+    return next((edit.code.strip() for edit in edits if isinstance(edit, UseCollateFn)), "")

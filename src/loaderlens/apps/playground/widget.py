@@ -2,29 +2,27 @@
 
 import dataclasses
 import multiprocessing
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import ipywidgets
 
+from loaderlens.api.comparison import Comparison, compare
+from loaderlens.api.trace import Trace
 from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider
+from loaderlens.apps.playground.runner import LoaderRunner, Run
 from loaderlens.apps.playground.settings import (
     DEFAULT,
     MAX_SEED,
     NAMES,
     SUGGESTED,
     Settings,
-    Subject,
     changed,
     forbidden,
     in_effect,
     loader_code,
-    suggested_code,
+    offered_collate_fn,
 )
 from loaderlens.explorer.widget import Explorer
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.comparison.wording import headline as changes_headline
 from loaderlens.render.verdict import headline
@@ -38,33 +36,6 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class Run:
-    """One run of the loader. `remarks` are sentences about it, and `warnings` are Python's."""
-
-    trace: Any
-    recording: Recording
-    findings: Sequence[Finding]
-    seconds: float
-    warnings: Sequence[str] = ()
-    remarks: Sequence[str] = ()
-
-
-class Runner(Protocol):
-    """What runs loaders for the playground."""
-
-    @property
-    def subject(self) -> Subject: ...
-
-    def run(self, settings: Settings, suggestion: str, outdated: Callable[[], bool]) -> Run:
-        """Raises if no loader can be made. Gives up early once `outdated` says so."""
-
-    def compare(self, before: Run, after: Run) -> Any: ...
-
-    def adopt(self, collate_fn: Callable[..., Any]) -> str:
-        """Add a function to the subject's choices, and return its name there."""
-
-
 class Playground(ControlPanel):
     """Runs a real loader again at each change, and shows what changed since the last run.
 
@@ -74,13 +45,13 @@ class Playground(ControlPanel):
         The ipywidgets control for each setting.
     """
 
-    def __init__(self, runner: Runner, settings: Settings) -> None:
+    def __init__(self, runner: LoaderRunner, settings: Settings) -> None:
         super().__init__()
         self._runner = runner
         self._suggestion = ""
-        self._latest: Run | None = None  # it outlasts a run that could not start
+        self._latest: Trace | None = None  # it outlasts a run that could not start
         self._ran_with = settings
-        self._comparison: Any = None
+        self._comparison: Comparison | None = None
         self._explorer: Explorer | None = None
         self._problem: BaseException | None = None
         self.controls = _controls(self._collate_choices())
@@ -102,7 +73,7 @@ class Playground(ControlPanel):
         ]
         self._lay_out(classed(ipywidgets.Box(columns), "ll-controls"), self._code)
         self._show_settings(settings)
-        self._turns.now()
+        self._scheduler.now()
 
     def set(self, **changes: Any) -> None:
         """Move controls, as in ``set(num_workers=2, shuffle=True)``, and wait for the run.
@@ -110,7 +81,7 @@ class Playground(ControlPanel):
         `collate_fn` takes the name of a choice, a function, or None for the default.
         """
         self._require_open()
-        self._turns.catch_up()
+        self._scheduler.catch_up()
         if callable(function := changes.get("collate_fn")):
             changes["collate_fn"] = self._runner.adopt(function)
             self._offer("collate_fn", self._collate_choices())
@@ -118,7 +89,7 @@ class Playground(ControlPanel):
             changes["collate_fn"] = DEFAULT
         subject, choices = self._runner.subject, self._collate_choices()
         self._show_settings(changed(self._positions(), subject, choices, changes))
-        self._turns.now()
+        self._scheduler.now()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -136,21 +107,21 @@ class Playground(ControlPanel):
         return loader_code(self._in_effect(), self._runner.subject, self._suggestion)
 
     @property
-    def trace(self) -> Any:
+    def trace(self) -> Trace | None:
         """The `Trace` of the present settings; None if no loader could be made of them."""
-        self._turns.catch_up()
-        return self._latest.trace if self._latest and self._problem is None else None
+        self._scheduler.catch_up()
+        return self._latest if self._problem is None else None
 
     @property
-    def comparison(self) -> Any:
+    def comparison(self) -> Comparison | None:
         """The `Comparison` of the last run with this one; None after the first."""
-        self._turns.catch_up()
+        self._scheduler.catch_up()
         return self._comparison
 
     @property
     def explorer(self) -> Explorer | None:
         """The explorer of `trace`."""
-        self._turns.catch_up()
+        self._scheduler.catch_up()
         return self._explorer
 
     @property
@@ -162,7 +133,7 @@ class Playground(ControlPanel):
     def __repr__(self) -> str:
         outcome = repr(self._problem)
         if self._latest and self._problem is None:
-            outcome = " · ".join(headline(self._latest.recording, self._latest.findings))
+            outcome = " · ".join(headline(self._latest.analysis))
         return f"<Playground: {outcome}>"
 
     def _collate_choices(self) -> list[str]:
@@ -197,19 +168,19 @@ class Playground(ControlPanel):
         settings = self._in_effect()
         self._say("Running…", busy=True)
         try:
-            run = self._runner.run(settings, self._suggestion, lambda: self._turns.outdated)
-            if not self._turns.outdated:
+            run = self._runner.run(settings, self._suggestion, lambda: self._scheduler.outdated)
+            if not self._scheduler.outdated:
                 self._show(run, settings)
         except (Exception, KeyboardInterrupt, SystemExit) as problem:
-            if not self._turns.outdated:
+            if not self._scheduler.outdated:
                 self._show_problem(problem)
 
     def _show(self, run: Run, settings: Settings) -> None:
-        comparison = None
-        if self._latest and self._latest.recording.epochs and run.recording.epochs:
-            comparison = self._runner.compare(self._latest, run)
+        trace, comparison = run.trace, None
+        if self._latest and self._latest.recording.epochs and trace.recording.epochs:
+            comparison = compare(self._latest, trace, names=("last run", "this run"))
         remarks = [*self._runner.subject.remarks, *run.remarks]
-        if settings.collate_fn != SUGGESTED and (code := suggested_code(run.findings)):
+        if settings.collate_fn != SUGGESTED and (code := offered_collate_fn(trace.findings)):
             self._suggestion = code
             self._offer("collate_fn", self._collate_choices())
             remarks.append(f"A finding offers a fix: set `collate_fn` to “{SUGGESTED}” to try it.")
@@ -221,10 +192,10 @@ class Playground(ControlPanel):
             remarks=remarks,
             warnings=run.warnings,
         )
-        explorer = Explorer(run.recording, run.findings)
-        if self._explorer is not None and run.recording.epochs:
+        explorer = trace.explore()
+        if self._explorer is not None and trace.recording.epochs:
             explorer.view = self._explorer.view
-        self._latest, self._ran_with = run, settings
+        self._latest, self._ran_with = trace, settings
         self._comparison, self._problem = comparison, None
         self._replace_result(report, explorer, f"Ran in {seconds(run.seconds)}.")
 
@@ -238,7 +209,7 @@ class Playground(ControlPanel):
         self._report.value = report
         self._result.children = [self._report, *([explorer] if explorer else [])]
         self._retire(earlier)
-        if not self._turns.outdated:
+        if not self._scheduler.outdated:
             self._say(status, busy=False)
 
 

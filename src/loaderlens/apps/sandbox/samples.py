@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_convert
 
-from loaderlens.api.explanation import explain
-from loaderlens.apps.sandbox.widget import Collated
+from loaderlens.api.explanation import Explanation, explain
 from loaderlens.fixes.trial import SuggestedCollate
 from loaderlens.model.errors import TimeUp
 from loaderlens.run.deadline import Deadline
@@ -28,7 +27,7 @@ def collate_typed(
     batch_size: int | None,
     fix: str,
     in_worker: bool,
-) -> Collated:
+) -> Explanation:
     """What the typed code assigns goes into a copy of `variables`, and no further."""
     names = {**variables, "torch": torch, "np": np, "namedtuple": namedtuple}
     default = None if batch_size else default_convert
@@ -41,8 +40,7 @@ def collate_typed(
             raise TimeoutError(f"The code was still running after {max_seconds:g} s.") from None
         finally:
             deadline.armed = False
-        explanation = explain(samples, collate_fn, in_worker=in_worker)
-    return Collated(explanation, explanation._recording, explanation.findings)
+        return explain(samples, collate_fn, in_worker=in_worker)
 
 
 def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:

@@ -1,16 +1,16 @@
 """The collation sandbox: pick or type a sample, set the batch size, and watch it collate."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import ipywidgets
 
+from loaderlens.analysis.lookup import is_whole
+from loaderlens.api.explanation import Explanation
 from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider, themed
-from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, suggested_code
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, offered_collate_fn
+from loaderlens.apps.sandbox.samples import collate_typed
 from loaderlens.render.collation import collation_html, count_steps
 from loaderlens.render.findings import findings_html, tally
 
@@ -32,19 +32,6 @@ MAX_BATCH_SIZE = 4096
 _STEP_MILLISECONDS = 1400
 
 
-@dataclass(frozen=True)
-class Collated:
-    """An `Explanation`, with the parts of it that the sandbox draws."""
-
-    explanation: Any
-    recording: Recording
-    findings: Sequence[Finding]
-
-
-Collate = Callable[[str, int | None, str, bool], Collated]
-"""Takes the typed sample, the batch size, a `collate_fn`'s code if any, and "as a worker"."""
-
-
 class Sandbox(ControlPanel):
     """Collates typed samples again at each change.
 
@@ -54,10 +41,12 @@ class Sandbox(ControlPanel):
         The ipywidgets control for `sample`, `batch_size`, `collate_fn` and `in_worker`.
     """
 
-    def __init__(self, collate: Collate, **settings: Any) -> None:
+    def __init__(
+        self, variables: Mapping[str, Any], max_seconds: float | None, settings: dict[str, Any]
+    ) -> None:
         super().__init__()
-        self._collate = collate
-        self._collated: Collated | None = None
+        self._collate = partial(collate_typed, variables, max_seconds)
+        self._explanation: Explanation | None = None
         self._problem: BaseException | None = None
         self._suggestion = ""
         self.controls = {
@@ -102,21 +91,21 @@ class Sandbox(ControlPanel):
         `sample` is Python for sample number ``i``, as text, or the name of an example.
         """
         self._require_open()
-        self._turns.catch_up()
+        self._scheduler.catch_up()
         values = {name: self._checked(name, value) for name, value in changes.items()}
         wants_fix = values.get("collate_fn") == SUGGESTED
         if wants_fix:  # whether there is one shows only once the new sample has been collated
             self._offer("collate_fn", [DEFAULT, SUGGESTED])
         self._move_controls(values)
-        self._turns.now()
-        if wants_fix and self._collated and not self._suggestion:
+        self._scheduler.now()
+        if wants_fix and self._explanation and not self._suggestion:
             raise ValueError("No finding suggests a `collate_fn` for this sample.")
 
     @property
-    def explanation(self) -> Any:
+    def explanation(self) -> Explanation | None:
         """The `Explanation` on show; None if the typed sample could not be made."""
-        self._turns.catch_up()
-        return self._collated and self._collated.explanation
+        self._scheduler.catch_up()
+        return self._explanation
 
     @property
     def error(self) -> BaseException | None:
@@ -125,7 +114,7 @@ class Sandbox(ControlPanel):
         return self._problem if explanation is None else explanation.error
 
     def __repr__(self) -> str:
-        outcome = tally(self._collated.findings) if self._collated else repr(self._problem)
+        outcome = tally(self._explanation.findings) if self._explanation else repr(self._problem)
         return f"<Sandbox: {outcome}>"
 
     def _checked(self, name: str, value: Any) -> Any:
@@ -134,12 +123,11 @@ class Sandbox(ControlPanel):
                 f"The sandbox has no setting {name!r}; it has {', '.join(self.controls)}. "
                 "For a loader's settings, pass a dataset: `loaderlens.playground(dataset)`."
             )
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
         choices = (DEFAULT, SUGGESTED)
         fits, wanted = {
             "sample": (isinstance(value, str), "Python as text, such as '(i, [i, i + 1])'"),
             "batch_size": (
-                value is None or (whole and 1 <= value <= MAX_BATCH_SIZE),
+                value is None or (is_whole(value) and 1 <= value <= MAX_BATCH_SIZE),
                 f"a whole number from 1 to {MAX_BATCH_SIZE}, or None",
             ),
             "collate_fn": (
@@ -168,33 +156,33 @@ class Sandbox(ControlPanel):
         size = self.controls["batch_size"].value or None
         try:
             # The fix is written for these very samples, so the default comes first.
-            collated = self._collate(typed, size, "", in_worker)
-            self._suggestion = suggested_code(collated.findings) if size else ""
+            explanation = self._collate(typed, size, "", in_worker)
+            self._suggestion = offered_collate_fn(explanation.findings) if size else ""
             self._offer("collate_fn", [DEFAULT, SUGGESTED] if self._suggestion else [DEFAULT])
             fix = self._suggestion if self.controls["collate_fn"].value == SUGGESTED else ""
             if fix:
-                collated = self._collate(typed, size, fix, in_worker)
-            self._show(collated, fix)
+                explanation = self._collate(typed, size, fix, in_worker)
+            self._show(explanation, fix)
         except (Exception, KeyboardInterrupt, SystemExit) as problem:
-            self._collated, self._problem = None, problem
+            self._explanation, self._problem = None, problem
             self._code.value = self._picture.value = ""
             self._findings.value = problem_html("No sample was made", problem)
-        self._stepper.layout.display = None if self._collated and self._step.max > 1 else "none"
-        if not self._turns.outdated:
+        self._stepper.layout.display = None if self._explanation and self._step.max > 1 else "none"
+        if not self._scheduler.outdated:
             self._say("", busy=False)
 
-    def _show(self, collated: Collated, fix: str) -> None:
-        self._collated, self._problem = collated, None
-        steps = max(count_steps(collated.recording, 0), 1)
+    def _show(self, explanation: Explanation, fix: str) -> None:
+        self._explanation, self._problem = explanation, None
+        steps = max(count_steps(explanation.analysis, 0), 1)
         self._play.playing = False
         self._step.max = self._play.max = steps
         self._step.value = steps
         self._of_steps.value = f"of {steps}"
         self._code.value = fragment("code", code=fix) if fix else ""
-        self._findings.value = themed(findings_html(collated.findings))
+        self._findings.value = themed(findings_html(explanation.findings))
         self._draw()
 
     def _draw(self) -> None:
-        if (collated := self._collated) is not None:
+        if (explanation := self._explanation) is not None:
             step = None if self._step.value >= self._step.max else self._step.value - 1
-            self._picture.value = themed(collation_html(collated.recording, 0, step=step))
+            self._picture.value = themed(collation_html(explanation.analysis, 0, step=step))

@@ -86,7 +86,7 @@ def _findings(difference: Difference) -> Iterator[Row]:
 
 def _samples(difference: Difference) -> Iterator[Row]:
     before, after = difference.sides
-    each_epoch = " in their epoch" * (len(difference.epoch_numbers) > 1)
+    each_epoch = " in their epoch" if len(difference.epoch_numbers) > 1 else ""
     yield _count("batches", Pair(before.batches, after.batches))
     if before.batch_size != after.batch_size and before.batch_size and after.batch_size:
         sizes = _size(before.batch_size), _size(after.batch_size)
@@ -105,8 +105,9 @@ def _samples(difference: Difference) -> Iterator[Row]:
             side, listed = difference.sides[which], ""
             if difference.match.basis == "name" or not side.recording.settings.stream:
                 ids = side.deliveries.ids(places[:_LISTED], difference.match.basis)
-                texts = [safe_repr(each, 24) for each in ids] + ["…"] * (len(places) > _LISTED)
-                listed = f": {'index ' * (difference.match.basis != 'name')}{', '.join(texts)}"
+                noun = "" if difference.match.basis == "name" else "index "
+                more = ", …" if len(places) > _LISTED else ""
+                listed = f": {noun}{', '.join(safe_repr(each, 24) for each in ids)}{more}"
             change = counted(len(places), "sample") + listed
             yield Row("Samples", verb, "", "", change, "changed" if which else "worse")
     if difference.changed:
@@ -169,7 +170,7 @@ def _forms(forms: list[FieldShape]) -> str:
         + ("" if form.shape is None else f" [{', '.join(map(_size, form.shape))}]")
         for form in forms[:3]
     ]
-    return " or ".join(texts + ["…"] * (len(forms) > 3)) or ABSENT
+    return " or ".join([*texts, "…"] if len(forms) > 3 else texts) or ABSENT
 
 
 def _size(size: int | range | None) -> str:

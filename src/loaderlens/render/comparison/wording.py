@@ -137,7 +137,7 @@ def notes(difference: Difference) -> list[str]:
             found.append("Full detail costs more time than light, which is part of the speeds.")
         slower = min(difference.sides, key=lambda side: side.samples_per_second or 0)
         if _mostly_start_up(slower):
-            workers = ", while its workers started" * bool(slower.recording.settings.num_workers)
+            workers = ", while its workers started" if slower.recording.settings.num_workers else ""
             found.append(
                 f"“{slower.name}” spent most of its time before the first batch{workers}. A longer "
                 "run would compare differently."
