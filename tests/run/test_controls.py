@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import loaderlens as ll
-from loaderlens.rules import catalogue
+from loaderlens.rules import catalogue, rule
 from tests.rules.support import Stream, Table, alarms, load, needs_fork, only, row
 
 pytestmark = needs_fork
@@ -89,7 +89,8 @@ def test_bad_argument_names_diagnose():
 
 
 def test_a_rule_that_raises_costs_only_its_own_findings(monkeypatch):
-    def broken(recording):
+    @rule()
+    def broken(ctx):
         raise IndexError("oops")
 
     monkeypatch.setattr(catalogue, "RULES", (broken, *catalogue.RULES))
