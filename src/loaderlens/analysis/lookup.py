@@ -1,4 +1,4 @@
-"""Finds the batch or loader that a user names by number, or says which there are.
+"""Finds the epoch, batch or loader that a user names by number, or says which there are.
 
 A negative number counts from the end, as in a list.
 """
@@ -7,10 +7,19 @@ from numbers import Integral
 
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
+from loaderlens.text.grammar import numbered
+
+
+class NotInTraceError(IndexError, ValueError):
+    """The trace has no such epoch, rank or batch. Callers may catch either base."""
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def require_whole(name: str, value: object) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool):
+    if not is_whole(value):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
 
 
@@ -28,30 +37,33 @@ def require_batch(
 ) -> int:
     """The batch's row of `fetches`."""
     require_whole("batch", batch)
-    chosen = _require_epoch(recording, epoch, global_rank)
+    chosen = matching_epochs(recording, epoch, global_rank)[0]
     span = recording.fetch_rows_of(chosen)
     batches = int((recording.fetches.batch[span] >= 0).sum())
     if not -batches <= batch < batches:
         has = f"batches 0 to {batches - 1}" if batches else "no batches"
-        raise IndexError(f"There is no batch {batch}: epoch {chosen.epoch} has {has}.")
+        raise NotInTraceError(f"There is no batch {batch}: epoch {chosen.epoch} has {has}.")
     return int(span.start + batch % batches)
 
 
-def _require_epoch(recording: Recording, epoch: int, global_rank: int | None) -> Epoch:
-    require_whole("epoch", epoch)
-    if global_rank is not None:
-        require_whole("global_rank", global_rank)
+def matching_epochs(recording: Recording, epoch: int | None, rank: int | None) -> list[Epoch]:
+    """Those of this number on this rank, where None stands for any. There is at least one."""
+    for name, value in (("epoch", epoch), ("global_rank", rank)):
+        if value is not None:
+            require_whole(name, value)
     if not recording.epochs:
-        raise IndexError("This trace is empty: the loader has not been iterated yet.")
-    passes = [each for each in recording.epochs if global_rank in (None, each.global_rank)]
-    if not passes:
-        raise IndexError(f"This trace has no epoch on rank {global_rank}.")
-    epochs = max(each.epoch for each in passes) + 1
-    if not -epochs <= epoch < epochs:
-        raise IndexError(f"There is no epoch {epoch}: this trace has epochs 0 to {epochs - 1}.")
-    for each in passes:
-        if each.epoch == epoch % epochs:
-            return each
-    raise IndexError(
-        f"Epoch {epoch % epochs} is missing from this trace. Its `not-traced` note says why."
+        raise NotInTraceError("This trace is empty: the loader has not been iterated yet.")
+    on_rank = [each for each in recording.epochs if rank in (None, each.global_rank)]
+    if not on_rank:
+        ranks = numbered("rank", sorted({each.global_rank for each in recording.epochs}))
+        raise NotInTraceError(f"There is no rank {rank}: this trace has {ranks}.")
+    if epoch is None:
+        return on_rank
+    count = max(each.epoch for each in on_rank) + 1
+    if not -count <= epoch < count:
+        raise NotInTraceError(f"There is no epoch {epoch}: this trace has epochs 0 to {count - 1}.")
+    if matching := [each for each in on_rank if each.epoch == epoch % count]:
+        return matching
+    raise NotInTraceError(
+        f"Epoch {epoch % count} is missing from this trace. Its `not-traced` note says why."
     )

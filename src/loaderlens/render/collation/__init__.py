@@ -2,14 +2,13 @@
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.collation.batch import explain_batch
-from loaderlens.model.recording import Recording
 from loaderlens.render.collation.html import picture_html
 from loaderlens.render.collation.picture import compose, shown_steps
 from loaderlens.render.collation.text import picture_text
 
 
 def collation_html(
-    recording: Recording,
+    analysis: Analysis,
     fetch: int,
     *,
     step: int | None = None,
@@ -21,17 +20,15 @@ def collation_html(
     `step` counts from 0, and shows the story up to and including that step. Samples carry
     ``data-position``, and fields ``data-field``.
     """
-    picture = compose(
-        explain_batch(Analysis.of(recording), fetch), selected_position, selected_field
-    )
+    picture = compose(explain_batch(analysis, fetch), selected_position, selected_field)
     return picture_html(picture, step, selected_position, selected_field)
 
 
-def count_steps(recording: Recording, fetch: int) -> int:
+def count_steps(analysis: Analysis, fetch: int) -> int:
     """How many steps `collation_html` can go through."""
-    return len(shown_steps(explain_batch(Analysis.of(recording), fetch))[0])
+    return len(shown_steps(explain_batch(analysis, fetch))[0])
 
 
-def collation_text(recording: Recording, fetch: int) -> str:
+def collation_text(analysis: Analysis, fetch: int) -> str:
     """The picture's twin for a terminal."""
-    return picture_text(compose(explain_batch(Analysis.of(recording), fetch)))
+    return picture_text(compose(explain_batch(analysis, fetch)))
