@@ -128,7 +128,7 @@ def test_an_error_in_collate_fn_names_the_users_own_line():
         return json.loads(samples[0])
 
     message = only(findings_of(["{"], collate_fn=parse), "collate-error").message
-    assert "of test_findings.py, in `parse`: `return json.loads(samples[0])`" in message
+    assert "of test_collation.py, in `parse`: `return json.loads(samples[0])`" in message
 
 
 def test_padding_keeps_every_value():

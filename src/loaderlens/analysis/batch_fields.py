@@ -35,7 +35,7 @@ def size_or_range(least: int, most: int) -> int | range:
 
 
 def field_shapes(recording: Recording, epochs: list[int]) -> dict[str, list[FieldShape]]:
-    """The forms of each leaf of the delivered batches, the commonest first."""
+    """The types and shapes of each leaf of the delivered batches, the commonest first."""
     fetches, layouts = recording.fetches, recording.layouts
     chosen = fetches.delivered & (fetches.layout >= 0) & np.isin(fetches.epoch, epochs)
     used, counts = np.unique(fetches.layout[chosen], return_counts=True)
@@ -50,8 +50,8 @@ def field_shapes(recording: Recording, epochs: list[int]) -> dict[str, list[Fiel
             found = extremes.setdefault(path, {}).setdefault(leaf, [])
             found += [shapes.min(axis=0), shapes.max(axis=0)]
     return {
-        path: [FieldShape(leaf, _shape(leaf, np.array(found))) for leaf, found in forms.items()]
-        for path, forms in extremes.items()
+        path: [FieldShape(leaf, _shape(leaf, np.array(found))) for leaf, found in variants.items()]
+        for path, variants in extremes.items()
     }
 
 

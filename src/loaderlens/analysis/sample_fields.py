@@ -12,7 +12,7 @@ from loaderlens.analysis.rows import Rows
 from loaderlens.model.collation import Action, Route
 from loaderlens.model.events import BatchDetailEvent, Failure
 from loaderlens.model.recording import Recording
-from loaderlens.model.structure import Node, holds_values, item_columns
+from loaderlens.model.structure import Node, holds_values, item_columns, node_at
 from loaderlens.model.tables import Status
 
 Key = TypeVar("Key", bound=Hashable)
@@ -45,10 +45,8 @@ class SampleFields:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self.layouts, self.layout = recording.layouts, recording.samples.layout
-        self.details = {
-            event.fetch: event.detail for event in recording.events_of(BatchDetailEvent)
-        }
-        failures = recording.events_of(Failure)
+        details, failures = recording.events_of(BatchDetailEvent), recording.events_of(Failure)
+        self.details = {event.fetch: event.detail for event in details}
         self.errors = {event.fetch: event.error for event in failures if event.stage == "collate"}
         self.registered = frozenset(n for s in self.details.values() for n in s.registered)
         self.skeleton = self.layouts.skeletons_of(self.layout)
@@ -101,6 +99,14 @@ class SampleFields:
     def first_has(self, skeletons: Iterable[int]) -> NDArray[np.bool_]:
         """For each sample, whether the first sample of its batch has one of these skeletons."""
         return self.having(skeletons)[self._recording.first_sample[self._recording.samples.fetch]]
+
+    def in_sample(self, row: int, path: str) -> Node | None:
+        return node_at(self.layouts.node(int(self.layout[row])), path)
+
+    def in_batch(self, row: int, path: str) -> Node | None:
+        """What is at `path` in the batch that this row of the samples went into."""
+        layout = self._recording.fetches.layout[self._recording.samples.fetch[row]]
+        return node_at(self.layouts.node(int(layout)), path)
 
     def routes(self, *actions: Action) -> list[Route]:
         """What a custom `collate_fn` was seen to do, once for each pair of fields."""

@@ -12,7 +12,7 @@ from loaderlens.analysis.sample_fields import SampleFields, usual
 from loaderlens.collation.custom import faults_behind, refit, route_steps
 from loaderlens.collation.default import collate_steps, convert_steps
 from loaderlens.collation.default_leaves import CollateSettings
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.model.collation import BatchDetail, Route
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.recording import Recording
@@ -36,6 +36,10 @@ _NOT_COLLATED = {
     Status.NOT_RECORDED: "The samples of this batch were not recorded.",
 }
 _MAX_UNKNOWN_FIELDS = 64
+RAGGED_KINDS: dict[CollateFault | None, tuple[str, str]] = {
+    CollateFault.RAGGED_TENSORS: ("tensor", "array"),
+    CollateFault.RAGGED_LISTS: ("sequence", "namedtuple"),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class CollatedBatch:
     order
         The sample in each row of the batch; None if that is not known.
     notes
-        What the story cannot tell, and why.
+        What is not known of it, and why.
     """
 
     count: int
@@ -68,14 +72,6 @@ class CollatedBatch:
     notes: list[str]
 
 
-def collate_settings_of(analysis: Analysis, fetch: int) -> CollateSettings:
-    recording = analysis.recording
-    in_worker = bool(recording.fetches.worker[fetch] != MAIN)
-    return CollateSettings(
-        in_worker, recording.settings.default_dtype, analysis.sample_fields.registered
-    )
-
-
 def samples_of(recording: Recording, fetch: int) -> NodeColumn:
     layouts = recording.samples.layout[recording.sample_rows(fetch)].tolist()
     nodes = {layout: recording.layouts.node(layout) for layout in set(layouts)}
@@ -83,11 +79,14 @@ def samples_of(recording: Recording, fetch: int) -> NodeColumn:
 
 
 def explain_batch(analysis: Analysis, fetch: int) -> CollatedBatch:
-    """The story of one row of `Recording.fetches`, whatever became of it."""
+    """The collation of one row of `Recording.fetches`, whatever became of it."""
     recording, sample_fields = analysis.recording, analysis.sample_fields
     fetches, settings = recording.fetches, recording.settings
     status, count = Status(fetches.status[fetch]), int(fetches.n_samples[fetch])
-    samples, collate_settings = samples_of(recording, fetch), collate_settings_of(analysis, fetch)
+    samples, worker = samples_of(recording, fetch), int(fetches.worker[fetch])
+    collate_settings = CollateSettings(
+        worker != MAIN, settings.default_dtype, sample_fields.registered
+    )
     batch = recording.layouts.node(int(fetches.layout[fetch]))
     detail, error = sample_fields.details.get(fetch), sample_fields.errors.get(fetch)
     failed = status == Status.COLLATE_FAILED
@@ -97,27 +96,26 @@ def explain_batch(analysis: Analysis, fetch: int) -> CollatedBatch:
     order: tuple[int, ...] | None = tuple(range(count))
     if not samples or status in _NOT_COLLATED:
         pass
-    elif settings.collator == "default_collate" and settings.batched:
+    elif settings.collates:
         steps = collate_steps(samples, collate_settings, batch)
-    elif settings.collator == "default_convert" and not settings.batched:
+    elif not settings.custom_collate:
         steps = convert_steps(next(iter(samples.values())), batch)
     elif error and settings.batched:
         steps = faults_behind(error, samples, collate_settings)
     elif batch:
         routes, order = _routes(analysis, fetch, samples, batch, notes)
         steps = route_steps(samples, batch, routes, order)
-    # A fault that the structures foretell is no fault if the batch did not fail.
+    # A fault that the structures predict is no fault if the batch did not fail.
     steps = [_with_odd_samples(step, sample_fields) for step in steps if failed or not step.fault]
     if failed and not any(step.fault for step in steps):
         before = column_label(list(samples.values())) if samples else "unknown"
         text = f"`collate_fn` raised {error.type_name if error else 'an error'}"
-        steps.append(
-            Step(None, "failed", before, "error", text, fault="collate-error", column=samples)
-        )
+        fault = CollateFault.COLLATE_ERROR
+        steps.append(Step(None, "failed", before, "error", text, fault=fault, column=samples))
     return CollatedBatch(
         count=count,
         indices=recording.indices(recording.sample_rows(fetch)),
-        worker=int(fetches.worker[fetch]),
+        worker=worker,
         collator=settings.collator,
         samples=samples,
         batch=batch,
@@ -157,17 +155,16 @@ def _with_odd_samples(step: Step, sample_fields: SampleFields) -> Step:
     """torch blames whatever differs from the first sample. Blame what differs from most."""
     path, column = step.field or "", step.column
     key: Callable[[Node], Any]
-    if step.fault in ("ragged-tensors", "ragged-lists"):
-        kinds = (
-            ("tensor", "array") if step.fault == "ragged-tensors" else ("sequence", "namedtuple")
-        )
+    if kinds := RAGGED_KINDS.get(step.fault):
         shapes = {p: size_of(node) for p, node in column.items() if node.kind in kinds}
         usual_shape = sample_fields.usual_shape(path, shapes.values())
         odd = tuple(position for position, shape in shapes.items() if shape != usual_shape)
         return replace(step, odd=odd or step.odd)
-    if step.fault == "mixed-types":
+    if step.fault == CollateFault.MIXED_TYPES:
         key = type_family
-    elif step.fault == "mixed-dtypes" or (step.odd and step.action in ("stacked", "converted")):
+    elif step.fault == CollateFault.MIXED_DTYPES or (
+        step.odd and step.action in ("stacked", "converted")
+    ):
         key = number_dtype
     else:
         return step

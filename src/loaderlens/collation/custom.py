@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from loaderlens.collation.default import collate_steps
 from loaderlens.collation.default_leaves import CollateSettings, full_shape
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import NO_RULE_ERROR, CollateFault, Step
 from loaderlens.model.collation import Route
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.structure import (
@@ -21,18 +21,6 @@ from loaderlens.model.structure import (
     varying_dims,
 )
 from loaderlens.text.structures import column_label, dims_text, label, shape_text, type_text
-
-_UNSUPPORTED = "default_collate: batch must contain"
-_SIGNS = {
-    "ragged-tensors": ("stack expects each tensor", "resize storage", "must have the same shape"),
-    "ragged-lists": ("should be of equal size", "expected sequence of length", "inhomogeneous"),
-    "mixed-types": ("expected Tensor as element", "has no attribute 'numel'"),
-    "mixed-dtypes": ("can't be cast to the desired output type",),
-    "negative-strides": ("stride in the given numpy array is negative",),
-    "requires-grad": ("don't support automatic differentiation",),
-    "unsupported-type": (_UNSUPPORTED, "Batches of sparse", "Batches of nested"),
-}
-"""For each fault, words from the errors of torch and numpy that show it."""
 
 
 def column_at(samples: NodeColumn, path: str) -> NodeColumn:
@@ -74,35 +62,33 @@ def refit(route: Route, samples: NodeColumn, batch: Node) -> Route:
     )
 
 
-def faults_behind(
-    error: ErrorInfo, samples: NodeColumn, collate_settings: CollateSettings
-) -> list[Step]:
+def faults_behind(error: ErrorInfo, samples: NodeColumn, settings: CollateSettings) -> list[Step]:
     """Default collation's faults, where the error shows that `collate_fn` ran into them too."""
     if not _met_none(error):  # so `collate_fn` has left such samples out
         samples = {position: node for position, node in samples.items() if node.kind != "none"}
-    faults = [step for step in collate_steps(samples, collate_settings) if _is_sign_of(error, step)]
+    faults = [step for step in collate_steps(samples, settings) if _is_sign_of(error, step)]
     # `collate_fn` may take care of the other ragged fields, and torch names this one's sizes.
     named = [step for step in faults if _is_named(error, step)]
     return named or (faults if len(faults) == 1 else [])
 
 
 def _met_none(error: ErrorInfo) -> bool:
-    return _UNSUPPORTED in error.message and "NoneType" in error.message
+    return NO_RULE_ERROR in error.message and "NoneType" in error.message
 
 
 def _is_sign_of(error: ErrorInfo, step: Step) -> bool:
-    if step.fault == "missing-key":
+    if step.fault == CollateFault.MISSING_KEY:
         return error.type_name == "KeyError" and step.name.endswith(f"[{error.message}]")
-    if step.fault == "none-value":
+    if step.fault == CollateFault.NONE_VALUE:
         return _met_none(error)
-    return any(sign in error.message for sign in _SIGNS.get(step.fault or "", ()))
+    return step.fault is not None and any(text in error.message for text in step.fault.error_texts)
 
 
 def _is_named(error: ErrorInfo, step: Step) -> bool:
     nodes = step.column.values()
-    if step.fault == "ragged-tensors":
+    if step.fault == CollateFault.RAGGED_TENSORS:
         return len({n.shape for n in nodes if shape_text(n.shape) in error.message}) > 1
-    if step.fault == "ragged-lists":
+    if step.fault == CollateFault.RAGGED_LISTS:
         return any(f"(got {length_of(node)})" in error.message for node in nodes)
     return any(f"{node.type_name}'>" in error.message for node in nodes)
 

@@ -4,6 +4,8 @@ They follow ``torch/utils/data/_utils/collate.py``. Unlike torch they go on afte
 that one run names every field. Where the real batch is known, it has the last word.
 """
 
+from dataclasses import replace
+
 from loaderlens.collation.default_leaves import (
     CollateSettings,
     Outcome,
@@ -12,7 +14,7 @@ from loaderlens.collation.default_leaves import (
     refuse_mismatched,
     where,
 )
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.model.structure import (
     EVERY,
     MAX_DEPTH,
@@ -26,7 +28,7 @@ from loaderlens.model.structure import (
     length_of,
     plain_items,
 )
-from loaderlens.text.structures import column_label, label
+from loaderlens.text.structures import column_label, label, size_ranges
 
 _SUPPLY_MISSING_KEYS = ("defaultdict", "Counter")
 _REBUILT_AS_LISTS = ("range", "bytearray", "memoryview", "array")
@@ -39,12 +41,12 @@ _CUTS = {
 
 
 def collate_steps(
-    samples: NodeColumn, collate_settings: CollateSettings, batch: Node | None = None
+    samples: NodeColumn, settings: CollateSettings, batch: Node | None = None
 ) -> list[Step]:
     """What `default_collate` does with these samples; `batch` is what it really returned."""
-    walk = _Walk(collate_settings, succeeded=batch is not None)
+    walk = _Walk(settings, succeeded=batch is not None)
     if samples:
-        walk.collate("", samples, batch, "list")
+        walk.collate("", samples, batch, gathered_in="list")
     return walk.steps
 
 
@@ -64,14 +66,13 @@ def _child(batch: Node | None, step: str) -> Node | None:
 class _Walk:
     """Goes down a column of structures as torch does, with the real batch beside it if known."""
 
-    def __init__(self, collate_settings: CollateSettings, succeeded: bool) -> None:
-        self.collate_settings = collate_settings
-        self.succeeded = succeeded
+    def __init__(self, settings: CollateSettings, succeeded: bool) -> None:
+        self.settings, self.succeeded = settings, succeeded
         self.steps: list[Step] = []
 
     def collate(self, path: str, column: NodeColumn, batch: Node | None, gathered_in: str) -> None:
         first = next(iter(column.values()))
-        if first.type_name in self.collate_settings.registered:
+        if first.type_name in self.settings.registered:
             text = f"handed to the function for `{first.type_name}` in `default_collate_fn_map`"
             self.add(path, column, Outcome("registered", "unknown", text), batch)
         elif first.kind == "cut" or "unread" in first.traits:
@@ -81,9 +82,7 @@ class _Walk:
         elif first.kind in ("sequence", "namedtuple"):
             self.sequence(path, column, batch)
         else:
-            self.add(
-                path, column, collate_leaves(column, self.collate_settings, gathered_in), batch
-            )
+            self.add(path, column, collate_leaves(column, self.settings, gathered_in), batch)
 
     def mapping(self, path: str, column: NodeColumn, batch: Node | None) -> None:
         leader, first = next(iter(column.items()))
@@ -102,15 +101,17 @@ class _Walk:
             lacking = [p for p in usable if p not in found and "truncated" not in usable[p].traits]
             supplied = [p for p in lacking if usable[p].type_name in _SUPPLY_MISSING_KEYS]
             if len(supplied) < len(lacking):
-                missing = Outcome("failed", "", "")
+                missing = Outcome("failed")
                 text = "torch takes the keys from the first sample, and another lacks this one"
-                missing.fail("missing-key", text, tuple(p for p in lacking if p not in supplied))
+                missing.fail(
+                    CollateFault.MISSING_KEY, text, tuple(sorted({*lacking} - {*supplied}))
+                )
                 self.add(path + step, found, missing, None)
             elif supplied:
                 text = f"missing in some samples, whose {usable[supplied[0]].type_name} fills it in"
                 filled = Outcome("filled", "a default", text, odd=tuple(supplied))
                 self.add(path + step, found, filled, None)
-            self.collate(path + step, found, _child(batch, step), "list")
+            self.collate(path + step, found, _child(batch, step), gathered_in="list")
 
     def sequence(self, path: str, column: NodeColumn, batch: Node | None) -> None:
         first = next(iter(column.values()))
@@ -119,20 +120,21 @@ class _Walk:
         lengths = {position: length_of(node) for position, node in usable.items()}
         if first.kind == "namedtuple":
             text = f"`{first.type_name}` needs {length} fields, and another sample has fewer"
-            outcome.fail("ragged-lists", text, where(usable, lambda n: length_of(n) < length))
+            odd = where(usable, lambda node: length_of(node) < length)
+            outcome.fail(CollateFault.RAGGED_LISTS, text, odd)
         elif len(set(lengths.values())) > 1 or length == VARIES:
-            span = f"{min(lengths.values())}–{max(lengths.values())} items"
             text = "grouping by position needs one length, but the lengths differ"
             odd = where(usable, lambda node: length_of(node) != length or length == VARIES)
             # Lists that vary within each sample may still agree from sample to sample.
             if len(usable) > 1 and not (self.succeeded and length == VARIES):
-                known = VARIES not in lengths.values()
-                outcome.fail("ragged-lists", text + f" ({span})" * known, odd)
+                if VARIES not in lengths.values():
+                    text += f" ({size_ranges([[size] for size in lengths.values()])} items)"
+                outcome.fail(CollateFault.RAGGED_LISTS, text, odd)
         self.add(path, column, outcome, batch)
         ragged = not self.succeeded and outcome.faults and outcome.action == "transposed"
         if not (ragged and plain_items(first)):  # else each position would only repeat the fault
             for step, found in item_columns(usable, path).items():
-                self.collate(path + step, found, _child(batch, step), "tuple")
+                self.collate(path + step, found, _child(batch, step), gathered_in="tuple")
         if first.kind == "namedtuple":
             longer = {p: node for p, node in usable.items() if length_of(node) > length}
             for step, found in list(key_columns(longer).items())[length:]:
@@ -145,7 +147,8 @@ class _Walk:
             outcome = _unknown(node)
         elif node.kind == "mapping":
             outcome.action, outcome.text = "by-key", "converted key by key"
-            outcome.text += "; a Counter's values are doubled" * (node.type_name == "Counter")
+            if node.type_name == "Counter":
+                outcome.text += "; a Counter's values are doubled"
         elif opens:
             outcome = Outcome("by-position", _sequence_after(node), "converted item by item")
             outcome.text += _sequence_remark(node)
@@ -163,18 +166,18 @@ class _Walk:
     def add(self, path: str, column: NodeColumn, outcome: Outcome, batch: Node | None) -> None:
         before, field = column_label(list(column.values())), path or None
         if outcome.faults and not self.succeeded:
-            for kind, text, odd in outcome.faults:
-                step = Step(field, "failed", before, "error", text, path, kind, odd, column)
+            for step in outcome.faults:
+                step = replace(step, field=field, before=before, target=path, column=column)
                 self.steps.append(step)
             return
         action, text, odd = outcome.action, outcome.text, outcome.odd
         if outcome.faults:
             # torch indexes or iterates whatever it meets, and some mixtures survive that.
-            odd = outcome.faults[0][2]
+            odd = outcome.faults[0].odd
             action = "unknown" if action == "failed" else action
             text = "; ".join(filter(None, [text, "the samples differ here, but torch took them"]))
         after = label(batch) if batch else outcome.after or "unknown"
-        self.steps.append(Step(field, action, before, after, text, path, None, odd, column))
+        self.steps.append(Step(field, action, before, after, text, path, odd=odd, column=column))
 
 
 def _unknown(node: Node) -> Outcome:

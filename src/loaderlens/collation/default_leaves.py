@@ -6,6 +6,7 @@ from functools import reduce
 
 import torch
 
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.model.structure import Node, NodeColumn, number_dtype, plain_items, varying_dims
 from loaderlens.text.grammar import article
 from loaderlens.text.structures import (
@@ -13,7 +14,7 @@ from loaderlens.text.structures import (
     dims_text,
     label,
     shape_text,
-    size_spans,
+    size_ranges,
     type_text,
 )
 
@@ -29,17 +30,21 @@ class CollateSettings:
 
 @dataclass
 class Outcome:
-    """A column's fate. Each fault is a finding's kind, the words for it and the samples."""
+    """What becomes of a column. Each of `faults` is a failed step, still without its field."""
 
     action: str
-    after: str
-    text: str
-    faults: list[tuple[str, str, tuple[int, ...]]] = field(default_factory=list)
+    after: str = ""
+    text: str = ""
+    faults: list[Step] = field(default_factory=list)
     odd: tuple[int, ...] = ()
 
-    def fail(self, kind: str, text: str, positions: tuple[int, ...]) -> None:
-        if positions:
-            self.faults.append((kind, text, positions))
+    def fail(
+        self, fault: CollateFault, text: str, odd: tuple[int, ...], *, in_worker: bool = False
+    ) -> None:
+        if odd:
+            self.faults.append(
+                Step(None, "failed", "", "error", text, fault=fault, odd=odd, in_worker=in_worker)
+            )
 
 
 def where(column: NodeColumn, test: Callable[[Node], object]) -> tuple[int, ...]:
@@ -52,53 +57,58 @@ def refuse_mismatched(
     """Fault the samples that the first one's rule cannot take, and return the rest."""
     first = type_text(next(iter(column.values())))
     rule = f"after {article(first)} in the first sample, torch expects one in all"
-    outcome.fail("none-value", f"{rule}, but finds `None`", where(column, _is_none))
+    outcome.fail(CollateFault.NONE_VALUE, f"{rule}, but finds `None`", where(column, _is_none))
     mismatched = where(column, lambda node: not fits(node) and node.kind not in ("none", "cut"))
     if mismatched:
         found = article(type_text(column[mismatched[0]]))
-        outcome.fail("mixed-types", f"{rule}, but finds {found}", mismatched)
+        outcome.fail(CollateFault.MIXED_TYPES, f"{rule}, but finds {found}", mismatched)
     return {position: node for position, node in column.items() if fits(node)}
 
 
-def collate_leaves(
-    column: NodeColumn, collate_settings: CollateSettings, gathered_in: str
-) -> Outcome:
+def collate_leaves(column: NodeColumn, settings: CollateSettings, gathered_in: str) -> Outcome:
     """`gathered_in` is the container in which torch hands the column on: list or tuple."""
     first = next(iter(column.values()))
     if first.kind in ("tensor", "array"):
-        return _stack(column, collate_settings)
+        return _stack(column, settings)
     if first.kind == "scalar":
-        return _numbers(column, collate_settings)
+        return _numbers(column, settings)
     if first.kind == "text":
         return _gather(column, gathered_in)
-    outcome = Outcome("failed", "", "")
+    outcome = Outcome("failed")
     if first.kind == "none":
-        outcome.fail("none-value", "torch has no rule for `None`", where(column, _is_none))
+        outcome.fail(
+            CollateFault.NONE_VALUE, "torch has no rule for `None`", where(column, _is_none)
+        )
     else:
         text = f"torch has no rule for {article(type_text(first))}"
         text += ", and does not look inside it" if first.children else ""
-        outcome.fail("unsupported-type", text, where(column, lambda n: n.kind == first.kind))
+        odd = where(column, lambda node: node.kind == first.kind)
+        outcome.fail(CollateFault.UNSUPPORTED_TYPE, text, odd)
     return outcome
 
 
-def array_fault(node: Node) -> tuple[str, str] | None:
+def array_fault(node: Node) -> tuple[CollateFault, str] | None:
     """Why `torch.as_tensor` refuses an array, if it does."""
     if node.kind != "array":
         return None
     if "negative_strides" in node.traits:
-        return "negative-strides", "a tensor cannot share the memory of a reversed numpy view"
+        text = "a tensor cannot share the memory of a reversed numpy view"
+        return CollateFault.NEGATIVE_STRIDES, text
     if "foreign_byte_order" in node.traits:
-        return "unsupported-type", "a tensor cannot hold numbers in another machine's byte order"
+        text = "a tensor cannot hold numbers in another machine's byte order"
+        return CollateFault.UNSUPPORTED_TYPE, text
     if _torch_dtype(number_dtype(node)) is None:
-        return "unsupported-type", f"a tensor cannot hold numpy's dtype `{node.dtype}`"
+        return CollateFault.UNSUPPORTED_TYPE, f"a tensor cannot hold numpy's dtype `{node.dtype}`"
     return None
 
 
-def _stack(column: NodeColumn, collate_settings: CollateSettings) -> Outcome:
+def _stack(column: NodeColumn, settings: CollateSettings) -> Outcome:
     first = next(iter(column.values()))
     converts = first.kind == "array"
     text = "stacked along a new dimension 0, one row for each sample"
-    outcome = Outcome("stacked", "", "made tensors of numpy's dtype, then " * converts + text)
+    if converts:
+        text = f"made tensors of numpy's dtype, then {text}"
+    outcome = Outcome("stacked", text=text)
     # An array's rule calls `as_tensor` on every sample, which takes more than arrays.
     kinds = ("tensor", "array", "scalar") if converts else ("tensor",)
 
@@ -111,20 +121,20 @@ def _stack(column: NodeColumn, collate_settings: CollateSettings) -> Outcome:
         outcome.fail(*refusal, tuple(p for p, found in refusals.items() if found == refusal))
     for layout in ("sparse", "nested"):
         odd = tuple(position for position, node in usable.items() if layout in node.traits)
-        outcome.fail("unsupported-type", f"torch does not batch {layout} tensors", odd)
-    elsewhere = where(usable, lambda node: _device(node) != _device(first))
-    outcome.fail("mixed-types", "tensors on different devices cannot be stacked", elsewhere)
-    if collate_settings.in_worker:
+        outcome.fail(CollateFault.UNSUPPORTED_TYPE, f"torch does not batch {layout} tensors", odd)
+    odd = where(usable, lambda node: _device(node) != _device(first))
+    outcome.fail(CollateFault.MIXED_TYPES, "tensors on different devices cannot be stacked", odd)
+    if settings.in_worker:
         text = "a worker stacks into shared memory, which fails for tensors that require grad"
-        outcome.fail("requires-grad", text, where(usable, lambda n: "requires_grad" in n.traits))
+        odd = where(usable, lambda node: "requires_grad" in node.traits)
+        outcome.fail(CollateFault.REQUIRES_GRAD, text, odd, in_worker=True)
     shapes = {p: full_shape(node) for p, node in usable.items() if "nested" not in node.traits}
     if len(set(shapes.values())) > 1:
         odd = tuple(p for p, shape in shapes.items() if shape != full_shape(first))
-        outcome.fail("ragged-tensors", _ragged_text(list(shapes.values())), odd)
+        outcome.fail(CollateFault.RAGGED_TENSORS, _ragged_text(list(shapes.values())), odd)
 
-    dtype = _stacked_dtype(
-        outcome, {p: n for p, n in usable.items() if not refusals[p]}, collate_settings
-    )
+    accepted = {position: node for position, node in usable.items() if not refusals[position]}
+    dtype = _stacked_dtype(outcome, accepted, settings)
     subclasses = [n.type_name for n in usable.values() if n.kind == "tensor"]
     name = next((name for name in subclasses if name not in ("Tensor", "Parameter")), "Tensor")
     outcome.after = label(Node("tensor", name, dtype, (len(column), *full_shape(first))))
@@ -138,16 +148,12 @@ def _ragged_text(shapes: list[tuple[int, ...]]) -> str:
     if dims is None:
         sizes = " and ".join(list(dict.fromkeys(map(shape_text, shapes)))[:3])
     else:
-        sizes = ", ".join(size_spans(shapes)[dim] for dim in dims)
+        sizes = size_ranges(shapes, dims)
     return f"stacking needs one shape, but the samples differ in {dims_text(dims)} ({sizes})"
 
 
-def _stacked_dtype(
-    outcome: Outcome, column: NodeColumn, collate_settings: CollateSettings
-) -> str | None:
-    dtypes = {
-        position: _as_tensor_dtype(node, collate_settings) for position, node in column.items()
-    }
+def _stacked_dtype(outcome: Outcome, column: NodeColumn, settings: CollateSettings) -> str | None:
+    dtypes = {position: _as_tensor_dtype(node, settings) for position, node in column.items()}
     names = list(dict.fromkeys(dtypes.values()))
     if len(names) <= 1:
         return next(iter(names), None)
@@ -155,21 +161,23 @@ def _stacked_dtype(
     promoted, mixture = common_dtype(names), " and ".join(map(str, names))
     first, widest = _torch_dtype(names[0]), _torch_dtype(promoted)
     if first is None or widest is None:
-        outcome.fail("mixed-dtypes", f"torch has no common dtype for {mixture}", outcome.odd)
-    elif not collate_settings.in_worker:
+        outcome.fail(
+            CollateFault.MIXED_DTYPES, f"torch has no common dtype for {mixture}", outcome.odd
+        )
+    elif not settings.in_worker:
         outcome.text += f"; {mixture} are promoted to {promoted}"
     elif torch.can_cast(widest, first):
         outcome.text += f"; a worker casts all to the first sample's {names[0]}, silently"
         return names[0]
     else:
         text = f"a worker stacks into the first sample's {names[0]}, which cannot take {promoted}"
-        outcome.fail("mixed-dtypes", text, outcome.odd)
+        outcome.fail(CollateFault.MIXED_DTYPES, text, outcome.odd, in_worker=True)
     return promoted
 
 
-def _numbers(column: NodeColumn, collate_settings: CollateSettings) -> Outcome:
+def _numbers(column: NodeColumn, settings: CollateSettings) -> Outcome:
     first = next(iter(column.values()))
-    outcome = Outcome("converted", "", "")
+    outcome = Outcome("converted")
 
     def fits(node: Node) -> bool:
         if node.kind == "tensor":
@@ -177,9 +185,7 @@ def _numbers(column: NodeColumn, collate_settings: CollateSettings) -> Outcome:
         return node.kind == "scalar"
 
     usable = refuse_mismatched(outcome, column, fits)
-    names = list(
-        dict.fromkeys(_as_tensor_dtype(node, collate_settings) for node in usable.values())
-    )
+    names = list(dict.fromkeys(_as_tensor_dtype(node, settings) for node in usable.values()))
     if "float" in first.traits:
         dtype: str | None = "float64"
         outcome.text = "Python floats have 64 bits, so they become one float64 tensor"
@@ -188,14 +194,15 @@ def _numbers(column: NodeColumn, collate_settings: CollateSettings) -> Outcome:
         source = "numpy numbers" if "numpy" in first.traits else f"Python {first.traits[0]}s"
         outcome.text = f"{source} become one {dtype} tensor"
         text = "torch cannot make a tensor from numpy uint64 numbers"
-        outcome.fail("unsupported-type", text, where(usable, lambda n: n.dtype == "uint64"))
+        odd = where(usable, lambda node: node.dtype == "uint64")
+        outcome.fail(CollateFault.UNSUPPORTED_TYPE, text, odd)
     outcome.odd = where(usable, lambda node: number_dtype(node) != number_dtype(first))
     if outcome.odd:
         mixture = column_label(list(usable.values())).replace(" or ", " and ")
         outcome.text = f"a mix of {mixture} that starts with {type_text(first)} becomes {dtype}"
     if dtype is None and not outcome.faults:
         text = "torch has no common dtype for these numbers"
-        outcome.fail("mixed-dtypes", text, outcome.odd or tuple(usable))
+        outcome.fail(CollateFault.MIXED_DTYPES, text, outcome.odd or tuple(usable))
     outcome.after = label(Node("tensor", "Tensor", dtype, (len(column),)))
     return outcome
 
@@ -222,15 +229,11 @@ def _is_number_list(node: Node) -> bool:
     return items[0].kind == "scalar" if items else node.kind == "sequence" and not node.children
 
 
-def _as_tensor_dtype(node: Node, collate_settings: CollateSettings) -> str | None:
+def _as_tensor_dtype(node: Node, settings: CollateSettings) -> str | None:
     if node.kind == "sequence":
-        names = [_as_tensor_dtype(item, collate_settings) for item in plain_items(node)]
-        return common_dtype(names or [collate_settings.default_dtype])
-    return (
-        collate_settings.default_dtype
-        if "float" in node.traits
-        else number_dtype(node) or node.dtype
-    )
+        names = [_as_tensor_dtype(item, settings) for item in plain_items(node)]
+        return common_dtype(names or [settings.default_dtype])
+    return settings.default_dtype if "float" in node.traits else number_dtype(node) or node.dtype
 
 
 def _torch_dtype(name: str | None) -> torch.dtype | None:

@@ -4,8 +4,62 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
+from enum import StrEnum
+from typing import Self
 
 from loaderlens.model.structure import Node
+
+NO_RULE_ERROR = "default_collate: batch must contain"
+
+
+class CollateFault(StrEnum):
+    """A way in which collation raises. Its value is the kind of the finding."""
+
+    caption: str  # for its row in the picture
+    error_texts: tuple[str, ...]  # words from the errors of torch and numpy that show it
+
+    def __new__(cls, value: str, caption: str = "", *error_texts: str) -> Self:
+        member = str.__new__(cls, value)
+        member._value_, member.caption, member.error_texts = value, caption, error_texts
+        return member
+
+    __repr__ = str.__repr__
+
+    RAGGED_TENSORS = (
+        "ragged-tensors",
+        "cannot be stacked",
+        *("stack expects each tensor", "resize storage", "must have the same shape"),
+    )
+    RAGGED_LISTS = (
+        "ragged-lists",
+        "cannot be grouped: lengths differ",
+        *("should be of equal size", "expected sequence of length", "inhomogeneous"),
+    )
+    MISSING_KEY = "missing-key", "missing from a sample"
+    NONE_VALUE = "none-value", "holds None"
+    MIXED_TYPES = (
+        "mixed-types",
+        "types differ",
+        "expected Tensor as element",
+        "has no attribute 'numel'",
+    )
+    MIXED_DTYPES = "mixed-dtypes", "dtypes differ", "can't be cast to the desired output type"
+    UNSUPPORTED_TYPE = (
+        "unsupported-type",
+        "no rule for this type",
+        *(NO_RULE_ERROR, "Batches of sparse", "Batches of nested"),
+    )
+    NEGATIVE_STRIDES = (
+        "negative-strides",
+        "a reversed view cannot become a tensor",
+        "stride in the given numpy array is negative",
+    )
+    REQUIRES_GRAD = (
+        "requires-grad",
+        "requires grad, in a worker",
+        "don't support automatic differentiation",
+    )
+    COLLATE_ERROR = "collate-error"  # any other error, which says nothing of a field
 
 
 @dataclass(frozen=True)
@@ -29,6 +83,8 @@ class Step:
         For a step that fails, the kind of the finding.
     odd
         The positions in the batch of the samples that differ from the rest.
+    in_worker
+        Whether it fails only because a worker collates.
     """
 
     field: str | None
@@ -37,10 +93,11 @@ class Step:
     after: str
     text: str
     target: str | None = None
-    fault: str | None = None
+    fault: CollateFault | None = None
     odd: tuple[int, ...] = dataclass_field(default=(), repr=False)
     # The field in each sample that has it, by position.
     column: dict[int, Node] = dataclass_field(default_factory=dict, repr=False, compare=False)
+    in_worker: bool = dataclass_field(default=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.before} → {self.after}: {self.text}"

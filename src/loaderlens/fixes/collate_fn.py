@@ -2,7 +2,7 @@
 
 import ast
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from loaderlens.collation.default_leaves import CollateSettings, array_fault, common_dtype
 from loaderlens.model.collation import CollateFix
@@ -33,13 +33,11 @@ _IMPORTS = {
 }
 
 
-def write_collate_fix(
-    samples: Sequence[Node], collate_settings: CollateSettings
-) -> CollateFix | None:
+def write_collate_fix(samples: Sequence[Node], settings: CollateSettings) -> CollateFix | None:
     """None if nothing needs mending, or if the mending is not mechanical."""
     if not samples or any(node.kind in ("none", "cut") for node in samples):
         return None
-    writer = _Writer(collate_settings)
+    writer = _Writer(settings)
     body = writer.paired("", dict(enumerate(distinct_nodes(samples))))
     if body == _each("s") and samples[0].kind != "tensor":
         return None  # handing the samples back mends nothing
@@ -50,13 +48,13 @@ def write_collate_fix(
     return CollateFix(f"{imports}\n\n{function}".lstrip(), tuple(writer.fields))
 
 
-def cast_dtype(nodes: Sequence[Node], collate_settings: CollateSettings) -> str | None:
+def cast_dtype(nodes: Iterable[Node], default_dtype: str) -> str | None:
     """The one dtype to ask for: torch's default in place of a float64 that nobody chose."""
     numbers = [item for node in nodes for item in plain_items(node) or [node]]
     chosen = all(node.kind == "tensor" for node in numbers)
     names = [number_dtype(node) for node in numbers if node.kind != "sequence"]
     if not chosen or len(set(names)) > 1:
-        names = [collate_settings.default_dtype if name == "float64" else name for name in names]
+        names = [default_dtype if name == "float64" else name for name in names]
     if all(node.kind == "scalar" for node in numbers):
         names = ["int64" if name == "uint64" else name for name in names]
     return common_dtype(names or ["int64"])
@@ -89,8 +87,8 @@ def _block(opening: str, lines: list[str], closing: str) -> str:
 class _Writer:
     """Each method returns an expression over `samples`, or None for a field that is sound."""
 
-    def __init__(self, collate_settings: CollateSettings) -> None:
-        self.collate_settings = collate_settings
+    def __init__(self, settings: CollateSettings) -> None:
+        self.settings = settings
         self.fields: list[str] = []  # those that were mended
         self.lengths: dict[str, str] = {}  # for each padded field, the code for its lengths
         self.writable = True  # false once a key turns up that code cannot spell
@@ -105,7 +103,7 @@ class _Writer:
     def field(self, path: str, column: NodeColumn) -> str | None:
         nodes = list(column.values())
         first, families = nodes[0], {type_family(node) for node in nodes}
-        if first.type_name in self.collate_settings.registered or families in ({"text"}, {"cut"}):
+        if first.type_name in self.settings.registered or families in ({"text"}, {"cut"}):
             return None
         if families == {"mapping"} or (len(families) == 1 and "dataclass" in first.traits):
             return self.by_key(path, column)
@@ -113,7 +111,7 @@ class _Writer:
         if same_length and is_record(first, path):
             return self.by_position(path, column)
         if same_length and not holds_values(first, path):
-            inner = _Writer(self.collate_settings)
+            inner = _Writer(self.settings)
             if not any(inner.field(path + s, c) for s, c in item_columns(column, path).items()):
                 return None
         code = self.leaf(path, nodes)
@@ -190,7 +188,7 @@ class _Writer:
             one_size = len({(node.shape or ())[:2] for node in nodes}) == 1
             return f"torch.stack({_each(item)})" if one_size else _each(item)
         shapes = [shape for shape in map(rectangle, nodes) if shape is not None]
-        dtype = cast_dtype(nodes, self.collate_settings)
+        dtype = cast_dtype(nodes, self.settings.default_dtype)
         devices = {trait for node in nodes for trait in node.traits if trait.startswith("device:")}
         on_one_device = len(devices) <= 1 and all(devices <= set(node.traits) for node in nodes)
         if len(shapes) < len(nodes) or dtype is None or not on_one_device:
@@ -199,9 +197,7 @@ class _Writer:
         kinds: set[str] = {node.kind for node in nodes}
         dims = varying_dims(shapes)
         cast = {number_dtype(node) for node in nodes} != {dtype}
-        detach = self.collate_settings.in_worker and any(
-            "requires_grad" in node.traits for node in nodes
-        )
+        detach = self.settings.in_worker and any("requires_grad" in node.traits for node in nodes)
         refused = any(array_fault(node) for node in nodes)
         if dims == [] and len(kinds) == 1 and not (cast or detach or refused):
             return None
@@ -216,7 +212,7 @@ class _Writer:
             item = f"torch.as_tensor({copied}, dtype=torch.{dtype})"
         elif cast or kinds != {"tensor"}:
             item = f"torch.as_tensor({value}, dtype=torch.{dtype})"
-        return self.joined(path, item + ".detach()" * detach, shapes, kinds)
+        return self.joined(path, f"{item}.detach()" if detach else item, shapes, kinds)
 
     def joined(self, path: str, item: str, shapes: list[tuple[int, ...]], kinds: set[str]) -> str:
         """Stack, pad or list the tensors that the code `item` makes of each sample."""

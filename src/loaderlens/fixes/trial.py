@@ -1,8 +1,8 @@
-"""Runs a generated `collate_fn` on stand-ins for the samples, and notes what it gives."""
+"""Runs a generated `collate_fn` on plain copies of the samples, and notes what it gives."""
 
 from collections import namedtuple
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,26 +37,38 @@ class _OutOfReach(Exception):
 def try_collate_fix(fix: CollateFix, samples: Sequence[Any], budget: int) -> CollateFix | None:
     """Try as many of the samples as fit in `budget` bytes. None if the code does not work."""
     copier = _Copier(budget)
-    stand_ins: list[Any] = []
+    copies: list[Any] = []
     try:
         for sample in samples:
-            stand_ins.append(copier.stand_in(sample, 0))
+            copies.append(copier.copy(sample, 0))
     except _OutOfReach:
-        if len(stand_ins) < 2:
+        if len(copies) < 2:
             return fix
     try:
-        batch = _compiled(fix.code)(stand_ins)
+        batch = _compiled(fix.code)(copies)
     except Exception:
         return None
-    given = list(_outputs(describe(batch), "", len(stand_ins)).items())[:_MAX_GIVEN]
-    return replace(fix, tried_on=len(stand_ins), gives=dict(given))
+    given = list(_outputs(describe(batch), "", len(copies)).items())[:_MAX_GIVEN]
+    return replace(fix, tried_on=len(copies), gives=dict(given))
+
+
+class SuggestedCollate:
+    """A generated `collate_fn` that pickles as its source, so that a worker can take it."""
+
+    __name__ = "collate_fn"
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+
+    def __call__(self, samples: Any) -> Any:
+        return _compiled(self._code)(samples)
 
 
 @lru_cache(maxsize=32)
-def _compiled(code: str) -> Callable[[list[Any]], Any]:
+def _compiled(code: str) -> Any:
     names: dict[str, Any] = {}
-    exec(code, names)  # written in this process by `write_collate_fix`, never read from a file
-    return names["collate_fn"]  # type: ignore[no-any-return]
+    exec(compile(code, "<suggested fix>", "exec"), names)  # our own code, never read from a file
+    return names["collate_fn"]
 
 
 def _outputs(node: Node, path: str, count: int) -> dict[str, str]:
@@ -85,7 +97,7 @@ class _Copier:
         if self.budget < 0:
             raise _OutOfReach
 
-    def stand_in(self, value: Any, depth: int) -> Any:
+    def copy(self, value: Any, depth: int) -> Any:
         kind, traits = classify(type(value))
         self.spend(_BYTES_AN_OBJECT)
         if value is UNREAD or depth > MAX_DEPTH:
@@ -104,39 +116,18 @@ class _Copier:
             if not loaded_image(value):
                 raise _OutOfReach
             self.spend(_BYTES_A_PIXEL * value.size[0] * value.size[1])
-            copy = value.copy()
-            copy.info = {}  # a palette's transparency would make `convert` warn
-            return copy
+            image = value.copy()
+            image.info = {}  # a palette's transparency would make `convert` warn
+            return image
         if kind == "sequence":
             held = packed_items(value)
             if holds_plain_values(held):
                 self.spend(_BYTES_A_NUMBER * len(held))
                 return list(held)
-            return [self.stand_in(item, depth + 1) for item in held]
+            return [self.copy(item, depth + 1) for item in held]
         if kind not in ("mapping", "namedtuple") and "dataclass" not in traits:
             return value
-        inside = {key: self.stand_in(child, depth + 1) for key, child in entries(value).items()}
+        inside = {key: self.copy(child, depth + 1) for key, child in entries(value).items()}
         if kind == "namedtuple":
             return _plain_namedtuple(tuple(inside))(*inside.values())
         return inside if kind == "mapping" else SimpleNamespace(**inside)
-
-
-class SuggestedCollate:
-    """Travels as its source, which a finding of this process wrote."""
-
-    __name__ = "collate_fn"
-
-    def __init__(self, code: str) -> None:
-        self._code = code
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SuggestedCollate, (self._code,)
-
-    def __call__(self, samples: Any) -> Any:
-        return self._function(samples)
-
-    @cached_property
-    def _function(self) -> Any:
-        names: dict[str, Any] = {}
-        exec(compile(self._code, "<suggested fix>", "exec"), names)
-        return names["collate_fn"]

@@ -22,7 +22,7 @@ Action = Literal[
 
 
 class SamplePreview(Struct, frozen=True, omit_defaults=True):
-    """A glimpse of one sample: a line of text, and a small PNG if it holds an image.
+    """One sample as a line of text, and a small PNG if it holds an image.
 
     `cells` has the first few values of its first few fields, by path.
     """
@@ -108,7 +108,7 @@ class CollateFix(Struct, frozen=True, omit_defaults=True):
 
 
 class BatchDetail(Struct, frozen=True, omit_defaults=True):
-    """The part of a batch's story that needs live values.
+    """What only the live values of a batch can show.
 
     Attributes
     ----------
@@ -123,7 +123,7 @@ class BatchDetail(Struct, frozen=True, omit_defaults=True):
     registered
         The names of types that the user's entries in ``default_collate_fn_map`` took care of.
     limits
-        What the study left out, in words.
+        What was not looked at, in words.
     """
 
     previews: tuple[SamplePreview, ...] = ()

@@ -4,19 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from loaderlens.model.structure import (
-    PLAIN_VALUES,
-    VARIES,
-    Node,
-    distinct_nodes,
-    length_of,
-)
+from loaderlens.model.structure import PLAIN_VALUES, VARIES, Node, distinct_nodes, length_of
 from loaderlens.model.text import clip
+from loaderlens.text.grammar import plural
 
 _KIND_NAMES = {"none": "None", "cut": "…"}
-
 _SHOWN_CHILDREN = 6
 
 
@@ -49,7 +43,7 @@ def label(node: Node | None) -> str:
         return f"{node.type_name} of {_items_text(node)}"
     if node.kind == "mapping":
         more = "+" if "truncated" in node.traits else ""
-        return f"{node.type_name} of {len(node.steps)}{more} key{'s' * (len(node.steps) != 1)}"
+        return f"{node.type_name} of {len(node.steps)}{more} {plural(len(node.steps), 'key')}"
     return type_text(node) + (f" {shape_text(node.shape)}" if node.shape else "")
 
 
@@ -59,30 +53,28 @@ def column_label(nodes: Sequence[Node]) -> str:
     first = nodes[0]
     alike = len({(type_text(node), len(node.shape or ())) for node in nodes}) == 1
     if len(labels) > 1 and alike and first.shape:
-        spans = ", ".join(size_spans([node.shape or () for node in nodes]))
+        spans = size_ranges([node.shape or () for node in nodes])
         if first.kind == "sequence":
             return f"{first.type_name} of {spans} items"
         return label(first).rpartition("[")[0] + f"[{spans}]"
     if len(labels) > 1 and alike and first.kind == "mapping":
-        return f"{first.type_name} of {size_spans([[len(node.steps)] for node in nodes])[0]} keys"
+        return f"{first.type_name} of {size_ranges([[len(node.steps)] for node in nodes])} keys"
     return " or ".join(list(labels)[:3]) + (" or …" if len(labels) > 3 else "")
 
 
-def size_spans(shapes: Sequence[Sequence[int]]) -> list[str]:
-    """For each dimension its size, or the range of its sizes."""
-    return [_span(sizes) for sizes in zip(*shapes, strict=True)]
-
-
-def _span(sizes: Sequence[int]) -> str:
-    if VARIES in sizes:
-        return "?"
-    return str(sizes[0]) if min(sizes) == max(sizes) else f"{min(sizes)}–{max(sizes)}"
+def size_ranges(shapes: ArrayLike, dims: list[int] | None = None) -> str:
+    """The range of sizes in each dimension, or in `dims`, given a shape in each row."""
+    sizes = np.asarray(shapes)[:, dims or slice(None)]
+    return ", ".join(
+        "?" if low == VARIES else str(low) if low == high else f"{low}–{high}"
+        for low, high in zip(sizes.min(axis=0).tolist(), sizes.max(axis=0).tolist(), strict=True)
+    )
 
 
 def dims_text(dims: Sequence[int] | None) -> str:
     if dims is None:
         return "the number of dimensions"
-    return f"dimension{'s' * (len(dims) > 1)} " + " and ".join(map(str, dims))
+    return ("dimensions " if len(dims) > 1 else "dimension ") + " and ".join(map(str, dims))
 
 
 def type_family(node: Node) -> str:
@@ -100,7 +92,7 @@ def _items_text(node: Node) -> str:
         return count
     noun = {"str": "string", "str_": "string", "Tensor": "tensor", "bytes": "byte string"}
     name = kinds.pop()
-    return f"{count} {noun.get(name, name)}{'s' * (length != 1)}"
+    return f"{count} {noun.get(name, name)}{'' if length == 1 else 's'}"
 
 
 def leaf_kind(leaf: Node) -> str:
@@ -110,15 +102,6 @@ def leaf_kind(leaf: Node) -> str:
     if leaf.dtype and leaf.kind in ("tensor", "array"):
         return leaf.dtype if leaf.type_name == "Tensor" else f"{leaf.type_name} {leaf.dtype}"
     return "None" if leaf.kind == "none" else clip(leaf.type_name, 40)
-
-
-def size_ranges(shapes: NDArray[np.integer]) -> str:
-    """The least and greatest size of each dimension, given a shape in each row."""
-    pairs = zip(shapes.min(axis=0).tolist(), shapes.max(axis=0).tolist(), strict=True)
-    return ", ".join(
-        "?" if low == VARIES else str(low) if low == high else f"{low}–{high}"
-        for low, high in pairs
-    )
 
 
 def outline(node: Node, depth: int = 3) -> str:
@@ -135,6 +118,6 @@ def outline(node: Node, depth: int = 3) -> str:
         parts = [f"{step[1:-1]}: {part}" for step, part in zip(node.steps, parts, strict=False)]
     elif node.kind != "sequence":
         parts = [f"{step[1:]}={part}" for step, part in zip(node.steps, parts, strict=False)]
-    inside = ", ".join(parts + ["…"] * (len(node.children) > len(parts)))
+    inside = ", ".join([*parts, "…"] if len(node.children) > len(parts) else parts)
     plain = {"tuple": f"({inside})", "list": f"[{inside}]", "dict": f"{{{inside}}}"}
     return plain.get(node.type_name, f"{node.type_name}({inside})")

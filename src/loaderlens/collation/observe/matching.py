@@ -196,7 +196,7 @@ class Source:
         return tuple(sorted(self.present, key=lambda p: [-n for n in self.pieces[p].shape[:1]]))
 
     @cached_property
-    def is_telling(self) -> bool:
+    def is_distinctive(self) -> bool:
         """Whether its values can tell which sample a row came from."""
         distinct = {piece.values.tobytes() for piece in self.pieces.values()}
         return len(distinct) > 1 if self.ndim else len(distinct) == len(self.present)

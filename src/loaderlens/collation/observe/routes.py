@@ -60,7 +60,7 @@ class Inference:
 
     def explain(self, batch: Any) -> tuple[list[Route], Order | None]:
         """The routes, and the sample in each row if that is not simply 0, 1, 2, ..."""
-        self._survey("", batch, 0)
+        self._list_targets("", batch, 0)
         # Rich fields first: they settle the order, which a column of labels cannot.
         for path in sorted(self.arrays, key=lambda path: -self.arrays[path].size):
             self._note(path, self._match_array(path, self.arrays[path]))
@@ -74,7 +74,7 @@ class Inference:
         if match and len(match[1]) > len(self.order or ()):
             self.order = match[1]
 
-    def _survey(self, path: str, value: Any, depth: int) -> None:
+    def _list_targets(self, path: str, value: Any, depth: int) -> None:
         """List the targets, and match those that hold the samples' own objects or lists."""
         if len(self.matches) >= MAX_TARGETS or depth > _MAX_DEPTH:
             self.complete = False
@@ -95,7 +95,7 @@ class Inference:
                 self.arrays[path] = array
             return
         for step, child in inside:
-            self._survey(path + step, child, depth + 1)
+            self._list_targets(path + step, child, depth + 1)
 
     def _candidates(self, target: str) -> list[Source]:
         """The sources, those with the target's name first."""
@@ -145,7 +145,7 @@ class Inference:
 
     def _match_array(self, path: str, target: Array) -> Match | None:
         sources = [source for source in self._candidates(path) if source.ndim is not None]
-        # A field that already has a home is the last resort: equal values may be a coincidence.
+        # A field that is matched already is the last resort: equal values may be a coincidence.
         used = {match[0].source for match in self.matches.values() if match}
         sources.sort(key=lambda source: source.path in used and source.path != path)
         for search in (False, True):  # the likely orders of every source, before any search
@@ -184,7 +184,7 @@ class Inference:
 
     def _searched(self, source: Source, rows: Array) -> Iterator[Order]:
         """An order in which each row finds a piece of its own."""
-        if self.guesses_left < 0 or len(rows) > len(source.present) or not source.is_telling:
+        if self.guesses_left < 0 or len(rows) > len(source.present) or not source.is_distinctive:
             return
         unused, order = deque(source.present), []
         for place in range(len(rows)):
@@ -262,7 +262,7 @@ class Inference:
         return None
 
     def _account_for_the_rest(self, routes: list[Route]) -> list[Route]:
-        """Pair what is left by name. Only when one side is used up is the other's fate known."""
+        """Pair what is left by name. Added or dropped is certain only if one side is used up."""
         carried = [r.source for r in routes if r.action not in ("lengths", "mask")]
         left = [
             source.path

@@ -17,7 +17,7 @@ def collation_html(
 ) -> str:
     """A fragment of static HTML, styled by `render.theme.stylesheet`.
 
-    `step` counts from 0, and shows the story up to and including that step. Samples carry
+    `step` counts from 0, and shows the batch as it is after that step. Samples carry
     ``data-position``, and fields ``data-field``.
     """
     picture = compose(explain_batch(analysis, fetch), selected_position, selected_field)

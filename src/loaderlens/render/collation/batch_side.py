@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from loaderlens.collation.batch import CollatedBatch
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.model.collation import Route
 from loaderlens.model.structure import EVERY, Node, is_within, length_of, node_at, varying_dims
 from loaderlens.render.collation.cells import Cell, sample_cell, shorten, size
@@ -13,22 +13,12 @@ from loaderlens.text.structures import dims_text, label
 
 MAX_ROWS = 9
 MAX_CELLS = 8
-_MAX_OWNERLESS = 5
+_MAX_UNMATCHED = 5
 WIDTH = 54
 """Characters for the cells of one row."""
 _NARROWEST_CELL = 4
 _LOOKS = {"concatenated": "joined", "offset": "joined", "kept": "list", "passed": "plain"}
 """By a route's action; the others give a tensor."""
-_FAILURES = {
-    "ragged-lists": "cannot be grouped: lengths differ",
-    "missing-key": "missing from a sample",
-    "none-value": "holds None",
-    "mixed-types": "types differ",
-    "mixed-dtypes": "dtypes differ",
-    "unsupported-type": "no rule for this type",
-    "negative-strides": "a reversed view cannot become a tensor",
-    "requires-grad": "requires grad, in a worker",
-}
 
 
 @dataclass(frozen=True)
@@ -74,10 +64,8 @@ def lay_out_batch(
         rows = [_custom_row(collated, side, r) for r in routes if r in first[:MAX_ROWS]]
         return rows, len(routes) - len(rows)
     # That a custom `collate_fn` raised says nothing of any field.
-    unexplained = collated.collator == "custom" and all(
-        step.fault == "collate-error" for step in collated.steps
-    )
-    if collated.steps and not unexplained:
+    names_fields = any(step.fault != CollateFault.COLLATE_ERROR for step in collated.steps)
+    if names_fields or (collated.steps and collated.collator != "custom"):
         rows = [_default_row(collated, path, column) for path, column in side.columns.items()]
         return rows, max(_count_fields(collated.batch) - len(rows), 0)
     leaves = list(collated.batch.leaves()) if collated.batch else []
@@ -96,9 +84,7 @@ def _default_row(collated: CollatedBatch, path: str, column: list[Cell]) -> Row:
     by_row = {cell.position or 0: cell for cell in column}  # torch keeps the samples' order
     own = [step for step in collated.steps if matches(step.field or "", path)]
     steps = [step for step in collated.steps if _leads_to(step, path)] + own
-    fault = next(
-        (step for step in own + steps if step.fault in (*_FAILURES, "ragged-tensors")), None
-    )
+    fault = next((step for step in own + steps if step.fault and step.fault.caption), None)
     if fault:
         cells = {row: _only_differences(cell, column) for row, cell in by_row.items()}
         return Row(path, f"✕ {_failure(fault)}", "failed", _spaced(cells, collated.count), steps)
@@ -126,10 +112,11 @@ def _leads_to(step: Step, path: str) -> bool:
 
 
 def _failure(step: Step) -> str:
-    if step.fault != "ragged-tensors":
-        return _FAILURES[step.fault or ""]
+    caption = step.fault.caption if step.fault else ""
+    if step.fault != CollateFault.RAGGED_TENSORS:
+        return caption
     dims = varying_dims(node.shape or () for node in step.column.values())
-    return f"cannot be stacked: {dims_text(dims)} differ{'s' * (dims is None or len(dims) < 2)}"
+    return f"{caption}: {dims_text(dims)} {'differ' if dims and len(dims) > 1 else 'differs'}"
 
 
 def _custom_row(collated: CollatedBatch, side: SampleSide, route: Route) -> Row:
@@ -138,7 +125,7 @@ def _custom_row(collated: CollatedBatch, side: SampleSide, route: Route) -> Row:
     steps = [step for step in collated.steps if step.target == route.target][:1]
     caption = f"{label(result)} · {route.action}"
     if route.action in ("unknown", "added") or result is None:
-        return Row(path, caption, "plain", _ownerless_cells(collated, path, result), steps)
+        return Row(path, caption, "plain", _unmatched_cells(collated, path, result), steps)
     if route.action == "transposed":
         return Row(path, caption, "plain", [], steps)
     order = list(collated.order or range(collated.count))
@@ -162,12 +149,12 @@ def _custom_row(collated: CollatedBatch, side: SampleSide, route: Route) -> Row:
     return Row(path, caption, look, _spaced(cells, count), steps, brackets, route.pad_left)
 
 
-def _ownerless_cells(collated: CollatedBatch, path: str, result: Node | None) -> list[Cell | None]:
+def _unmatched_cells(collated: CollatedBatch, path: str, result: Node | None) -> list[Cell | None]:
     """The first rows of a field that is not known to come from any sample."""
     recorded = len(collated.detail.cells.get(path, ()))
     if result is None or not recorded:
         return []
-    rows = range(min(recorded, _MAX_OWNERLESS))
+    rows = range(min(recorded, _MAX_UNMATCHED))
     cells = {row: _with_value(collated, path, Cell(None, path, ""), row, result) for row in rows}
     return _spaced(cells, (result.shape or (1,))[0])
 
@@ -178,7 +165,7 @@ def _with_value(collated: CollatedBatch, path: str, cell: Cell, row: int, result
     if row >= len(values):
         return _brief(cell)
     more = len(values[row].split(" ")) * (result.shape or (1,))[0] < size(result)
-    return replace(cell, text="" if cell.thumbnail else values[row] + "…" * more, detail="")
+    return _brief(replace(cell, text=values[row] + ("…" if more else "")))
 
 
 def _brief(cell: Cell) -> Cell:
@@ -205,10 +192,9 @@ def _spaced(cells: Mapping[int, Cell], count: int) -> list[Cell | None]:
     spaced: list[Cell | None] = []
     expected = 0
     for row, cell in cells.items():
-        spaced += [None] * (row != expected)
-        spaced.append(cell)
+        spaced += [cell] if row == expected else [None, cell]
         expected = row + 1
-    return _fitted(spaced + [None] * (expected < count))
+    return _fitted([*spaced, None] if expected < count else spaced)
 
 
 def _fitted(cells: list[Cell | None]) -> list[Cell | None]:

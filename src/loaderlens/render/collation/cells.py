@@ -31,13 +31,14 @@ class Cell:
     @property
     def width(self) -> int:
         """In characters."""
-        return max(len(self.text), len(self.detail) * 5 // 6) + 4 * bool(self.thumbnail)
+        return max(len(self.text), len(self.detail) * 5 // 6) + (4 if self.thumbnail else 0)
 
 
 def sample_cell(
     collated: CollatedBatch,
     position: int,
     path: str,
+    *,
     odd: bool,
     largest: int = 0,
     by_shape: bool = False,
@@ -114,4 +115,4 @@ def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> 
 
 def _several(values: list[str], total: int) -> str:
     known = [value for value in values if value]
-    return " ".join(known) + " …" * (0 < len(known) < total)
+    return " ".join(known) + (" …" if 0 < len(known) < total else "")

@@ -1,4 +1,4 @@
-"""A scene as HTML. Words are HTML elements; only the curves between the sides are SVG."""
+"""The picture as HTML. Only the curves between the sides are SVG."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ _LINK_WIDTH = 100
 def picture_html(
     picture: BatchPicture, step: int | None, position: int | None, field: str | None
 ) -> str:
-    last = len(picture.told) - 1
+    last = len(picture.steps) - 1
     current = None if step is None else min(max(step, 0), last)
     rows = [_at_step(picture, row, last if current is None else current) for row in picture.rows]
     return render(
@@ -36,7 +36,7 @@ def picture_html(
 
 def _at_step(picture: BatchPicture, row: Row, current: int) -> Row:
     """A row appears once its container is taken apart, and is whole after its own step."""
-    later = {id(step) for told in picture.told[current + 1 :] for step in told.steps}
+    later = {id(step) for shown in picture.steps[current + 1 :] for step in shown.steps}
     waiting = [step for step in row.steps if id(step) in later]
     if not waiting:
         return row

@@ -31,6 +31,10 @@ class SampleLine:
     cells: list[Cell]
     odd: bool = False
 
+    @property
+    def marked_name(self) -> str:
+        return f"{self.name} !" if self.odd else self.name
+
 
 @dataclass(frozen=True)
 class ShownStep:
@@ -62,7 +66,7 @@ class BatchPicture:
     lines: list[SampleLine]
     rows: list[Row]
     colours: dict[int, int]
-    told: list[ShownStep]
+    steps: list[ShownStep]
     error: str
     notes: list[str]
 
@@ -79,34 +83,32 @@ def shown_steps(collated: CollatedBatch) -> tuple[list[ShownStep], int]:
     ranked = sorted(
         range(len(groups)), key=lambda n: (not groups[n][0].fault, not groups[n][0].odd)
     )
-    told = [ShownStep(groups[number]) for number in sorted(ranked[:MAX_STEPS])]
-    return told, len(collated.steps) - sum(len(group.steps) for group in told)
+    shown = [ShownStep(groups[number]) for number in sorted(ranked[:MAX_STEPS])]
+    return shown, len(collated.steps) - sum(len(group.steps) for group in shown)
 
 
 def compose(
     collated: CollatedBatch, position: int | None = None, field: str | None = None
 ) -> BatchPicture:
-    """The picture of a story, with the selected sample and field in sight."""
+    """The picture of a batch, with the selected sample and field in sight."""
     side = _sample_side(collated, position, field)
     rows, more_rows = lay_out_batch(collated, side, field)
-    told, more_steps = shown_steps(collated)
+    shown, more_steps = shown_steps(collated)
     nodes = list(collated.samples.values())
-    caption = "each " * (len(nodes) > 1) + article(column_label(nodes)) if nodes else ""
-    error = collated.error
+    caption = article(column_label(nodes)) if nodes else ""
+    count, batch, error = collated.count, collated.batch, collated.error
     return BatchPicture(
-        samples_title=counted(collated.count, "sample")
-        if collated.count
-        else "no samples on record",
-        samples_caption=clip(caption, 52),
-        batch_title="1 batch" if collated.batch else "no batch",
-        batch_caption=label(collated.batch) if collated.batch else "collation failed" * bool(error),
+        samples_title=counted(count, "sample") if count else "no samples on record",
+        samples_caption=clip(f"each {caption}" if len(nodes) > 1 else caption, 52),
+        batch_title="1 batch" if batch else "no batch",
+        batch_caption=label(batch) if batch else "collation failed" if error else "",
         headings=headings(side.paths),
         paths=side.paths,
         marks=side.marks,
         lines=_lines(collated, side),
         rows=rows,
         colours=_colours(list(side.cells)),
-        told=told,
+        steps=shown,
         error=clip(f"{error.type_name}: {error.message.strip()}", 400) if error else "",
         notes=_notes(collated, side, more_rows, more_steps),
     )
@@ -166,7 +168,7 @@ def _notes(collated: CollatedBatch, side: SampleSide, more_rows: int, more_steps
         gives = [f"`{heading(path) or 'batch'}` {kind}" for path, kind in fix.gives.items()]
         how = "pads them, and adds their lengths," if "pad_sequence" in fix.code else "mends this"
         tried = counted(fix.tried_on, "sample")
-        listed = ", ".join(gives[:4]) + ", …" * (len(gives) > 4)
+        listed = ", ".join(gives[:4]) + (", …" if len(gives) > 4 else "")
         notes.append(f"Tried on {tried}, a `collate_fn` that {how} gives {listed}.")
     if side.folded and not more_rows:
         notes.append("`…` stands for fields or items that the picture leaves out.")

@@ -45,10 +45,8 @@ class _Drawing:
             self.draw_row(row, left, top)
             if start and self.chosen in row.positions:
                 self.link(start, (left - 0.7, top + 1.5))
-        bottom = self.draw_words(
-            2.4 + max(len(picture.lines) * _LINE + 0.6, len(picture.rows) * _ROW)
-        )
-        self.fit(bottom)
+        height = max(len(picture.lines) * _LINE + 0.6, len(picture.rows) * _ROW)
+        self.fit(bottom=self.draw_words(2.4 + height))
 
     def draw_samples(self) -> tuple[float, float] | None:
         """Returns the point at which the chosen sample's row ends."""
@@ -56,18 +54,15 @@ class _Drawing:
         lines = {3 + number * _LINE: line for number, line in enumerate(picture.lines)}
         full = {y: line for y, line in lines.items() if line.cells}
         for y, line in lines.items():
-            self.write(0, y, line.name + " !" * line.odd)
+            self.write(0, y, line.marked_name)
         x = max((len(line.name) for line in picture.lines), default=0) + 3.0
         for place, mark in enumerate(picture.marks):
             for y in full:
                 self.write(x, y, mark)
             x += len(mark) + 0.3
             if place < len(picture.paths):
-                texts = [
-                    picture.headings[place],
-                    *(line.cells[place].text for line in full.values()),
-                ]
-                width = max(map(len, texts)) + 1.5
+                texts = [line.cells[place].text for line in full.values()]
+                width = max(map(len, [picture.headings[place], *texts])) + 1.5
                 self.write(x + width / 2, 1.5, picture.headings[place], ha="center", alpha=0.7)
                 for y, line in full.items():
                     self.box(line.cells[place], x, y, width)
@@ -86,7 +81,7 @@ class _Drawing:
                 self.box(cell, x, y, width, row)
             else:
                 self.write(x, y, "…")
-            x += width + 0.4 * (row.look != "joined")
+            x += width + (0 if row.look == "joined" else 0.4)
         self.write(x, y, row.brackets[1])
         if row.look in ("tensor", "joined") and row.cells:
             corner, height = (left - 0.4, y - _BOX / 2 - 0.17), _BOX + 0.34
@@ -95,8 +90,8 @@ class _Drawing:
     def draw_words(self, y: float) -> float:
         picture = self.picture
         lines = [
-            f"{number}. {told.names}: {'✕ ' * bool(told.first.fault)}{told.first.text}"
-            for number, told in enumerate(picture.told, start=1)
+            f"{number}. {shown.names}: {'✕ ' if shown.first.fault else ''}{shown.first.text}"
+            for number, shown in enumerate(picture.steps, start=1)
         ]
         width = int(max(self.right, 80))
         for line in [*lines, picture.error, *picture.notes]:
@@ -117,8 +112,8 @@ class _Drawing:
             real = width * min(cell.filled, 1)
             if row and row.look == "tensor":
                 corner = x if row.pad_left else x + real, top
-                style = {"fill": False, "hatch": "////", "edgecolor": GREY, "linewidth": 0}
-                self.ax.add_patch(Rectangle(corner, width - real, _BOX, **style))  # type: ignore[arg-type]
+                bar = Rectangle(corner, width - real, _BOX, fill=False, hatch="////", ec=GREY, lw=0)
+                self.ax.add_patch(bar)
             else:
                 self.ax.add_patch(Rectangle((x, top + _BOX - 0.2), real, 0.2, facecolor=hue))
         self.write(x + width / 2, y, cell.text, ha="center")

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from loaderlens.collation.batch import CollatedBatch
+from loaderlens.collation.batch import RAGGED_KINDS, CollatedBatch
 from loaderlens.collation.custom import column_at
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.model.structure import EVERY, Node, distinct_nodes, is_record, is_within, length_of
 from loaderlens.render.collation.cells import Cell, sample_cell, size
 from loaderlens.text.structures import type_family
@@ -73,12 +74,15 @@ def choose_positions(collated: CollatedBatch, limit: int, selected: int | None) 
 def lay_out_samples(
     collated: CollatedBatch, positions: Sequence[int], selected: str | None
 ) -> SampleSide:
-    faults = [step for step in collated.steps if step.fault and step.fault != "collate-error"]
+    faults = [
+        step for step in collated.steps if step.fault and step.fault != CollateFault.COLLATE_ERROR
+    ]
     odd_steps = [step for step in collated.steps if step.odd and step not in faults]
     wanted = [step.field.replace(EVERY, "[0]") for step in faults + odd_steps if step.field]
     wanted = ([selected.replace(EVERY, "[0]")] if selected else []) + wanted[:MAX_COLUMNS]
     nodes = distinct_nodes([collated.samples[position] for position in positions])
-    tree = _Grower(wanted, _taken_whole(collated), collated.collator == "custom").grow("", nodes)
+    custom = collated.collator == "custom"
+    tree = _TreeBuilder(wanted, _taken_whole(collated), custom).build("", nodes)
 
     leaves = list(tree.leaves())
     urgent = [path for want in wanted for path in leaves if is_within(path, want)]
@@ -116,17 +120,11 @@ def headings(paths: Sequence[str]) -> list[str]:
 
 def _taken_whole(collated: CollatedBatch) -> set[str]:
     """The fields that collation treated as one value. The picture does not open them either."""
-    paths = {
-        step.field or ""
-        for step in collated.steps
-        if step.fault in ("ragged-lists", "unsupported-type") or step.action == "registered"
-    }
-    return paths | {
-        route.source
-        for route in collated.routes
-        if route.source is not None
-        and route.action not in ("transposed", "kept", "passed", "unknown")
-    }
+    faults = (CollateFault.RAGGED_LISTS, CollateFault.UNSUPPORTED_TYPE)
+    paths = {s.field or "" for s in collated.steps if s.fault in faults or s.action == "registered"}
+    opened = ("transposed", "kept", "passed", "unknown")
+    routes = [route for route in collated.routes if route.action not in opened]
+    return paths | {route.source for route in routes if route.source is not None}
 
 
 def _column(
@@ -135,34 +133,30 @@ def _column(
     own = [step for step in steps if matches(step.field or "", path)]
     above = [step for step in steps if is_within(path, step.field or "")]
     odd = {position for step in own + above for position in step.odd}
-    ragged = [step for step in own if (step.fault or "").startswith("ragged")]
+    ragged = [step for step in own if step.fault in RAGGED_KINDS]
     ragged += [
         s for s in collated.steps if s.action in ("padded", "truncated") and (s.field or "") == path
     ]
     largest = max((size(node) for step in ragged for node in step.column.values()), default=0)
-    cells = [
-        sample_cell(collated, position, path, position in odd, largest) for position in positions
-    ]
+    cell_at = partial(sample_cell, collated, path=path, largest=largest)
+    cells = [cell_at(position, odd=position in odd) for position in positions]
     if any(cell.detail for cell in cells):
         # One way of showing tensors for the whole column.
-        return [sample_cell(collated, p, path, p in odd, largest, by_shape=True) for p in positions]
+        return [cell_at(position, odd=position in odd, by_shape=True) for position in positions]
     return cells
 
 
-class _Grower:
+class _TreeBuilder:
     """Makes a tree of the samples' fields: the `wanted` ones, and others while there is room."""
 
     def __init__(self, wanted: list[str], whole: set[str], custom: bool) -> None:
         self.wanted, self.whole, self.custom = wanted, whole, custom
         self.room = _MAX_CANDIDATES
 
-    def grow(self, path: str, nodes: list[Node]) -> Branch:
+    def build(self, path: str, nodes: list[Node]) -> Branch:
         families = Counter(type_family(node) for node in nodes if node.kind != "none")
-        alike = [
-            node
-            for node in nodes
-            if families and type_family(node) == families.most_common(1)[0][0]
-        ]
+        commonest = max(families, key=families.__getitem__, default=None)
+        alike = [node for node in nodes if type_family(node) == commonest]
         uneven = len({node.shape for node in alike}) > 1
         closed = any(matches(pattern, path) for pattern in self.whole)
         if not alike or not alike[0].children or closed or (uneven and self.custom):
@@ -181,7 +175,7 @@ class _Grower:
             is_wanted = any(is_within(want, path + step) for want in self.wanted)
             if is_wanted or not branch.parts or (self.room > 0 and place < unasked):
                 inner = list(column_at(dict(enumerate(alike)), step).values())
-                branch.parts.append(self.grow(path + step, inner))
+                branch.parts.append(self.build(path + step, inner))
         return branch
 
 
@@ -194,7 +188,7 @@ def _write(branch: Branch, shown: set[str], marks: list[str]) -> list[str]:
     paths: list[str] = []
     marks[-1] += branch.brackets[0]
     for part in parts:
-        marks[-1] += "," * bool(paths and marks[-1])
+        marks[-1] += "," if paths and marks[-1] else ""
         paths += _write(part, shown, marks)
-    marks[-1] += "…" * (len(parts) < branch.total) + branch.brackets[1]
+    marks[-1] += ("…" if len(parts) < branch.total else "") + branch.brackets[1]
     return paths

@@ -1,4 +1,4 @@
-"""A scene as plain text."""
+"""The picture as plain text."""
 
 import textwrap
 
@@ -9,24 +9,23 @@ WIDTH = 96
 
 
 def picture_text(picture: BatchPicture) -> str:
-    samples = [["", *_between([""] * len(picture.marks), picture.headings)]] * any(picture.headings)
+    headings = ["", *_between([""] * len(picture.marks), picture.headings)]
+    samples = [headings] if any(picture.headings) else []
     for line in picture.lines:
         values = _between(picture.marks, [cell.text for cell in line.cells]) if line.cells else []
-        samples.append([line.name + " !" * line.odd, *values])
+        samples.append([line.marked_name, *values])
     batch = [[row.name, row.caption, _values(row)] for row in picture.rows]
     steps = [
-        f"{number}. {told.names}: {told.first.before} → {told.first.after}; "
-        f"{'FAILS: ' * bool(told.first.fault)}{told.first.text}"
-        for number, told in enumerate(picture.told, start=1)
+        f"{number}. {shown.names}: {shown.first.before} → {shown.first.after}; "
+        f"{'FAILS: ' if shown.first.fault else ''}{shown.first.text}"
+        for number, shown in enumerate(picture.steps, start=1)
     ]
-    error = [f"The error itself: {picture.error}"] * bool(picture.error)
+    error = [f"The error itself: {picture.error}"] if picture.error else []
+    words = steps + error + picture.notes
     blocks = [
         [f"{picture.samples_title}  {picture.samples_caption}", *_table(samples, " ")],
         [f"{picture.batch_title}  {picture.batch_caption}", *_table(batch, "  ")],
-        [
-            textwrap.fill(line, WIDTH, subsequent_indent="   ")
-            for line in steps + error + picture.notes
-        ],
+        [textwrap.fill(line, WIDTH, subsequent_indent="   ") for line in words],
     ]
     return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)
 

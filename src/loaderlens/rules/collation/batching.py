@@ -10,13 +10,7 @@ from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.structure import Node, holds_values, length_of
 from loaderlens.model.tables import Status
-from loaderlens.rules.collation.shared import (
-    by_skeleton,
-    collate_name,
-    collates,
-    in_batch,
-    is_custom,
-)
+from loaderlens.rules.collation.shared import by_skeleton, collate_name
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, join
@@ -30,7 +24,7 @@ COLLATE_DROPS_SAMPLES = Kind("collate-drops-samples", Family.COLLATION, "warning
 def find_double_batching(ctx: Context) -> Iterator[Finding]:
     sample_fields = ctx.analysis.sample_fields
     roots = sample_fields.fields.get("", {})
-    if not collates(ctx) or not roots or not len(rows := sample_fields.rows_with(roots)):
+    if not ctx.settings.collates or not roots or not len(rows := sample_fields.rows_with(roots)):
         return
     asked = ctx.recording.label(int(ctx.recording.samples.index_label[rows[0]]))
     single = ctx.settings.batch_size == 1
@@ -60,7 +54,7 @@ def find_double_batching(ctx: Context) -> Iterator[Finding]:
     changes = [
         f"{shape_text(node.shape)} becomes {shape_text(result.shape)}"
         for path, node in sized.items()
-        if (result := in_batch(ctx, rows[0], path)) and result.kind == "tensor"
+        if (result := sample_fields.in_batch(rows[0], path)) and result.kind == "tensor"
     ]
     advice = "Pass `batch_size=None` to the DataLoader, which turns its batching off."
     if isinstance(asked, list):
@@ -68,14 +62,16 @@ def find_double_batching(ctx: Context) -> Iterator[Finding]:
     elif comes_from("webdataset", ctx.settings.dataset_classes):
         advice = "After `.batched(n)`, pass `batch_size=None` to the loader."
     verb = "is" if severity == "warning" else "may be"
+    default = ", the default," if single else ""
+    shapes = f": {join(changes, 3)}" if changes else ""
     yield ctx.finding(
         DOUBLE_BATCHING,
         severity=severity,
         title="Batches were batched again" if severity == "warning" else "Samples may be batches",
         message=(
-            f"{cause}, so each sample {verb} a batch already. With "
-            f"`batch_size={ctx.settings.batch_size}`{', the default,' * single} the loader adds "
-            f"another dimension in front{': ' * bool(changes)}{join(changes, 3)}."
+            f"{cause}, so each sample {verb} a batch already. With `batch_size="
+            f"{ctx.settings.batch_size}`{default} the loader adds another dimension "
+            f"in front{shapes}."
         ),
         advice=advice,
         rows=rows,
@@ -108,10 +104,10 @@ def _strength(ctx: Context, fields: list[Node], sizes: NDArray[np.int64]) -> Sev
     ends = max(ctx.settings.num_workers, 1) * len(ctx.recording.epochs)
     if sizes.max() < 2 or len(sizes) < 2 or remainders > min(ends, len(sizes) // 2):
         return None
-    ranks = [len(node.shape or ()) for node in fields]
-    if sizes.max() in (3, 4) and set(ranks) == {3} and min((fields[0].shape or ())[1:]) > 4:
-        return None  # an image's channels
     shapes = [node.shape or () for node in fields]
+    ranks = [len(shape) for shape in shapes]
+    if sizes.max() in (3, 4) and set(ranks) == {3} and min(shapes[0][1:]) > 4:
+        return None  # an image's channels
     if len({shape[:2] for shape in shapes}) == 1 and any(shape[2:] == (3,) for shape in shapes):
         return None  # an image's height, and its mask's
     if len(fields) == 1:
@@ -123,9 +119,8 @@ def _strength(ctx: Context, fields: list[Node], sizes: NDArray[np.int64]) -> Sev
 
 @rule(COLLATE_DROPS_SAMPLES)
 def find_dropped_samples(ctx: Context) -> Iterator[Finding]:
-    sample_fields = ctx.analysis.sample_fields
-    recording = ctx.recording
-    if not is_custom(ctx) or not ctx.settings.batched:
+    recording, sample_fields = ctx.recording, ctx.analysis.sample_fields
+    if not ctx.settings.custom_collate or not ctx.settings.batched:
         return
     fetches = recording.fetches
     nones = [
@@ -134,7 +129,7 @@ def find_dropped_samples(ctx: Context) -> Iterator[Finding]:
     is_none = sample_fields.having(nones) & sample_fields.collated
     none_counts = np.bincount(recording.samples.fetch[is_none], minlength=len(fetches))
     # Two things name the samples that were left out: a batch is short by as many as hold `None`,
-    # or its study matched every row to a sample.
+    # or every row was matched to a sample by its values.
     kept, proven = _rows_in_batches(ctx)
     short = (kept >= 0) & (kept < fetches.n_samples) & (fetches.status == Status.DONE)
     explained = short & (fetches.n_samples - kept == none_counts)
@@ -147,8 +142,6 @@ def find_dropped_samples(ctx: Context) -> Iterator[Finding]:
     known = distinct(np.concatenate(rows))
     # Fewer rows alone prove nothing: packing makes them too. Such batches are never whole.
     mostly_whole = np.count_nonzero(kept == fetches.n_samples) >= np.count_nonzero(short)
-    if not len(known) and not proven and not mostly_whole:
-        return
     if not proven and not mostly_whole:
         short &= np.isin(np.arange(len(fetches)), recording.samples.fetch[known])
     if short.any():
@@ -162,8 +155,11 @@ def _rows_in_batches(ctx: Context) -> tuple[NDArray[np.int64], bool]:
     layouts, fetches = ctx.recording.layouts, ctx.recording.fetches
     routes = sample_fields.routes("stacked", "padded", "truncated", "kept")
     # A field that some samples lack has fewer rows than the batch.
-    everywhere = {p for p, nodes in sample_fields.fields.items() if _in_all_samples(ctx, nodes)}
-    routes = [route for route in routes if route.source in everywhere]
+    present = {
+        path: {skeleton for skeleton, node in nodes.items() if node.kind != "none"}
+        for path, nodes in sample_fields.fields.items()
+    }
+    routes = [r for r in routes if r.source in present and present[r.source] >= present[""]]
     sizes = np.full(len(fetches), -1, dtype=np.int64)
     if not routes and sample_fields.routes("concatenated", "offset", "passed", "transposed"):
         return sizes, False
@@ -184,24 +180,13 @@ def _rows_in_batches(ctx: Context) -> tuple[NDArray[np.int64], bool]:
     return sizes, bool(routes)
 
 
-def _in_all_samples(ctx: Context, nodes: dict[int, Node]) -> bool:
-    present = {skeleton for skeleton, node in nodes.items() if node.kind != "none"}
-    return all(
-        s in present or root.kind == "none"
-        for s, root in ctx.analysis.sample_fields.fields[""].items()
-    )
-
-
 def _dropped(
     ctx: Context, short: Rows, kept: NDArray[np.int64], rows: Rows, all_none: bool, sure: bool
 ) -> Finding:
     recording, given = ctx.recording, ctx.recording.fetches.n_samples
-    lost, total = (
-        int((given[short] - kept[short]).sum()),
-        int(ctx.analysis.sample_fields.collated.sum()),
-    )
-    first = int(short[0])
-    name = collate_name(ctx)
+    lost = int((given[short] - kept[short]).sum())
+    total = int(ctx.analysis.sample_fields.collated.sum())
+    first, name = int(short[0]), collate_name(ctx)
     message = (
         f"`{name}` was given {counted(total, 'sample')} and returned "
         f"{counted(total - lost, 'row')}. "
@@ -209,9 +194,8 @@ def _dropped(
     )
     if len(short) > 1:
         sizes = ", ".join(f"{kept[fetch]} of {given[fetch]}" for fetch in short[1:4])
-        message += (
-            f"; also short: {counted(len(short) - 1, 'batch')} ({sizes}{', …' * (len(short) > 4)})"
-        )
+        more = ", …" if len(short) > 4 else ""
+        message += f"; also short: {counted(len(short) - 1, 'batch')} ({sizes}{more})"
     message += "."
     if len(rows):
         message += f" Left out{'' if len(rows) == lost else ', among others'}: "

@@ -11,12 +11,7 @@ from loaderlens.model.events import NonFiniteBatch
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Fact
-from loaderlens.rules.collation.shared import (
-    at,
-    fetch_of,
-    in_sample,
-    is_custom,
-)
+from loaderlens.rules.collation.shared import at
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import capital, counted, join
@@ -45,31 +40,25 @@ def find_aliased_samples(ctx: Context) -> Iterator[Finding]:
         message = (
             f"{capital(field_name(path))} changed after the dataset had returned it, in "
             f"{len(rows):,} of the {counted(max(compared, len(rows)), 'sample')} that were "
-            f"compared ({sample_names(recording, rows, 6)}). "
-            "The dataset hands out one object again and "
-            "again, and refills it; collation reads it only once the whole batch is fetched."
+            f"compared ({sample_names(recording, rows, 6)}). The dataset hands out one object "
+            "again and again, and refills it; collation reads it only once the whole batch is "
+            "fetched."
         )
         lasts = recording.first_sample[recording.samples.fetch[rows] + 1] - 1
         if _are_copies(recording, field, rows, lasts):
             last_names = sample_names(recording, distinct(lasts), 6)
             message += f" So every row of it is a copy of its batch's last sample ({last_names})."
-        node = in_sample(ctx, rows[0], path)
-        copy = {"tensor": "`value.clone()`", "array": "`value.copy()`"}.get(
-            node.kind if node else ""
-        )
+        node = ctx.analysis.sample_fields.in_sample(rows[0], path)
+        title = f"Samples were overwritten{at(path)}"
+        advice = "Build a new dict or list for each sample, or return `copy.deepcopy(sample)`."
+        if node and node.kind in ("tensor", "array"):
+            title = f"Samples share one buffer{at(path)}"
+            advice = (
+                f"Return `value.{'clone' if node.kind == 'tensor' else 'copy'}()`{at(path)}. "
+                "If the dict or list around it is reused, make a new one."
+            )
         yield ctx.finding(
-            ALIASED_SAMPLES,
-            title=f"Samples share one buffer{at(path)}"
-            if copy
-            else f"Samples were overwritten{at(path)}",
-            message=message,
-            advice=(
-                f"Return {copy}{at(path)}. If the dict or list around it is reused, make a new one."
-                if copy
-                else "Build a new dict or list for each sample, or return `copy.deepcopy(sample)`."
-            ),
-            field=path,
-            rows=rows,
+            ALIASED_SAMPLES, title=title, message=message, advice=advice, field=path, rows=rows
         )
 
 
@@ -99,9 +88,9 @@ def _in_samples(ctx: Context, path: str, chosen: NDArray[np.intp]) -> Finding:
     recording, facts = ctx.recording, ctx.recording.facts
     rows, total = distinct(facts.sample[chosen]), int(ctx.analysis.sample_fields.collated.sum())
     names = [name for fact, name in _NAMES.items() if (facts.fact[chosen] == fact).any()]
-    first, fetch = int(rows[0]), fetch_of(ctx, rows[0])
+    first, fetch = int(rows[0]), int(ctx.recording.samples.fetch[rows[0]])
     bad = int(facts.value[chosen][facts.sample[chosen] == first].sum())
-    node = in_sample(ctx, first, path)
+    node = ctx.analysis.sample_fields.in_sample(first, path)
     size = math.prod(node.shape or ()) if node else 0
     share = f"all {size:,} values" if bad == size > 1 else counted(bad, "value")
     # Minus infinity in most samples is how masks and log-probabilities say "never".
@@ -140,10 +129,10 @@ def _made_by_collation(ctx: Context, path: str, events: list[NonFiniteBatch]) ->
         route.target == path and route.pad_value in (None, "nan", "inf", "-inf")
         for route in ctx.analysis.sample_fields.routes("padded", "truncated")
     )
-    by_design = is_custom(ctx) and (padded or names == ["-inf"])
+    by_design = ctx.settings.custom_collate and (padded or names == ["-inf"])
     if by_design:
         cause, advice = "It looks like padding or a mask.", "Mask it out before the loss."
-    elif is_custom(ctx):
+    elif ctx.settings.custom_collate:
         cause = "So `collate_fn` made it."
         advice = "Look there for a division by zero, such as the deviation of one sample."
     else:

@@ -6,33 +6,26 @@ import numpy as np
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows
-from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.collate_fn import cast_dtype
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
-from loaderlens.rules.collation.failures import MIXED_DTYPES
-from loaderlens.rules.collation.shared import (
-    at,
-    by_skeleton,
-    collates,
-    failed_steps,
-    in_batch,
-    is_custom,
-    with_collate_fix,
-)
+from loaderlens.rules.collation.failures import KINDS
+from loaderlens.rules.collation.shared import at, by_skeleton, failed_steps, with_collate_fix
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join
 from loaderlens.text.structures import label, type_text
 
+MIXED_DTYPES = KINDS[CollateFault.MIXED_DTYPES]
 FLOAT64 = Kind("float64", Family.COLLATION, "warning")
 
 
 def _targets(ctx: Context) -> dict[str, str]:
     """For each field of the samples whose numbers reach the batch, its path there."""
     sample_fields = ctx.analysis.sample_fields
-    if not is_custom(ctx):
+    if not ctx.settings.custom_collate:
         return {path: path for path in sample_fields.fields}
     routes = sample_fields.routes("stacked", "padded", "truncated", "concatenated")
     return {r.source: r.target or "" for r in routes if r.source in sample_fields.fields}
@@ -62,14 +55,14 @@ def find_mixed_dtypes(ctx: Context) -> Iterator[Finding]:
         nodes = {
             skeleton: node
             for skeleton, node in ctx.analysis.sample_fields.fields[path].items()
-            if _numbers(node) and (is_custom(ctx) or node.kind != "sequence")
+            if _numbers(node) and (ctx.settings.custom_collate or node.kind != "sequence")
         }
         if len({number_dtype(n) for node in nodes.values() for n in _numbers(node)}) < 2:
             continue
         batches = _batch_dtypes(ctx, target)
         # A `collate_fn` that gives one dtype has settled the matter.
-        settled = not batches or (len(batches) == 1 and not collates(ctx))
-        if not settled and ("mixed-dtypes", path) not in ctx.shared(failed_steps):
+        settled = not batches or (len(batches) == 1 and not ctx.settings.collates)
+        if not settled and (CollateFault.MIXED_DTYPES, path) not in ctx.shared(failed_steps):
             yield from _mixed(ctx, path, nodes, batches)
 
 
@@ -97,16 +90,14 @@ def _mixed(
         f"{capital(field_name(path))} is {article(usual_name)} in "
         f"{counted(usual_count, 'sample')}, but {join(odd)}. It comes out as {join(results)}."
     )
-    if collates(ctx) and all(node.kind == "scalar" for node in nodes.values()):
+    if ctx.settings.collates and all(node.kind == "scalar" for node in nodes.values()):
         message += " The first sample of a batch picks the rule, so the dtype depends on the order."
-    elif collates(ctx):
+    elif ctx.settings.collates:
         message += (
             " The main process promotes a mixture to the wider dtype. A worker casts it to the "
             "dtype of the batch's first sample, which can change values or fail."
         )
-    dtype = cast_dtype(
-        list(nodes.values()), CollateSettings(default_dtype=ctx.settings.default_dtype)
-    )
+    dtype = cast_dtype(nodes.values(), ctx.settings.default_dtype)
     finding = ctx.finding(
         MIXED_DTYPES,
         title=f"`{path}` has different dtypes" if path else "The samples have different dtypes",
@@ -125,14 +116,14 @@ def _batches(recording: Recording, fetches: Rows) -> str:
 
 
 def _changes(ctx: Context, path: str) -> str:
-    told = []
+    changes = []
     for fetch, detail in ctx.analysis.sample_fields.details.items():
         for change in detail.changed:
             if change.field == path:
                 row = int(ctx.recording.first_sample[fetch]) + change.position
                 what = f"{change.before} became {change.after}" if change.before else "one changed"
-                told.append(f"{what} at {sample_names(ctx.recording, [row])}")
-    return f" Values were changed: {join(dict.fromkeys(told), 3)}." if told else ""
+                changes.append(f"{what} at {sample_names(ctx.recording, [row])}")
+    return f" Values were changed: {join(dict.fromkeys(changes), 3)}." if changes else ""
 
 
 @rule(FLOAT64)
@@ -146,7 +137,8 @@ def find_float64(ctx: Context) -> Iterator[Finding]:
         doubles = {
             skeleton: node
             for skeleton, node in nodes.items()
-            if node.kind != "tensor" and not (holds_values(node, path) and not is_custom(ctx))
+            if node.kind != "tensor"
+            and not (holds_values(node, path) and not ctx.settings.custom_collate)
             if any(number_dtype(item) == "float64" for item in _numbers(node))
         }
         fetches = _batch_dtypes(ctx, target).get("float64", ()) if doubles else ()
@@ -159,27 +151,25 @@ def find_float64(ctx: Context) -> Iterator[Finding]:
             rows = rows[affected]
         if len(rows):
             node = _numbers(doubles[int(sample_fields.skeleton[rows[0]])])[0]
-            result = in_batch(ctx, rows[0], target)
-            yield _float64(ctx, path, rows, node, result, target)
+            yield _float64(ctx, path, rows, node, target)
 
 
-def _float64(
-    ctx: Context, path: str, rows: Rows, node: Node, result: Node | None, target: str
-) -> Finding:
-    default = ctx.settings.default_dtype
-    python = node.dtype is None
-    cause = (
-        "Python floats have 64 bits, and collation keeps them all"
-        if python
-        else "That is numpy's default, and collation keeps it"
+def _float64(ctx: Context, path: str, rows: Rows, node: Node, target: str) -> Finding:
+    default, result = (
+        ctx.settings.default_dtype,
+        ctx.analysis.sample_fields.in_batch(rows[0], target),
     )
+    python = node.dtype is None
+    cause = "That is numpy's default, and collation keeps it"
+    if python:
+        cause = "Python floats have 64 bits, and collation keeps them all"
     advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
     if node.kind == "array" and default in ("float32", "float16"):
         advice = f"Return `array.astype(np.{default})`{at(path)}."
     if comes_from("datasets", ctx.settings.dataset_classes):
         advice = 'Load `dataset.with_format("torch")`, which gives float32.'
-    if node.kind == "scalar" and result and len(result.shape or ()) == 1:
-        size = (result.shape or (0,))[0]
+    if node.kind == "scalar" and result and result.shape and len(result.shape) == 1:
+        size = result.shape[0]
         advice += (
             f" If it is a target and your model predicts shape [{size}, 1], use `[value]` there, "
             "or `.unsqueeze(1)` on the batch."
@@ -187,7 +177,7 @@ def _float64(
     finding = ctx.finding(
         FLOAT64,
         # torch.tensor makes float32 of Python floats, so a `collate_fn` may have asked for more.
-        severity="note" if is_custom(ctx) and python and target != path else "warning",
+        severity="note" if ctx.settings.custom_collate and python and target != path else "warning",
         title=f"`{path}` became float64" if path else "The batch is float64",
         message=(
             f"{capital(field_name(path))} is {article(_name(node))}, and arrives as "

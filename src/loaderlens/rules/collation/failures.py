@@ -4,64 +4,40 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.collation.step import CollateFault
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
-from loaderlens.rules.collation.fault import Fault
-from loaderlens.rules.collation.fault_words import WORDS
-from loaderlens.rules.collation.shared import (
-    failed_batches,
-    failed_steps,
-    with_collate_fix,
-)
+from loaderlens.rules.collation.fault_words import WORDS, Fault
+from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_name
 
-MIXED_DTYPES = Kind("mixed-dtypes", Family.COLLATION, "warning", can_be_error=True)
-NONE_VALUE = Kind("none-value", Family.COLLATION, "warning", can_be_error=True)
-RAGGED_TENSORS = Kind("ragged-tensors", Family.COLLATION, "error")
-RAGGED_LISTS = Kind("ragged-lists", Family.COLLATION, "error")
-MISSING_KEY = Kind("missing-key", Family.COLLATION, "error")
-MIXED_TYPES = Kind("mixed-types", Family.COLLATION, "error")
-UNSUPPORTED_TYPE = Kind("unsupported-type", Family.COLLATION, "error")
-NEGATIVE_STRIDES = Kind("negative-strides", Family.COLLATION, "error")
-REQUIRES_GRAD = Kind("requires-grad", Family.COLLATION, "error")
-COLLATE_ERROR = Kind("collate-error", Family.COLLATION, "error")
-_KINDS = {
-    kind.name: kind
-    for kind in (
-        MIXED_DTYPES,
-        NONE_VALUE,
-        RAGGED_TENSORS,
-        RAGGED_LISTS,
-        MISSING_KEY,
-        MIXED_TYPES,
-        UNSUPPORTED_TYPE,
-        NEGATIVE_STRIDES,
-        REQUIRES_GRAD,
-        COLLATE_ERROR,
-    )
+KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in CollateFault} | {
+    # These two mostly pass without an error, and other rules report them then.
+    fault: Kind(str(fault), Family.COLLATION, "warning", can_be_error=True)
+    for fault in (CollateFault.MIXED_DTYPES, CollateFault.NONE_VALUE)
 }
 
 
-@rule(*_KINDS.values())
+@rule(*KINDS.values())
 def find_failures(ctx: Context) -> Iterator[Finding]:
-    recording = ctx.recording
+    recording, failed = ctx.recording, ctx.shared(failed_batches)
     for (kind, path), steps in ctx.shared(failed_steps).items():
         fetch, step = next(iter(steps.items()))
         odd = {
             int(recording.first_sample[row]) + position: found.column.get(position)
             for row, found in steps.items()
-            for position in found.odd or range(ctx.shared(failed_batches)[row].count)
+            for position in found.odd or range(failed[row].count)
         }
-        fault = Fault(ctx, path, fetch, step, odd)
+        fault = Fault(ctx, path, fetch, failed[fetch], step, odd)
         title, message, advice = WORDS[kind](fault)
         # A batch that was only prefetched has not hurt the loop yet.
         reached = recording.fetches.failed[list(steps)].any() or recording.error is not None
         finding = ctx.finding(
-            _KINDS[kind],
+            KINDS[kind],
             severity="error" if reached else "warning",
             title=title,
             message=f"{message} {_outcome(ctx, list(steps))}",

@@ -1,12 +1,16 @@
 """What to say about each way in which collation fails."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from loaderlens.analysis.epochs import comes_from
-from loaderlens.collation.batch import collate_settings_of, size_of
+from loaderlens.analysis.rows import Rows
+from loaderlens.analysis.sample_fields import Shape
+from loaderlens.collation.batch import CollatedBatch, size_of
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.fixes.collate_fn import cast_dtype
 from loaderlens.model.structure import (
     VARIES,
@@ -16,22 +20,17 @@ from loaderlens.model.structure import (
     plain_items,
     varying_dims,
 )
-from loaderlens.rules.collation.fault import Fault
-from loaderlens.rules.collation.shared import (
-    at,
-    collate_name,
-    failed_batches,
-    is_custom,
-)
+from loaderlens.rules.collation.shared import at, collate_name
+from loaderlens.rules.context import Context
 from loaderlens.rules.failures.in_flight import last_line
-from loaderlens.rules.phrases import sample_names
+from loaderlens.rules.phrases import field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join, plural
 from loaderlens.text.structures import (
     column_label,
     dims_text,
     label,
     shape_text,
-    size_spans,
+    size_ranges,
     type_family,
     type_text,
 )
@@ -40,9 +39,69 @@ Words = tuple[str, str, str]
 """A title, a message and advice."""
 
 
-def _sizes(
-    fault: Fault, show: Callable[[tuple[int, ...]], str]
-) -> tuple[str, list[tuple[int, ...]]]:
+@dataclass(frozen=True)
+class Fault:
+    """One kind of fault at one field. `fetch`, `batch` and `step` are its first occurrence."""
+
+    ctx: Context
+    path: str
+    fetch: int
+    batch: CollatedBatch
+    step: Step
+    odd: dict[int, Node | None]  # by row of `Samples`; None where the sample lacks the field
+
+    @property
+    def rows(self) -> Rows:
+        return np.array(sorted(self.odd), dtype=np.intp)
+
+    @property
+    def subject(self) -> str:
+        return capital(field_name(self.path))
+
+    @property
+    def short(self) -> str:
+        return f"`{self.path}`" if self.path else "The sample"
+
+    @property
+    def who(self) -> str:
+        return sample_names(self.ctx.recording, self.rows)
+
+    @property
+    def odd_node(self) -> Node:
+        return next((node for node in self.odd.values() if node), self.first)
+
+    @property
+    def first(self) -> Node:
+        return next(iter(self.step.column.values()))
+
+    def names_in_batch(self, positions: Iterable[int]) -> str:
+        start = int(self.ctx.recording.first_sample[self.fetch])
+        return sample_names(self.ctx.recording, [start + position for position in positions])
+
+    def by_group(self, key: Callable[[Node], str], limit: int = 6) -> str:
+        """``[1, 6, 6] at index 4 and [2, 6, 6] at indices 7 and 9``."""
+        groups: dict[str, list[int]] = {}
+        for row, node in self.odd.items():
+            groups.setdefault(key(node or self.first), []).append(row)
+        shown = list(groups.items())[:limit]
+        parts = [f"{text} at {sample_names(self.ctx.recording, rows, 5)}" for text, rows in shown]
+        rest = len(self.odd) - sum(len(rows) for _, rows in shown)
+        if any(" and " in part for part in parts):
+            return "; ".join(parts) + (f"; and so on for {rest:,} more" if rest else "")
+        return join(parts + ([f"so on for {rest:,} more"] if rest else []), limit + 1)
+
+    def others(self, key: Callable[[Node], object]) -> str:
+        """What the samples that are unlike the odd ones hold, over the whole trace."""
+        odd_keys = {key(node) for node in self.odd.values() if node}
+        tally = self.ctx.analysis.sample_fields.tally
+        counts = tally(self.path, lambda node: "" if key(node) in odd_keys else type_text(node))
+        del counts[""]
+        return join(
+            f"{article(name)} in {counted(n, 'sample')}" for name, n in counts.most_common(2)
+        )
+
+
+def _sizes(fault: Fault, show: Callable[[Shape], str]) -> tuple[str, list[Shape]]:
     """Who has which size, against the usual one; and the sizes in the failed batch."""
     sample_fields, first = fault.ctx.analysis.sample_fields, fault.odd_node
     shapes = [
@@ -62,18 +121,16 @@ def _sizes(
     if common is None:
         return odd, shapes
     counts = sample_fields.shape_counts(fault.path) or Counter(shapes)
-    return (
-        f"{show(common)} in {counts[common]:,} of {counted(counts.total(), 'sample')}, but {odd}",
-        shapes,
-    )
+    total = counted(counts.total(), "sample")
+    return f"{show(common)} in {counts[common]:,} of {total}, but {odd}", shapes
 
 
 def _ragged_tensors(fault: Fault) -> Words:
     who, shapes = _sizes(fault, shape_text)
     dims = varying_dims(shapes)
     differs = dims_text(dims)
-    if dims and len(dims) == 1:
-        differs += f" ({size_spans(shapes)[dims[0]]})" * (len(set(shapes)) > 3)
+    if dims and len(dims) == 1 and len(set(shapes)) > 3:
+        differs += f" ({size_ranges(shapes, dims)})"
     message = (
         f"{fault.subject} differs in {differs}: its shape is {who}. Collation stacks the samples "
         "into one tensor, so they must all have the same shape."
@@ -92,7 +149,7 @@ def _ragged_tensors(fault: Fault) -> Words:
             f"Crop or pad every sample to one size in dimension {dims[0]}. If its entries are "
             f"independent, join them with `torch.cat(..., dim={dims[0]})` in a `collate_fn`, or "
             "let the dataset index single entries, which gives batches of "
-            f"{shape_text([fault.ctx.shared(failed_batches)[fault.fetch].count, *rest])}."
+            f"{shape_text([fault.batch.count, *rest])}."
         )
     return f"{fault.short} has different shapes", message, advice
 
@@ -117,17 +174,15 @@ def _ragged_lists(fault: Fault) -> Words:
 
 
 def _missing_key(fault: Fault) -> Words:
-    having = sum(fault.ctx.analysis.sample_fields.tally(fault.path, type_family).values()) or len(
-        fault.step.column
-    )
+    present = fault.ctx.analysis.sample_fields.tally(fault.path, type_family)
+    having = present.total() or len(fault.step.column)
     message = (
         f"{fault.subject} is missing at {fault.who}, while {counted(having, 'sample')} "
         f"{plural(having, 'has', 'have')} it. Collation takes the keys from the first sample of a "
         "batch, and looks each up in all the others."
     )
     if len(fault.step.column) < len(fault.step.odd):
-        rows = np.array(list(fault.step.column)) + fault.ctx.recording.first_sample[fault.fetch]
-        message += f" Here the exception came first: {sample_names(fault.ctx.recording, rows)}."
+        message += f" Here the exception came first: {fault.names_in_batch(fault.step.column)}."
     advice = "Give every sample the same keys, with a placeholder where there is no value."
     return f"{fault.short} is missing from some samples", message, advice
 
@@ -148,36 +203,36 @@ def _none_value(fault: Fault) -> Words:
     return f"{fault.short} is None", message, none_advice(fault.path)
 
 
+def type_advice(path: str, numeric: bool) -> str:
+    example = ", for example with `torch.as_tensor(value)`" if numeric else ""
+    return f"Return the same type{at(path)} from every sample{example}."
+
+
 def _mixed_types(fault: Fault) -> Words:
     others = fault.others(type_family)
     message = f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}"
     message += f", but {others}." if others else "."
     message += f" The first sample of a batch picks the rule for all: {fault.step.text}."
-    advice = f"Return the same type{at(fault.path)} from every sample"
     numeric = all(number_dtype(node) or plain_items(node) for node in fault.step.column.values())
-    advice += ", for example with `torch.as_tensor(value)`." if numeric else "."
-    return f"{fault.short} has different types", message, advice
+    return f"{fault.short} has different types", message, type_advice(fault.path, numeric)
 
 
 def _mixed_dtypes(fault: Fault) -> Words:
-    collate_settings = collate_settings_of(fault.ctx.analysis, fault.fetch)
+    default = fault.ctx.settings.default_dtype
     message = (
         f"{fault.subject} is {fault.by_group(lambda node: article(type_text(node)))}, but "
         f"{fault.others(number_dtype) or 'differs in others'}. {capital(fault.step.text)}."
     )
-    if "worker" in fault.step.text:
+    if fault.step.in_worker:
         message += " With `num_workers=0` torch would promote them, silently."
-    dtype = (
-        cast_dtype(list(fault.step.column.values()), collate_settings)
-        or collate_settings.default_dtype
-    )
+    dtype = cast_dtype(fault.step.column.values(), default) or default
     advice = f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(fault.path)}."
     return f"{fault.short} has different dtypes", message, advice
 
 
 def _unsupported_type(fault: Fault) -> Words:
     node = fault.odd_node
-    what = article(type_text(node)) + " dataclass" * ("dataclass" in node.traits)
+    what = article(type_text(node)) + (" dataclass" if "dataclass" in node.traits else "")
     if node.kind == "array" and (node.dtype or "").lstrip("<>|")[:1] in ("U", "S"):
         what = "a numpy array of strings"
     what += f" of shape {shape_text(node.shape)}" if node.shape else ""
@@ -213,11 +268,8 @@ def _negative_strides(fault: Fault) -> Words:
         f"{fault.subject} is a numpy view with a negative stride at {fault.who}. `[::-1]` and "
         "`np.flip` make such views, which read their memory backwards; a tensor cannot do that."
     )
-    return (
-        f"{fault.short} is a reversed numpy view",
-        message,
-        f"Return `array.copy()`{at(fault.path)}.",
-    )
+    advice = f"Return `array.copy()`{at(fault.path)}."
+    return f"{fault.short} is a reversed numpy view", message, advice
 
 
 def _requires_grad(fault: Fault) -> Words:
@@ -232,45 +284,42 @@ def _requires_grad(fault: Fault) -> Words:
 
 
 def _collate_error(fault: Fault) -> Words:
-    collated = fault.ctx.shared(failed_batches)[fault.fetch]
-    name = collate_name(fault.ctx)
+    collated, name, custom = fault.batch, collate_name(fault.ctx), fault.ctx.settings.custom_collate
     nodes = list(collated.samples.values())
     message = f"`{name}` raised an error on {counted(collated.count, 'sample')}"
     fields: dict[str, list[Node]] = {}
     for node in nodes:
         for path, leaf in node.leaves():
             fields.setdefault(path, []).append(leaf)
-    parts = [f"`{path}` is " * bool(path) + column_label(found) for path, found in fields.items()]
+    parts = [(f"`{p}` is " if p else "") + column_label(found) for p, found in fields.items()]
     if {node.kind for node in nodes} == {"none"}:
         message += ", all of them `None`. If it skips those, nothing is left to collate."
         advice = none_advice("")
     else:
         message += f": {join(parts, 6)}." if parts else "."
-        lacking = [p for p, node in collated.samples.items() if node.kind == "none"]
-        if lacking:
-            rows = np.array(lacking) + fault.ctx.recording.first_sample[fault.fetch]
-            message += f" {capital(sample_names(fault.ctx.recording, rows))} gave `None`."
+        if lacking := [p for p, node in collated.samples.items() if node.kind == "none"]:
+            message += f" {capital(fault.names_in_batch(lacking))} gave `None`."
         advice = (
             "Call it on these samples outside the loader, where a debugger can stop in it: "
             "it receives a list of samples, not one sample."
         )
-        if nodes and not is_custom(fault.ctx):
+        if nodes and not custom:
             advice = (
                 f"Return tensors, numbers and strings, not {article(label(nodes[0]))} like this."
             )
-    place = last_line(collated.error.frames) if collated.error and is_custom(fault.ctx) else ""
+    place = last_line(collated.error.frames) if collated.error and custom else ""
     return f"`{name}` raised an error", message + place, advice
 
 
-WORDS: dict[str, Callable[[Fault], Words]] = {
-    "ragged-tensors": _ragged_tensors,
-    "ragged-lists": _ragged_lists,
-    "missing-key": _missing_key,
-    "none-value": _none_value,
-    "mixed-types": _mixed_types,
-    "mixed-dtypes": _mixed_dtypes,
-    "unsupported-type": _unsupported_type,
-    "negative-strides": _negative_strides,
-    "requires-grad": _requires_grad,
-    "collate-error": _collate_error,
+WORDS: dict[CollateFault, Callable[[Fault], Words]] = {
+    CollateFault.RAGGED_TENSORS: _ragged_tensors,
+    CollateFault.RAGGED_LISTS: _ragged_lists,
+    CollateFault.MISSING_KEY: _missing_key,
+    CollateFault.NONE_VALUE: _none_value,
+    CollateFault.MIXED_TYPES: _mixed_types,
+    CollateFault.MIXED_DTYPES: _mixed_dtypes,
+    CollateFault.UNSUPPORTED_TYPE: _unsupported_type,
+    CollateFault.NEGATIVE_STRIDES: _negative_strides,
+    CollateFault.REQUIRES_GRAD: _requires_grad,
+    CollateFault.COLLATE_ERROR: _collate_error,
 }

@@ -8,11 +8,9 @@ from loaderlens.analysis.rows import Rows, rows_of_fetches
 from loaderlens.model.collation import Padding, Route
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
+from loaderlens.model.structure import EVERY
 from loaderlens.model.tables import Status
-from loaderlens.rules.collation.shared import (
-    at,
-    by_skeleton,
-)
+from loaderlens.rules.collation.shared import at, by_skeleton
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import field_name
 from loaderlens.text.grammar import capital, counted, join
@@ -35,7 +33,7 @@ def find_padding_waste(ctx: Context) -> Iterator[Finding]:
     for route in ctx.analysis.sample_fields.routes("padded"):
         rows, real, total = _measure(ctx, route)
         share = 1 - real / total if total else 0
-        # If the samples came padded, their shapes understate it; their values tell the truth.
+        # If the samples came padded, their shapes understate it; their values do not.
         in_values = seen.get(route.target or "", [])
         if any(p.mask and p.total - p.real > _padded_in(ctx, route, f) for f, p in in_values):
             continue
@@ -85,7 +83,7 @@ def _elements(recording: Recording, layout_ids: np.ndarray, path: str) -> np.nda
         slices = tree.size_slices()
         if path in slices:
             # A list of lists has its width at its items.
-            inner = slices.get(path + "[*]") or slices.get(path + "[0]") or slices[path]
+            inner = slices.get(path + EVERY) or slices.get(path + "[0]") or slices[path]
             where = slice(slices[path].start, inner.stop)
             counts[members] = layouts.shapes(layout_ids[members], where).prod(axis=1)
     return counts

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.batch import CollatedBatch, explain_batch, samples_of
 from loaderlens.collation.default_leaves import CollateSettings
-from loaderlens.collation.step import Step
+from loaderlens.collation.step import CollateFault, Step
 from loaderlens.fixes.collate_fn import write_collate_fix
 from loaderlens.model.collation import CollateFix
 from loaderlens.model.finding import Finding, UseCollateFn
 from loaderlens.model.layouts import Layouts
-from loaderlens.model.structure import Node, is_within, node_at
+from loaderlens.model.structure import Node, is_within
 from loaderlens.model.tables import Status
 from loaderlens.rules.context import Context
 from loaderlens.text.grammar import counted, join
@@ -37,34 +37,9 @@ def by_skeleton(layouts: Layouts, layout_ids: NDArray[np.int32]) -> Iterator[tup
         yield layouts.skeletons[skeleton], np.flatnonzero(skeletons == skeleton)
 
 
-def collates(ctx: Context) -> bool:
-    """Whether torch's `default_collate` makes the batches."""
-    return ctx.settings.collator == "default_collate" and ctx.settings.batched
-
-
-def is_custom(ctx: Context) -> bool:
-    """Whether neither that is at work, nor `default_convert` with ``batch_size=None``."""
-    default = "default_collate" if ctx.settings.batched else "default_convert"
-    return ctx.settings.collator != default
-
-
 def collate_name(ctx: Context) -> str:
     name = ctx.settings.collate_fn or ""
     return name if name.isidentifier() else "collate_fn"
-
-
-def fetch_of(ctx: Context, row: int) -> int:
-    return int(ctx.recording.samples.fetch[row])
-
-
-def in_sample(ctx: Context, row: int, path: str) -> Node | None:
-    return node_at(ctx.recording.layouts.node(int(ctx.recording.samples.layout[row])), path)
-
-
-def in_batch(ctx: Context, row: int, path: str) -> Node | None:
-    """What is at `path` in the batch that this row of the samples went into."""
-    layout = ctx.recording.fetches.layout[fetch_of(ctx, row)]
-    return node_at(ctx.recording.layouts.node(int(layout)), path)
 
 
 def failed_batches(ctx: Context) -> dict[int, CollatedBatch]:
@@ -77,9 +52,9 @@ def failed_batches(ctx: Context) -> dict[int, CollatedBatch]:
     return {row: explain_batch(ctx.analysis, row) for row in rows.tolist()}
 
 
-def failed_steps(ctx: Context) -> dict[tuple[str, str], dict[int, Step]]:
+def failed_steps(ctx: Context) -> dict[tuple[CollateFault, str], dict[int, Step]]:
     """For each fault and path, the failed step in each batch that has it."""
-    found: dict[tuple[str, str], dict[int, Step]] = {}
+    found: dict[tuple[CollateFault, str], dict[int, Step]] = {}
     for fetch, collated in ctx.shared(failed_batches).items():
         for step in collated.steps:
             if step.fault:
@@ -89,7 +64,7 @@ def failed_steps(ctx: Context) -> dict[tuple[str, str], dict[int, Step]]:
 
 def with_collate_fix(ctx: Context, finding: Finding) -> Finding:
     """Add a generated `collate_fn`, if one takes care of the finding's field."""
-    fix = ctx.shared(_choose_fix) if collates(ctx) else None
+    fix = ctx.shared(_choose_fix) if ctx.settings.collates else None
     if fix is None or not any(is_within(finding.field or "", field) for field in fix.fields):
         return finding
     return replace(

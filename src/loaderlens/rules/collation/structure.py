@@ -6,7 +6,7 @@ import numpy as np
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
-from loaderlens.collation.default_leaves import CollateSettings
+from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.collate_fn import cast_dtype, rectangle
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.structure import (
@@ -18,18 +18,9 @@ from loaderlens.model.structure import (
     number_dtype,
     plain_items,
 )
-from loaderlens.rules.collation.failures import MIXED_TYPES, NONE_VALUE
-from loaderlens.rules.collation.fault_words import none_advice
-from loaderlens.rules.collation.shared import (
-    at,
-    collates,
-    failed_steps,
-    fetch_of,
-    in_batch,
-    in_sample,
-    is_custom,
-    with_collate_fix,
-)
+from loaderlens.rules.collation.failures import KINDS
+from loaderlens.rules.collation.fault_words import none_advice, type_advice
+from loaderlens.rules.collation.shared import at, failed_steps, with_collate_fix
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join, plural
@@ -39,6 +30,7 @@ LIST_TRANSPOSED = Kind("list-transposed", Family.COLLATION, "warning")
 DROPPED_KEY = Kind("dropped-key", Family.COLLATION, "warning")
 TUPLE_TO_LIST = Kind("tuple-to-list", Family.COLLATION, "note")
 STRINGS_GATHERED = Kind("strings-gathered", Family.COLLATION, "note")
+NONE_VALUE, MIXED_TYPES = KINDS[CollateFault.NONE_VALUE], KINDS[CollateFault.MIXED_TYPES]
 
 MAX_NOTES = 4
 """Notes of one kind. The last names the other fields, which would only repeat it."""
@@ -48,20 +40,20 @@ MAX_NOTES = 4
 def find_transposed_lists(ctx: Context) -> Iterator[Finding]:
     sample_fields = ctx.analysis.sample_fields
     routes = {route.source: route.target or "" for route in sample_fields.routes("transposed")}
-    told: list[str] = []
+    found: list[str] = []
     for path, nodes in sample_fields.fields.items():
-        if not (collates(ctx) or path in routes) or any(is_within(path, done) for done in told):
-            continue
-        lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(ctx, node, path)}
-        if (
-            not lists
-            or not len(rows := sample_fields.rows_with(lists))
-            or ("ragged-lists", path) in ctx.shared(failed_steps)
+        if not (ctx.settings.collates or path in routes) or any(
+            is_within(path, done) for done in found
         ):
             continue
-        node, result = in_sample(ctx, rows[0], path), in_batch(ctx, rows[0], routes.get(path, path))
+        lists = {skeleton: node for skeleton, node in nodes.items() if _is_list(ctx, node, path)}
+        ragged = (CollateFault.RAGGED_LISTS, path) in ctx.shared(failed_steps)
+        if not lists or ragged or not len(rows := sample_fields.rows_with(lists)):
+            continue
+        node = sample_fields.in_sample(rows[0], path)
+        result = sample_fields.in_batch(rows[0], routes.get(path, path))
         if node and result and result.children:
-            told.append(path)
+            found.append(path)
             yield _transposed(ctx, path, rows, node, result)
 
 
@@ -74,14 +66,14 @@ def _is_list(ctx: Context, node: Node, path: str) -> bool:
 
 
 def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -> Finding:
-    size = int(ctx.recording.fetches.n_samples[fetch_of(ctx, rows[0])])
+    size = int(ctx.recording.fetches.n_samples[ctx.recording.samples.fetch[rows[0]]])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
     each = _item_text(result.children[0])
     groups = f"a {result.type_name} of {counted(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
     if items and items[0].kind == "scalar" and shape:
-        dtype = cast_dtype([node], CollateSettings(default_dtype=ctx.settings.default_dtype))
+        dtype = cast_dtype([node], ctx.settings.default_dtype)
         message += (
             f"a batch of {size:,} has {groups}, not one tensor of shape {[size, *shape]}. "
             "A list has no `.to()` and no `.shape`."
@@ -117,9 +109,8 @@ def _item_text(node: Node) -> str:
 
 @rule(DROPPED_KEY)
 def find_dropped_keys(ctx: Context) -> Iterator[Finding]:
-    sample_fields = ctx.analysis.sample_fields
-    recording = ctx.recording
-    if not collates(ctx):
+    recording, sample_fields = ctx.recording, ctx.analysis.sample_fields
+    if not ctx.settings.collates:
         return
     for path, nodes in sample_fields.fields.items():
         parents = sample_fields.fields[sample_fields.parents.get(path, "")]
@@ -159,7 +150,7 @@ def _kept_by_position(ctx: Context, path: str, row: int) -> bool:
     sample_fields = ctx.analysis.sample_fields
     parent = sample_fields.parents[path]
     node = sample_fields.fields[parent][int(sample_fields.skeleton[row])]
-    result = in_batch(ctx, row, parent)
+    result = sample_fields.in_batch(row, parent)
     if node.kind != "namedtuple" or result is None:
         return False
     return node.steps.index(path[len(parent) :]) < length_of(result)
@@ -168,32 +159,26 @@ def _kept_by_position(ctx: Context, path: str, row: int) -> bool:
 @rule(NONE_VALUE, MIXED_TYPES)
 def find_hidden_mismatches(ctx: Context) -> Iterator[Finding]:
     """`None`, and values of another type, that came through because of who was first."""
-    sample_fields = ctx.analysis.sample_fields
-    if is_custom(ctx):
+    sample_fields, failed = ctx.analysis.sample_fields, ctx.shared(failed_steps)
+    if ctx.settings.custom_collate:
         return
     for path, nodes in sample_fields.fields.items():
         families = sample_fields.tally(path, type_family)
         nones = [skeleton for skeleton, node in nodes.items() if node.kind == "none"]
-        if (
-            nones
-            and "NoneType" not in sample_fields.registered
-            and ("none-value", path) not in ctx.shared(failed_steps)
-        ):
+        reported = (CollateFault.NONE_VALUE, path) in failed
+        if nones and "NoneType" not in sample_fields.registered and not reported:
             rows = sample_fields.rows_with(nones)
             rows = rows[sample_fields.first_has(nodes)[rows]]
             if len(rows):
                 yield _hidden_none(ctx, path, rows)
-        families.pop("none", None)
-        families.pop("cut", None)
+        del families["none"], families["cut"]
         registered = any(node.type_name in sample_fields.registered for node in nodes.values())
         shares_batches = ctx.recording.fetches.n_samples.max(initial=0) > 1
         if len(families) > 1 and shares_batches and not registered:
             common = families.most_common(1)[0][0]
-            odd = [
-                s for s, node in nodes.items() if type_family(node) not in (common, "none", "cut")
-            ]
+            odd = [s for s, n in nodes.items() if type_family(n) in families.keys() - {common}]
             rows = sample_fields.rows_with(odd)
-            if len(rows) and ("mixed-types", path) not in ctx.shared(failed_steps):
+            if len(rows) and (CollateFault.MIXED_TYPES, path) not in failed:
                 usual_node = next(node for node in nodes.values() if type_family(node) == common)
                 yield _hidden_type(ctx, path, rows, usual_node, families[common])
 
@@ -202,19 +187,19 @@ def _hidden_none(ctx: Context, path: str, rows: Rows) -> Finding:
     others = ctx.analysis.sample_fields.tally(path, type_text)
     del others["None"]
     message = f"{capital(field_name(path))} is `None` at {sample_names(ctx.recording, rows)}"
-    message += "".join(
-        f", and {article(name)} in {counted(n, 'sample')}" for name, n in others.most_common(1)
-    )
-    if collates(ctx):
+    for name, count in others.most_common(1):
+        message += f", and {article(name)} in {counted(count, 'sample')}"
+    if ctx.settings.collates:
+        batch = batch_name(ctx.recording, int(ctx.recording.samples.fetch[rows[0]]))
         message += (
-            f". In {batch_name(ctx.recording, fetch_of(ctx, rows[0]))} it went through to your "
-            "loop unchecked, because a string came first. A batch that starts with `None` fails."
+            f". In {batch} it went through to your loop unchecked, because a string came first. "
+            "A batch that starts with `None` fails."
         )
     else:
         message += ". With `batch_size=None` it goes through to your loop unchecked."
     finding = ctx.finding(
         NONE_VALUE,
-        severity="note" if not collates(ctx) and path else "warning",
+        severity="note" if not ctx.settings.collates and path else "warning",
         title=f"`{path}` is None" if path else "A sample is None",
         message=message,
         advice=none_advice(path),
@@ -227,7 +212,7 @@ def _hidden_none(ctx: Context, path: str, rows: Rows) -> Finding:
 def _hidden_type(ctx: Context, path: str, rows: Rows, usual: Node, usual_count: int) -> Finding:
     sample_fields = ctx.analysis.sample_fields
     odd = sample_fields.fields[path][int(sample_fields.skeleton[rows[0]])]
-    numeric = number_dtype(odd) and number_dtype(usual)
+    numeric = bool(number_dtype(odd) and number_dtype(usual))
     finding = ctx.finding(
         MIXED_TYPES,
         severity="warning",
@@ -238,8 +223,7 @@ def _hidden_type(ctx: Context, path: str, rows: Rows, usual: Node, usual_count: 
             f"{counted(usual_count, 'sample')}. The first sample of a batch picks the rule for "
             "all. That worked this time, but in another order the same samples can fail."
         ),
-        advice=f"Return the same type{at(path)} from every sample"
-        + (", for example with `torch.as_tensor(value)`." if numeric else "."),
+        advice=type_advice(path, numeric),
         field=path,
         rows=rows,
     )
@@ -249,13 +233,13 @@ def _hidden_type(ctx: Context, path: str, rows: Rows, usual: Node, usual_count: 
 @rule(STRINGS_GATHERED)
 def find_gathered_strings(ctx: Context) -> Iterator[Finding]:
     sample_fields = ctx.analysis.sample_fields
-    if not collates(ctx):
+    if not ctx.settings.collates:
         return
     found = []
     for path, nodes in sample_fields.fields.items():
         texts = [skeleton for skeleton, node in nodes.items() if node.kind == "text"]
         if texts and len(rows := sample_fields.rows_with(texts)):
-            result = in_batch(ctx, rows[0], path)
+            result = sample_fields.in_batch(rows[0], path)
             if result is not None and result.kind == "sequence":
                 found.append((path, rows, result))
     for place, (path, rows, result) in enumerate(found[:MAX_NOTES]):
@@ -282,7 +266,7 @@ def find_gathered_strings(ctx: Context) -> Iterator[Finding]:
 
 
 def _example(ctx: Context, path: str, rows: Rows, result: Node) -> str:
-    detail = ctx.analysis.sample_fields.details.get(fetch_of(ctx, rows[0]))
+    detail = ctx.analysis.sample_fields.details.get(int(ctx.recording.samples.fetch[rows[0]]))
     cells = detail.cells.get(path, ()) if detail else ()
     if len(cells) != 1 or "`" in cells[0]:
         return ""
@@ -293,7 +277,7 @@ def _example(ctx: Context, path: str, rows: Rows, result: Node) -> str:
 @rule(TUPLE_TO_LIST)
 def find_tuples_made_lists(ctx: Context) -> Iterator[Finding]:
     sample_fields = ctx.analysis.sample_fields
-    if is_custom(ctx):
+    if ctx.settings.custom_collate:
         return
     for path, nodes in sample_fields.fields.items():
         tuples = {
@@ -303,7 +287,7 @@ def find_tuples_made_lists(ctx: Context) -> Iterator[Finding]:
         }
         if not tuples or not len(rows := sample_fields.rows_with(tuples)):
             continue
-        result = in_batch(ctx, rows[0], path)
+        result = sample_fields.in_batch(rows[0], path)
         if result is None or result.type_name != "list" or not result.children:
             continue
         holder = f"{capital(field_name(path))} is" if path else "Each sample is"
@@ -319,4 +303,4 @@ def find_tuples_made_lists(ctx: Context) -> Iterator[Finding]:
             field=path,
             rows=rows,
         )
-        return  # the outermost tuple tells it for all
+        return  # the outermost tuple stands for all
