@@ -69,6 +69,16 @@ class LoaderSettings(Struct, frozen=True):
     dataset_has_set_epoch: bool = False
     default_dtype: str = "float32"
 
+    @property
+    def collates(self) -> bool:
+        """Whether torch's `default_collate` makes the batches."""
+        return self.collator == "default_collate" and self.batched
+
+    @property
+    def custom_collate(self) -> bool:
+        """Whether `collate_fn` is not the one that torch would choose."""
+        return self.collator != ("default_collate" if self.batched else "default_convert")
+
 
 class About(Struct, frozen=True):
     """How a trace was made.
