@@ -8,12 +8,12 @@ import statistics
 import struct
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
 from operator import attrgetter, countOf
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.utils.data import DataLoader
@@ -22,13 +22,24 @@ from xxhash import xxh3_64_intdigest
 from benchmarks.isolation import apart
 from benchmarks.turns import SLICES, Run, take_turns, traced, untraced, variant
 from benchmarks.workloads import WORKLOADS, make_loader, pad_sentences
+from loaderlens.record.measure.catalogue import MEASUREMENTS
 from loaderlens.record.measure.structure import StructureMeasurement
 from loaderlens.values.hashing import ADDRESS_SPACE
 
 ROUNDS = 5
 _NBYTES, _DTYPE, _PACK = attrgetter("nbytes"), attrgetter("dtype"), struct.Struct("q").pack
 
-_undescribed = partial(patch.object, StructureMeasurement, "describe", lambda *_: frozenset())
+
+@contextmanager
+def _undescribed() -> Iterator[None]:
+    everything = list(MEASUREMENTS)
+    MEASUREMENTS.remove(StructureMeasurement)
+    try:
+        yield
+    finally:
+        MEASUREMENTS[:] = everything
+
+
 RECORDER: dict[str, Run] = {
     "indices, times, batch shapes": partial(traced, detail="light", tables=False),
     "+ building the tables": partial(traced, detail="light"),

@@ -8,17 +8,26 @@ import pytest
 from torch.utils.data import DataLoader, DistributedSampler
 
 import loaderlens as ll
-from loaderlens.record.folder import writer
 from loaderlens.record.session import pretend_rank
 from tests.ranks.data import Rows, rank_findings
 
+pytestmark = pytest.mark.skipif(
+    "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"
+)
+
 
 def record(folder, script, world_size=2, ranks=None):
-    """Run `script(rank, world_size)` for each rank in turn, as a process of its own would."""
-    for rank in range(world_size) if ranks is None else ranks:
-        writer._blocks_begun.clear()
+    """Run `script(rank, world_size)` for each rank in turn, in a process of its own."""
+
+    def run(rank):
         with pretend_rank(rank, world_size), ll.watch(folder):
             script(rank, world_size)
+
+    for rank in range(world_size) if ranks is None else ranks:
+        process = multiprocessing.get_context("fork").Process(target=run, args=(rank,))
+        process.start()
+        process.join()
+        assert process.exitcode == 0
 
 
 def sharded(rank, world_size, length=48):
@@ -45,10 +54,15 @@ def counts(trace):
     return trace.workers.groupby("global_rank").samples.sum().to_dict()
 
 
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    record(folder := tmp_path_factory.mktemp("job"), train)
+    return folder
+
+
 @pytest.fixture
-def out(tmp_path):
-    record(tmp_path / "out", train)
-    return tmp_path / "out"
+def out(recorded, tmp_path):
+    return shutil.copytree(recorded, tmp_path / "out")
 
 
 def rank_folder(out, rank):
@@ -152,7 +166,7 @@ def test_a_new_launch_does_not_fill_the_place_of_an_earlier_missing_rank(tmp_pat
     assert set(counts(ll.load(tmp_path, run=2))) == {0, 1}
 
 
-def test_each_of_two_nested_folders_gets_the_passes(tmp_path):
+def test_each_of_two_nested_folders_gets_the_epochs(tmp_path):
     with ll.watch(tmp_path / "outer"), ll.watch(tmp_path / "inner"):
         train(0, 1)
     assert ll.load(tmp_path / "outer").samples.equals(ll.load(tmp_path / "inner").samples)
@@ -181,7 +195,7 @@ DAMAGE = {
     "it has no end": lambda rank: (rank / "ended.json").unlink(),
     "its end is garbage": lambda rank: scramble(rank / "ended.json"),
     "its loader is missing": lambda rank: shutil.rmtree(rank / "loader-0"),
-    "a pass is missing": lambda rank: shutil.rmtree(rank / "loader-0/pass-0"),
+    "an epoch is missing": lambda rank: shutil.rmtree(rank / "loader-0/pass-0"),
     **{
         f"{name}: {harm.__name__}": lambda rank, name=name, harm=harm: harm(
             rank / "loader-0/pass-1" / name
@@ -226,7 +240,6 @@ def fail_in_the_loop():
     raise ValueError("in the loop")
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_process_that_fails_still_closes_its_record(tmp_path):
     with ll.watch(tmp_path):
         process = multiprocessing.get_context("fork").Process(target=fail_in_the_loop)

@@ -4,6 +4,22 @@ import tempfile
 
 import pytest
 
+from loaderlens.model.recording import TABLES
+from loaderlens.record.measure.catalogue import MEASUREMENTS
+
+
+@pytest.fixture
+def declare():
+    """Adds a measurement and its tables to the lists, for this process and those it forks."""
+    measurements, tables = list(MEASUREMENTS), list(TABLES)
+
+    def add(measurement, *own_tables):
+        MEASUREMENTS.append(measurement)
+        TABLES.extend(own_tables)
+
+    yield add
+    MEASUREMENTS[:], TABLES[:] = measurements, tables
+
 
 @pytest.fixture(autouse=True)
 def nothing_left_behind(tmp_path_factory, monkeypatch):

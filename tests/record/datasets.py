@@ -1,6 +1,7 @@
 """Datasets for the recorder's tests. They are in a module, so that spawned workers find them."""
 
 import ctypes
+import multiprocessing
 import os
 import random
 import signal
@@ -92,6 +93,8 @@ class TwoArgumentError(Exception):
 class Faulty(Dataset):
     """Misbehaves at one index."""
 
+    go_ahead = None
+
     def __init__(self, fault, at=5):
         self.fault, self.at = fault, at
 
@@ -101,8 +104,8 @@ class Faulty(Dataset):
     def __getitem__(self, index):
         if index != self.at:
             return torch.full((2,), float(index))
-        if self.fault in ("kill", "segfault", "exit", "vanish"):
-            time.sleep(0.5)  # so that the batches before this one have been taken
+        if self.go_ahead is not None:
+            self.go_ahead.wait()
         return getattr(self, self.fault)()
 
     def error(self):
@@ -152,6 +155,17 @@ class Faulty(Dataset):
         parent = os.getpid() if get_worker_info() is None else self.parent
         os.kill(parent, signal.SIGINT)
         time.sleep(600)
+
+
+class AfterFirstBatch(DataLoader):
+    """Holds back its dataset's fault until the loop has had a batch."""
+
+    def __iter__(self):
+        context = self.multiprocessing_context or multiprocessing
+        self.dataset.go_ahead = context.Event()
+        for batch in super().__iter__():
+            yield batch
+            self.dataset.go_ahead.set()
 
 
 class FaultyStream(IterableDataset):

@@ -2,9 +2,14 @@
 
 import contextlib
 import errno
+import inspect
+import itertools
 import os
 import signal
+import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -13,12 +18,8 @@ from torch.utils.data import DataLoader, Subset, dataloader
 import loaderlens as ll
 from loaderlens.model import events
 from loaderlens.model.tables import Status
-from loaderlens.record.fetch import recorder
-from loaderlens.record.spool import writer
+from loaderlens.record.fetch.recorder import in_fetch
 from tests.record import datasets as d
-
-# Long enough for workers to start on a busy machine.
-PATIENCE = 3
 
 
 def only(trace, kind):
@@ -32,6 +33,23 @@ def last_index_of(trace, event):
 
 def gaps(trace):
     return " ".join(f.message for f in trace.findings if f.kind == "not-traced")
+
+
+def with_time_enough(run, got_there):
+    """`run(seconds)` with a limit that is short, unless the machine is too busy to get there."""
+    for seconds in (0.4, 1.5, 6, 24):
+        if got_there(trace := run(seconds)):
+            break
+    return trace
+
+
+def stuck_in(function):
+    def got_there(trace):
+        stalls = trace.recording.events_of(events.Stall)
+        stuck = [f"in {function}" in stall.stack for stall in stalls]
+        return stuck == [True] and trace.samples.delivered.any()
+
+    return got_there
 
 
 @pytest.mark.parametrize("detail", ["full", "light"])
@@ -107,7 +125,7 @@ def test_the_users_loop_can_go_on_after_an_error(workers):
     [("kill", -signal.SIGKILL), ("segfault", -signal.SIGSEGV), ("exit", 3), ("vanish", 0)],
 )
 def test_a_worker_that_dies(fault, code):
-    trace = ll.trace(DataLoader(d.Faulty(fault), 3, num_workers=2))
+    trace = ll.trace(d.AfterFirstBatch(d.Faulty(fault), 3, num_workers=2))
     assert isinstance(trace.error, RuntimeError)
     death = only(trace, events.WorkerExit)
     assert (death.worker, death.exit_code, last_index_of(trace, death)) == (1, code, 5)
@@ -116,14 +134,17 @@ def test_a_worker_that_dies(fault, code):
 
 def test_a_killed_persistent_worker_does_not_spoil_the_next_run():
     dataset = d.Faulty("kill")
-    loader = DataLoader(dataset, 3, num_workers=2, persistent_workers=True)
+    loader = d.AfterFirstBatch(dataset, 3, num_workers=2, persistent_workers=True)
     assert ll.trace(loader).error is not None
     dataset.at = None
     assert ll.trace(loader).complete
 
 
 def test_a_timeout_names_the_stuck_sample_and_line():
-    trace = ll.trace(DataLoader(d.Faulty("hang"), 3, num_workers=2, timeout=PATIENCE))
+    trace = with_time_enough(
+        lambda limit: ll.trace(DataLoader(d.Faulty("hang"), 3, num_workers=2, timeout=limit)),
+        stuck_in("hang"),
+    )
     stall = only(trace, events.Stall)
     assert "timed out" in str(trace.error)
     assert (stall.worker, last_index_of(trace, stall)) == (1, 5)
@@ -136,7 +157,7 @@ def test_a_timeout_names_the_stuck_sample_and_line():
 def test_a_stuck_fetch_stops_at_max_seconds(fault, workers):
     handler = signal.getsignal(signal.SIGALRM)
     loader = DataLoader(d.Faulty(fault), 3, num_workers=workers)
-    trace = ll.trace(loader, max_seconds=PATIENCE if workers else 0.3)
+    trace = with_time_enough(lambda limit: ll.trace(loader, max_seconds=limit), stuck_in(fault))
     stall = only(trace, events.Stall)
     assert (trace.error, trace.recording.epochs[0].ending) == (None, "max_seconds")
     assert last_index_of(trace, stall) == 5
@@ -146,7 +167,10 @@ def test_a_stuck_fetch_stops_at_max_seconds(fault, workers):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_an_endless_stream_stops_at_max_seconds(workers):
-    trace = ll.trace(DataLoader(d.Endless(), 8, num_workers=workers), max_seconds=0.3 + workers)
+    loader = DataLoader(d.Endless(), 8, num_workers=workers)
+    trace = with_time_enough(
+        lambda limit: ll.trace(loader, max_seconds=limit), lambda trace: len(trace.batches)
+    )
     assert (trace.complete, trace.error) == (False, None)
     assert trace.samples.delivered.sum() == 8 * len(trace.batches) > 0
 
@@ -157,12 +181,13 @@ def test_max_seconds_works_off_the_main_thread():
             while True:
                 pass
 
-    traces = []
     loader = DataLoader(Spins("hang"), 3)
-    thread = threading.Thread(target=lambda: traces.append(ll.trace(loader, max_seconds=0.3)))
-    thread.start()
-    thread.join()
-    assert last_index_of(traces[0], only(traces[0], events.Stall)) == 5
+    with ThreadPoolExecutor(1) as pool:
+        trace = with_time_enough(
+            lambda limit: pool.submit(ll.trace, loader, max_seconds=limit).result(),
+            stuck_in("hang"),
+        )
+    assert last_index_of(trace, only(trace, events.Stall)) == 5
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -182,26 +207,36 @@ def holds_a_lambda(samples):
     return {"rows": samples, "undo": [1, lambda: None]}
 
 
-@pytest.mark.parametrize("detail", ["full", "light"])
-@pytest.mark.parametrize(
-    "place", ["FetchRecorder._write_header", "fmt.checksum", "perf_counter_ns", "BatchShapes.of"]
-)
-def test_a_loop_that_goes_on_after_an_interrupt_in_the_recorder_is_recorded(
-    place, detail, monkeypatch
-):
-    def interrupt(*_):
-        patches.undo()
-        raise KeyboardInterrupt
+def interrupted_next(batches, calls_allowed):
+    """Interrupts the fetch at one call of a function. Gives the batch if it made fewer."""
+    calls = itertools.count()
 
-    loader = ll.TracedDataLoader(range(20), 4, detail=detail)
+    def profile(frame, event, _):
+        # Python drops an exception from a generator that is being closed.
+        function = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if function and in_fetch() and next(calls) == calls_allowed:
+            raise KeyboardInterrupt
+
+    sys.setprofile(profile)
+    try:
+        return next(batches)
+    except KeyboardInterrupt:
+        return None
+    finally:
+        sys.setprofile(None)
+
+
+@pytest.mark.parametrize("detail", ["full", "light"])
+def test_a_loop_goes_on_being_recorded_wherever_an_interrupt_lands_in_a_fetch(detail):
+    loader = ll.TracedDataLoader(range(1200), 2, detail=detail)
     batches = iter(loader)
-    got = [next(batches)]
-    with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
-        owner, _, name = place.rpartition(".")
-        patches.setattr(getattr(recorder, owner, recorder), name, interrupt)
-        next(batches)
-    got += batches
+    got, calls = [next(batches)], 0
+    while (batch := interrupted_next(batches, calls)) is None:
+        got.append(next(batches))
+        calls += 1
+    got += [batch, *batches]
     samples = loader.trace.samples
+    assert calls > 10
     assert samples.dataset_index[samples.delivered].tolist() == torch.cat(got).tolist()
     assert not gaps(loader.trace)
 
@@ -215,7 +250,7 @@ def test_a_subsets_own_error_is_put_down_to_no_other_sample(layers):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_goes_on_with_the_iterator_after_the_parent_has_ended_the_pass():
+def test_a_forked_child_goes_on_with_the_iterator_after_the_parent_has_ended_the_epoch():
     loader = ll.TracedDataLoader(range(400), 4)
     batches = iter(loader)
     next(batches)
@@ -232,8 +267,12 @@ def test_a_forked_child_goes_on_with_the_iterator_after_the_parent_has_ended_the
 
 
 def test_a_batch_that_cannot_be_sent_back_is_named_by_field():
-    loader = DataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=PATIENCE)
-    trace = ll.trace(loader)
+    loader = ll.TracedDataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=0.1)
+    batches, trace = iter(loader), loader.trace
+    while not trace.recording.events_of(events.Unpicklable):
+        time.sleep(0.05)
+    with pytest.raises(RuntimeError, match="timed out"):
+        next(batches)
     event = only(trace, events.Unpicklable)
     assert (event.direction, event.path, event.type_name) == ("batch", "['undo'][1]", "lambda")
     assert trace.batches.failed.tolist() == [True]
@@ -321,17 +360,6 @@ def test_a_fetcher_whose_attributes_moved(monkeypatch):
     assert "dataset" in gaps(trace)
 
 
-def test_a_fault_in_the_recorder_never_stops_the_loop(monkeypatch):
-    def broken(*_):
-        raise MemoryError
-
-    monkeypatch.setattr("loaderlens.record.measure.structure.walk", broken)
-    loader = ll.TracedDataLoader(range(6), 2)
-    assert torch.cat(list(loader)).tolist() == list(range(6))
-    assert "MemoryError" in gaps(loader.trace)
-    assert len(loader.trace.batches) == 3
-
-
 def test_at_the_cap_recording_stops_and_training_goes_on(tmp_path):
     cap = 1 << 20
     with ll.watch(tmp_path, max_bytes=cap, detail="light") as watched:
@@ -359,14 +387,12 @@ def test_at_the_cap_each_recorded_sample_is_known_to_be_delivered(size, detail):
 
 @pytest.mark.parametrize("room", [0, 40_000])
 def test_on_a_full_disk_recording_stops_and_training_goes_on(room, monkeypatch):
-    allocate = writer._allocate
-
-    def nearly_full(file, start, stop):
-        if stop > room:
+    def nearly_full(descriptor, start, size):
+        if start + size > room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        allocate(file, start, stop)
+        os.ftruncate(descriptor, start + size)
 
-    monkeypatch.setattr("loaderlens.record.spool.writer._allocate", nearly_full)
+    monkeypatch.setattr(os, "posix_fallocate", nearly_full, raising=False)
     loader = ll.TracedDataLoader(range(2000), 50)
     assert sum(map(len, loader)) == 2000
     assert "No space left" in gaps(loader.trace)

@@ -20,7 +20,8 @@ def faulty(fault, workers, **options):
     dataset = d.Faulty(fault)
     dataset.parent = os.getpid()
     context = "fork" if workers else None
-    return DataLoader(dataset, 3, num_workers=workers, multiprocessing_context=context, **options)
+    kind = d.AfterFirstBatch if fault == "kill" else DataLoader
+    return kind(dataset, 3, num_workers=workers, multiprocessing_context=context, **options)
 
 def own_loop(loader):
     with ll.watch() as watched:
@@ -44,10 +45,14 @@ RUNS = [
 def soak(count):
     for number in range(count):
         trace = RUNS[number % len(RUNS)]()
-        assert len(trace.samples) and repr(trace) and trace._repr_html_()
+        assert trace.recording.epochs and repr(trace) and trace._repr_html_()
     del trace
-    time.sleep(1)  # torch's queues close their pipes from a thread
     gc.collect()
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline and any(
+        thread.name == "QueueFeederThread" for thread in threading.enumerate()
+    ):
+        time.sleep(0.05)  # torch's queues close their pipes from these threads
     process = psutil.Process()
     maps = [each.path for each in process.memory_maps()]
     return {{

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import loaderlens as ll
-from loaderlens.record.measure.base import Inspector
+from loaderlens.record.measure.base import Measurement
 from tests.record import datasets as d
 
 
@@ -102,9 +102,17 @@ class Naps(d.Signed):
         return index
 
 
+class Slow(Measurement):
+    def wants_samples(self, fetch):
+        return fetch.number < 3
+
+    def on_sample(self, fetch, sample):
+        time.sleep(0.05)
+
+
 @pytest.mark.parametrize("detail", ["full", "light"])
-def test_each_sample_has_its_own_time_and_none_of_the_recorders(detail, monkeypatch):
-    monkeypatch.setattr(Inspector, "_note_return", lambda *_: time.sleep(0.05))
+def test_each_sample_has_its_own_time_and_none_of_the_recorders(detail, declare):
+    declare(Slow)
     trace = ll.trace(DataLoader(Naps(15), 3), detail=detail)
     samples, fetches = trace.samples, trace.recording.fetches
     assert (samples.duration[1::3] >= 0.02).all()

@@ -1,4 +1,4 @@
-"""One pass over a loader on one rank, and how it ended."""
+"""One epoch over a loader on one rank, and how it ended."""
 
 from typing import Literal
 
@@ -38,7 +38,7 @@ class Caller(Struct, frozen=True, omit_defaults=True):
         The training libraries on that chain, such as ``lightning``; Accelerate's loaders are
         named as ``accelerate.DataLoaderShard``.
     grad_enabled
-        False under ``torch.no_grad()``, which marks a pass that trains nothing.
+        False under ``torch.no_grad()``, which marks an epoch that trains nothing.
     """
 
     site: str = ""
@@ -78,12 +78,12 @@ class DatasetTraits(Struct, frozen=True, omit_defaults=True):
 
 
 class Epoch(Struct, frozen=True):
-    """One pass.
+    """One epoch.
 
     Attributes
     ----------
     start, end
-        In seconds; `end` is the last moment on record, also for a pass that is still open.
+        In seconds; `end` is the last moment on record, also for an epoch that is still open.
     dataset_length
         ``len(dataset)``, if it has one.
     expected_batches
@@ -93,7 +93,7 @@ class Epoch(Struct, frozen=True):
     seen
         Whether every fetch is on record. If not, a `Gap` says why.
     resumed
-        Whether the pass went on from a checkpoint, and so holds only the rest of an epoch.
+        Whether the epoch went on from a checkpoint, and so holds only the rest of an epoch.
     """
 
     epoch: int
@@ -121,6 +121,6 @@ class Epoch(Struct, frozen=True):
 
     @property
     def whole(self) -> bool:
-        """Claims about the entire epoch can rest on this pass."""
+        """Claims about the entire epoch can rest on this epoch."""
         short = self.delivered_batches < (self.expected_batches or 0)
         return self.finished and not short and self.seen and self.error is None and not self.resumed

@@ -82,7 +82,7 @@ class Snapshot(Event, frozen=True, tag="Snapshot"):
 
 
 class BatchDetailEvent(Event, frozen=True, tag="Studied"):
-    """A batch was studied with its values at hand. Only a bounded set is."""
+    """What a batch's values showed. Only a bounded set of batches has one."""
 
     detail: BatchDetail = field(name="study")
 

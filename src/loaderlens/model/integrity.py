@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.recording import Recording
+from loaderlens.model.recording import TABLES, Recording
 from loaderlens.model.structure import Node
-from loaderlens.model.tables import UNKNOWN_WORKER, Fact, Status
+from loaderlens.model.tables import UNKNOWN_WORKER, Reference
 
 MAX_WORKERS = 2**15 - 1
 TEXT_GROWTH = 8
@@ -16,8 +16,7 @@ TEXT_GROWTH = 8
 
 def check_references(recording: Recording) -> None:
     """Raise ValueError if one part points past the end of another."""
-    fetches, samples, facts = recording.fetches, recording.samples, recording.facts
-    layouts, labels = recording.layouts, len(recording.labels)
+    fetches, samples, layouts = recording.fetches, recording.samples, recording.layouts
     _require(all(map(well_formed, layouts.skeletons)), "structures")
     _within(layouts.skeleton_ids, 0, len(layouts.skeletons), "structures")
     _require(layouts.offsets[-1] == len(layouts.sizes), "shapes")
@@ -26,15 +25,14 @@ def check_references(recording: Recording) -> None:
     _require(recording.first_sample[-1] == len(samples), "batch sizes")
     owners = np.repeat(np.arange(len(fetches), dtype=np.int32), fetches.n_samples)
     _require(np.array_equal(samples.fetch, owners), "batches and samples")
-    _within(fetches.status, min(Status), max(Status) + 1, "batches")
     _within(fetches.batch, -1, len(fetches), "batch numbers")
-    for column in (fetches.layout, samples.layout):
-        _within(column, -1, len(layouts), "structures")
-    for column in (samples.name, samples.index_label):
-        _within(column, -1, labels, "names")
-    _within(facts.field, 0, labels, "field names")
-    _within(facts.sample, 0, len(samples), "measurements of fields")
-    _within(facts.fact, min(Fact), max(Fact) + 1, "measurements of fields")
+    for table in map(recording.table, TABLES):
+        for name, mark in table.marks().items():
+            if isinstance(mark, Reference):
+                low, beyond = -1 if mark.optional else 0, len(getattr(recording, mark.target))
+            else:
+                low, beyond = min(mark), max(mark) + 1
+            _within(getattr(table, name), low, beyond, f"{table.stored_as} and their `{name}`")
     _require(all(-1 <= event.fetch < len(fetches) for event in recording.events), "events")
 
     covered = 0

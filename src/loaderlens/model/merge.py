@@ -1,7 +1,8 @@
-"""Joins recordings: the processes of a pass, the passes of a loader, the ranks of a job."""
+"""Joins recordings: the processes of an epoch, the epochs of a loader, the ranks of a job."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,9 +10,12 @@ from numpy.typing import NDArray
 
 from loaderlens.model.events import AnyEvent
 from loaderlens.model.layouts import merge_layouts
-from loaderlens.model.recording import Recording
+from loaderlens.model.recording import TABLES, Recording
 from loaderlens.model.settings import About
-from loaderlens.model.tables import Facts, Fetches, Samples
+from loaderlens.model.tables import Facts, Fetches, Reference, Samples, Table, Target
+
+_Move = int | NDArray[Any]
+"""What to add to each number, or the new number for each old one."""
 
 
 def empty_recording(about: About, events: Iterable[AnyEvent] = ()) -> Recording:
@@ -23,51 +27,47 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     """One recording with the rows of all, in the order given."""
     layouts, new_layouts = merge_layouts([part.layouts for part in recordings])
     labels: dict[str, int] = {}
-    fetches, samples, facts = [], [], []
+    tables: dict[type[Table], list[Table]] = {kind: [] for kind in TABLES}
     events: list[AnyEvent] = []
     fetch_offset = sample_offset = 0
     for part, new_layout in zip(recordings, new_layouts, strict=True):
         numbers = [labels.setdefault(label, len(labels)) for label in part.labels]
-        new_label = np.array([*numbers, -1], dtype=np.int32)
-        fetches.append(dataclasses.replace(part.fetches, layout=new_layout[part.fetches.layout]))
-        samples.append(
-            dataclasses.replace(
-                part.samples,
-                fetch=part.samples.fetch + fetch_offset if fetch_offset else part.samples.fetch,
-                layout=_renumbered(part.samples.layout, new_layout),
-                name=_renumbered(part.samples.name, new_label),
-                index_label=_renumbered(part.samples.index_label, new_label),
-            )
-        )
-        facts.append(
-            dataclasses.replace(
-                part.facts,
-                sample=part.facts.sample + sample_offset,
-                field=new_label[part.facts.field],
-            )
-        )
+        moves: dict[Target, _Move] = {
+            "fetches": fetch_offset,
+            "samples": sample_offset,
+            "labels": np.array([*numbers, -1], dtype=np.int32),
+            "layouts": new_layout,
+        }
+        for kind, pieces in tables.items():
+            pieces.append(_renumbered(part.table(kind), moves))
         events += [
             replace(event, fetch=event.fetch + fetch_offset) if event.fetch >= 0 else event
             for event in part.events
         ]
         fetch_offset += len(part.fetches)
         sample_offset += len(part.samples)
-    return Recording(
-        _common_about([part for part in recordings if part.epochs] or recordings),
-        tuple(epoch for part in recordings for epoch in part.epochs),
-        Fetches.concat(fetches),
-        Samples.concat(samples),
-        Facts.concat(facts),
-        layouts,
-        tuple(labels),
-        tuple(events),
-        tuple(control for part in recordings for control in part.controls),
+    about = _common_about([part for part in recordings if part.epochs] or recordings)
+    return empty_recording(about, events).with_tables(
+        [kind.concat(pieces) for kind, pieces in tables.items()],
+        epochs=tuple(epoch for part in recordings for epoch in part.epochs),
+        layouts=layouts,
+        labels=tuple(labels),
+        controls=tuple(control for part in recordings for control in part.controls),
     )
 
 
-def _renumbered(ids: NDArray[np.int32], new_ids: NDArray[np.int32]) -> NDArray[np.int32]:
-    """A column in which all are missing, as most are, is not copied."""
-    return new_ids[ids] if ids.max(initial=-1) >= 0 else ids
+def _renumbered(table: Table, moves: Mapping[Target, _Move]) -> Table:
+    changed = {}
+    for name, mark in table.marks().items():
+        ids = getattr(table, name)
+        # A column in which all are missing, as most are, is not copied.
+        if isinstance(mark, Reference) and ids.max(initial=-1) >= 0:
+            move = moves.get(mark.target, 0)
+            if not isinstance(move, int):
+                changed[name] = move[ids].astype(ids.dtype, copy=False)
+            elif move:
+                changed[name] = ids + move
+    return dataclasses.replace(table, **changed)
 
 
 def _common_about(recordings: Sequence[Recording]) -> About:
@@ -81,19 +81,19 @@ def _common_about(recordings: Sequence[Recording]) -> About:
 
 
 def reorder_fetches(recording: Recording, order: NDArray[np.intp]) -> Recording:
-    """Put the fetches in this order, with their samples, facts and events following them."""
+    """Put the fetches in this order, with their samples and all that refers to either."""
     if np.array_equal(order, np.arange(len(order))):
         return recording
     new_fetch = _inverse(order)
     sample_order = np.argsort(new_fetch[recording.samples.fetch], kind="stable")
-    samples = recording.samples.take(sample_order)
-    return dataclasses.replace(
+    moves: dict[Target, _Move] = {"fetches": new_fetch, "samples": _inverse(sample_order)}
+    moved = dataclasses.replace(
         recording,
         fetches=recording.fetches.take(order),
-        samples=dataclasses.replace(samples, fetch=new_fetch[samples.fetch].astype(np.int32)),
-        facts=dataclasses.replace(
-            recording.facts, sample=_inverse(sample_order)[recording.facts.sample]
-        ),
+        samples=recording.samples.take(sample_order),
+    )
+    return moved.with_tables(
+        [_renumbered(moved.table(kind), moves) for kind in TABLES],
         events=tuple(
             replace(event, fetch=int(new_fetch[event.fetch])) if event.fetch >= 0 else event
             for event in recording.events

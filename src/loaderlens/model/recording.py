@@ -1,7 +1,7 @@
 """Everything that is known about one loader. Rules and views read this and nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,9 +13,13 @@ from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.settings import About, LoaderSettings
-from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples
+from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples, Table
 
 SomeEvent = TypeVar("SomeEvent", bound=Event)
+SomeTable = TypeVar("SomeTable", bound=Table)
+
+TABLES: list[type[Table]] = [Fetches, Samples, Facts]
+"""Each of these is spooled, merged, checked, saved and loaded with no code of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """The record of one loader: every pass, on every rank. Never changed once it is made.
+    """The record of one loader: every epoch, on every rank. Never changed once it is made.
 
     The rows of one epoch on one rank lie together, in the order of `epochs`.
     """
@@ -43,6 +47,20 @@ class Recording:
     labels: tuple[str, ...]
     events: tuple[AnyEvent, ...]
     controls: tuple[Control, ...] = ()
+    other_tables: tuple[Table, ...] = ()
+
+    def table(self, kind: type[SomeTable]) -> SomeTable:
+        """Any of `TABLES`. One that was not recorded is empty."""
+        for table in (self.fetches, self.samples, self.facts, *self.other_tables):
+            if isinstance(table, kind):
+                return table
+        return kind.build(0)
+
+    def with_tables(self, tables: Iterable[Table], **changes: Any) -> "Recording":
+        """A copy with these tables in place of its own of their kinds."""
+        named = {table.stored_as: table for table in (*self.other_tables, *tables)}
+        changes |= {key: named.pop(key) for key in ("fetches", "samples", "facts") if key in named}
+        return replace(self, other_tables=tuple(named.values()), **changes)
 
     @property
     def settings(self) -> LoaderSettings:
@@ -64,10 +82,9 @@ class Recording:
 
     @property
     def complete(self) -> bool:
-        """Every pass ran to its end, and no fetch is missing from the record."""
-        passes_done = all(epoch.finished and epoch.seen for epoch in self.epochs)
-        blind = any(gap.hides_fetches for gap in self.events_of(Gap))
-        return bool(self.epochs) and passes_done and not blind
+        """Every epoch ran to its end, and no fetch is missing from the record."""
+        done = bool(self.epochs) and all(epoch.finished and epoch.seen for epoch in self.epochs)
+        return done and not any(gap.hides_fetches for gap in self.events_of(Gap))
 
     def events_of(self, kind: type[SomeEvent]) -> list[SomeEvent]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -18,10 +18,10 @@ from loaderlens.model.errors import TraceFileError
 from loaderlens.model.events import AnyEvent
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.layouts import Layouts
-from loaderlens.model.recording import Control, Recording
+from loaderlens.model.merge import empty_recording
+from loaderlens.model.recording import TABLES, Control, Recording
 from loaderlens.model.settings import About
 from loaderlens.model.structure import Node
-from loaderlens.model.tables import Facts, Fetches, Samples
 
 FORMAT = "loaderlens-trace"
 FORMAT_VERSION = 1
@@ -42,6 +42,7 @@ class _Details(Struct):
     skeletons: tuple[Node, ...]
     events: tuple[AnyEvent, ...]
     controls: tuple[tuple[str, bool, str], ...]  # name, whether it ran, why not
+    tables: tuple[str, ...] = ("fetches", "samples", "facts")  # any other reads as empty
 
 
 def save_recording(recording: Recording, path: str | os.PathLike[str]) -> None:
@@ -60,18 +61,13 @@ def _write(archive: zipfile.ZipFile, prefix: str, recording: Recording) -> None:
         (control.name, control.recording is not None, control.skipped_because)
         for control in recording.controls
     )
+    tables = {kind.stored_as: recording.table(kind).columns() for kind in TABLES}
     details = _Details(
-        recording.about, recording.epochs, layouts.skeletons, recording.events, controls
+        recording.about, recording.epochs, layouts.skeletons, recording.events, controls, (*tables,)
     )
     archive.writestr(f"{prefix}details.json", msgspec.json.encode(details))
     archive.writestr(f"{prefix}labels.jsonl", "\n".join(recording.labels))
-    tables = {
-        "fetches": recording.fetches.columns(),
-        "samples": recording.samples.columns(),
-        "facts": recording.facts.columns(),
-        "layouts": {"skeleton": layouts.skeleton_ids},
-        "sizes": {"size": layouts.sizes},
-    }
+    tables |= {"layouts": {"skeleton": layouts.skeleton_ids}, "sizes": {"size": layouts.sizes}}
     for name, columns in tables.items():
         archive.writestr(f"{prefix}{name}.parquet", _to_parquet(columns), zipfile.ZIP_STORED)
     for number, control in enumerate(recording.controls):
@@ -163,16 +159,13 @@ class _Reader:
             self._table(f"{prefix}layouts", {"skeleton": np.dtype(np.int32)})["skeleton"],
             self._table(f"{prefix}sizes", {"size": np.dtype(np.int64)})["size"],
         )
-        recording = Recording(
-            details.about,
-            details.epochs,
-            Fetches(**self._table(f"{prefix}fetches", Fetches.dtypes())),
-            Samples(**self._table(f"{prefix}samples", Samples.dtypes())),
-            Facts(**self._table(f"{prefix}facts", Facts.dtypes())),
-            layouts,
-            tuple(labels),
-            details.events,
-            tuple(
+        stored = [kind for kind in TABLES if kind.stored_as in details.tables]
+        recording = empty_recording(details.about, details.events).with_tables(
+            [kind(**self._table(prefix + kind.stored_as, kind.dtypes())) for kind in stored],
+            epochs=details.epochs,
+            layouts=layouts,
+            labels=tuple(labels),
+            controls=tuple(
                 Control(name, self.recording(f"{prefix}controls/{number}/") if ran else None, why)
                 for number, (name, ran, why) in enumerate(details.controls)
             ),

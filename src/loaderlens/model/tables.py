@@ -7,7 +7,7 @@ seconds since the trace began on that rank; the clocks of two ranks cannot be co
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any, Self, get_args, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,9 +43,28 @@ class Fact(IntEnum):
     NEGATIVE_INFINITY = 5
 
 
+Target = Literal["fetches", "samples", "labels", "layouts"]
+
+
+class Reference(NamedTuple):
+    """Marks a column whose numbers are places in `target`. An `optional` one may be -1."""
+
+    target: Target
+    optional: bool = False
+
+
+FetchRow = Annotated[NDArray[np.int32], Reference("fetches")]
+SampleRow = Annotated[NDArray[np.int64], Reference("samples")]
+Label = Annotated[NDArray[np.int32], Reference("labels")]
+OptionalLabel = Annotated[NDArray[np.int32], Reference("labels", optional=True)]
+OptionalLayout = Annotated[NDArray[np.int32], Reference("layouts", optional=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of equal length."""
+    """Columns of equal length. One may be annotated with a `Reference`, or an enum of its codes."""
+
+    stored_as: ClassVar[str]
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
@@ -57,8 +76,16 @@ class Table:
         return type(self)(**{name: column[rows] for name, column in self.columns().items()})
 
     @classmethod
+    @cached
     def dtypes(cls) -> dict[str, np.dtype[Any]]:
-        return _dtypes(cls)
+        hints = get_type_hints(cls)
+        return {column.name: np.dtype(_scalar_type(hints[column.name])) for column in fields(cls)}
+
+    @classmethod
+    @cached
+    def marks(cls) -> dict[str, Reference | type[IntEnum]]:
+        hints = get_type_hints(cls, include_extras=True).items()
+        return {name: mark for name, hint in hints for mark in getattr(hint, "__metadata__", ())}
 
     @classmethod
     def build(cls, length: int, **columns: Any) -> Self:
@@ -83,11 +110,6 @@ class Table:
         return cls(**{name: np.concatenate([getattr(t, name) for t in tables]) for name in names})
 
 
-@cached
-def _dtypes(table: type[Table]) -> dict[str, np.dtype[Any]]:
-    return {name: np.dtype(_scalar_type(hint)) for name, hint in get_type_hints(table).items()}
-
-
 def _scalar_type(hint: Any) -> Any:
     # How NDArray[x] nests its argument depends on the numpy version.
     while get_args(hint):
@@ -102,16 +124,18 @@ class Fetches(Table):
     Within an epoch and rank, rows are in the order that the loop received them; the rest follow.
     """
 
+    stored_as = "fetches"
+
     epoch: NDArray[np.int32]
     global_rank: NDArray[np.int32]
     worker: NDArray[np.int16]
     batch: NDArray[np.int32]  # set for delivered and failed batches
     task: NDArray[np.int32]  # the order in which torch asked for it
-    status: NDArray[np.int8]
+    status: Annotated[NDArray[np.int8], Status]
     delivered: NDArray[np.bool_]
     failed: NDArray[np.bool_]  # the loop got an error, or gave up, in place of this batch
     n_samples: NDArray[np.int32]  # its rows in `Samples`, which lie together and in this order
-    layout: NDArray[np.int32]  # of the batch
+    layout: OptionalLayout  # of the batch
     bulk: NDArray[np.bool_]  # one __getitems__ call served it, so samples have no durations
     rechecked: NDArray[np.bool_]  # its samples were compared on return and before collation
     start: NDArray[np.float64]
@@ -126,20 +150,22 @@ class Fetches(Table):
 class Samples(Table):
     """One row for each sample whose fetch began. Row numbers are those of ``Trace.samples``."""
 
+    stored_as = "samples"
+
     epoch: NDArray[np.int32]
     global_rank: NDArray[np.int32]
     worker: NDArray[np.int16]
     batch: NDArray[np.int32]
     delivered: NDArray[np.bool_]
-    fetch: NDArray[np.int32]  # row of `Fetches`
+    fetch: FetchRow
     position: NDArray[np.int32]
     index: NDArray[np.int64]  # NO_INDEX for a stream, and for an index that is no whole number
-    index_label: NDArray[np.int32]  # in `labels`, for an index that is no whole number
+    index_label: OptionalLabel  # for an index that is no whole number
     source_index: NDArray[np.int64]  # the index beneath a Subset, else NO_INDEX
     returned: NDArray[np.bool_]  # false if the dataset raised, or the record ends inside it
     fingerprint: NDArray[np.uint64]  # of the content just before collation; 0 if unknown
-    name: NDArray[np.int32]  # in `labels`: what the user's sample_id returned
-    layout: NDArray[np.int32]
+    name: OptionalLabel  # what the user's sample_id returned
+    layout: OptionalLayout
     start: NDArray[np.float64]
     duration: NDArray[np.float32]
 
@@ -148,7 +174,9 @@ class Samples(Table):
 class Facts(Table):
     """Sparse measurements of single fields. Field fingerprints cover a bounded set of samples."""
 
-    sample: NDArray[np.int64]  # row of `Samples`
-    field: NDArray[np.int32]  # in `labels`: the field's path
-    fact: NDArray[np.int8]
+    stored_as = "facts"
+
+    sample: SampleRow
+    field: Label  # the field's path
+    fact: Annotated[NDArray[np.int8], Fact]
     value: NDArray[np.uint64]

@@ -16,44 +16,44 @@ class OpenSessions(Protocol):
     """The parent's side, which a worker never imports."""
 
     def begin(self, loader: Any) -> Any:
-        """A new pass, or None if no session wants this loader."""
+        """A new epoch, or None if no session wants this loader."""
 
 
 class _ThisThread(threading.local):
     worker: Any = None
     task = -1
-    starting: Any = None  # the pass whose iterator is being made
-    passing_over = False  # the iterator of a loader that is not recorded is being made
+    starting: Any = None  # the epoch whose iterator is being made
+    unrecorded = False  # the iterator of a loader that is not recorded is being made
 
 
 this_thread = _ThisThread()
 
 
 class _Router:
-    audience: OpenSessions | None = None
+    sessions: OpenSessions | None = None
 
     def _begin(self, loader: Any) -> Any:
-        inside = this_thread.passing_over or this_thread.starting or this_thread.worker
-        if inside or self.audience is None or _in_worker_process() or in_fetch():
+        inside = this_thread.unrecorded or this_thread.starting or this_thread.worker
+        if inside or self.sessions is None or _in_worker_process() or in_fetch():
             return None
-        return self.audience.begin(loader)
+        return self.sessions.begin(loader)
 
     @hidden_frame
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         starting = this_thread.starting
         if starting is not None and starting.is_of(loader):
             return starting.adopt(original(loader))  # a subclass is calling its base
-        new_pass = self._begin(loader)
-        if new_pass is None:
-            was_passing_over = this_thread.passing_over
-            this_thread.starting, this_thread.passing_over = None, True
+        epoch = self._begin(loader)
+        if epoch is None:
+            was_unrecorded = this_thread.unrecorded
+            this_thread.starting, this_thread.unrecorded = None, True
             try:
                 return original(loader)
             finally:
-                this_thread.starting, this_thread.passing_over = starting, was_passing_over
-        this_thread.starting = new_pass
+                this_thread.starting, this_thread.unrecorded = starting, was_unrecorded
+        this_thread.starting = epoch
         try:
-            return new_pass.start(loader, original)
+            return epoch.start(loader, original)
         finally:
             this_thread.starting = None
 
@@ -63,21 +63,21 @@ class _Router:
         earlier = torch_hooks.observer_of(iterator)
         if earlier is not None:
             earlier.finish("break")
-        new_pass = self._begin(loader)
-        if new_pass is not None:
-            new_pass.resume(iterator)
+        epoch = self._begin(loader)
+        if epoch is not None:
+            epoch.resume(iterator)
 
     @hidden_frame
     def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
         owner = this_thread.worker or this_thread.starting
-        if owner is None or this_thread.passing_over or in_fetch():
+        if owner is None or this_thread.unrecorded or in_fetch():
             return create()
         return owner.create_fetcher(create, parts)
 
     @hidden_frame
-    def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
-        new_pass = self._begin(loader)
-        return original(loader) if new_pass is None else new_pass.start_blindly(loader, original)
+    def iterate_batches_only(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+        epoch = self._begin(loader)
+        return original(loader) if epoch is None else epoch.start_batches_only(loader, original)
 
 
 _first_pid = os.getpid()

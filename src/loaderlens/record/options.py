@@ -1,7 +1,8 @@
-"""What to record, and a pass's orders to the processes that fetch for it."""
+"""What to record, and what an epoch tells the processes that fetch for it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from loaderlens.record.spool.format import TABLE_GROWTH
 
 DEFAULT_MAX_BYTES = 2 << 30
 MIN_BYTES = 1 << 18
-"""A pass is not begun with less of the cap than this left."""
+"""An epoch is not begun with less of the cap than this left."""
 
 SampleId = Callable[[Any], Any]
 
@@ -45,7 +46,7 @@ class Options:
 
 @dataclass(frozen=True)
 class FetchConfig:
-    """All that a fetching process needs in order to record one pass."""
+    """All that a fetching process needs in order to record one epoch."""
 
     folder: Path
     allowance: int
@@ -54,10 +55,15 @@ class FetchConfig:
     values: bool
     sample_id: SampleId | None
 
+    @cached_property
+    def first_batches(self) -> int:
+        """How many of a process's batches are looked at closely, whatever they hold."""
+        return 1 if self.epochs_before else 8
+
 
 @dataclass(frozen=True)
 class EpochConfig:
-    """Where and how a pass records. `folder` is None if none could be made."""
+    """Where and how an epoch records. `folder` is None if none could be made."""
 
     folder: Path | None
     allowance: int
@@ -70,7 +76,7 @@ class EpochConfig:
     def loop_allowance(self) -> int:
         return self.allowance // 4
 
-    def orders(self, workers: int) -> FetchConfig | None:
+    def fetch_config(self, workers: int) -> FetchConfig | None:
         """The fetching processes share what the loop's own files leave.
 
         Theirs fill up first, so that every fetch on record has its delivery on record.

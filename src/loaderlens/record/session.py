@@ -27,7 +27,7 @@ from loaderlens.record.spool.format import TABLE_GROWTH
 
 _NO_CAP = 1 << 60
 _LEAST_CHARGE = 1 << 14
-"""What a pass counts for at least: its objects in memory, its files' blocks on disk."""
+"""What an epoch counts for at least: its objects in memory, its files' blocks on disk."""
 
 logger = logging.getLogger("loaderlens")
 
@@ -38,12 +38,12 @@ def about(driver: Driver, options: Options) -> About:
 
 
 class Session:
-    """Keeps a History for each loader that it sees.
+    """Keeps a LoaderRecorder for each loader that it sees.
 
     Parameters
     ----------
     only
-        Record just the loaders that this accepts, in whichever thread, as one history.
+        Record just the loaders that this accepts, in whichever thread, as one loader.
     """
 
     def __init__(
@@ -61,22 +61,22 @@ class Session:
         self.loader_recorders: list[LoaderRecorder] = []
         self._by_loader: dict[int, tuple[weakref.ref[Any], LoaderRecorder]] = {}
         self._bytes_left = int(min(options.max_bytes or _NO_CAP, _NO_CAP))
-        self._passes_open = 0
+        self._epochs_open = 0
         self._capped = False
         self._thread: threading.Thread | None = None
         self._older_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._pid = os.getpid()
 
     def open(self) -> None:
-        """Start to hear of new passes."""
+        """Start to hear of new epochs."""
         self._thread = threading.current_thread()
         self._older_threads = weakref.WeakSet(threading.enumerate())
         hooks.acquire()
-        _audience.sessions.append(self)
+        _open.sessions.append(self)
 
     def close(self) -> None:
-        """Hear of no more. Passes that have begun go on until `finish`."""
-        _audience.sessions.remove(self)
+        """Hear of no more. Epochs that have begun go on until `finish`."""
+        _open.sessions.remove(self)
         hooks.release()
 
     def open_epochs(self) -> list[EpochRecorder]:
@@ -87,10 +87,10 @@ class Session:
         ]
 
     def finish(self, ending: Ending) -> None:
-        """End the passes for which no other session still has a use."""
+        """End the epochs for which no other session still has a use."""
         for each in self.open_epochs():
             each.note_exits()
-            if not _audience.wanted_elsewhere(each, self):
+            if not _open.wanted_elsewhere(each, self):
                 each.finish(ending)
 
     def loader_recorder_of(self, loader: Any) -> LoaderRecorder | None:
@@ -127,11 +127,11 @@ class Session:
     def _folder_for(self, loader_recorder: LoaderRecorder) -> Path:
         assert self.folder is not None
         number = self.loader_recorders.index(loader_recorder)
-        return self.folder.new_pass(*rank_and_world_size(), number, loader_recorder.epochs_begun)
+        return self.folder.new_epoch(*rank_and_world_size(), number, loader_recorder.epochs_begun)
 
 
-class _Audience:
-    """Decides which of the open sessions get a pass."""
+class _OpenSessions:
+    """Decides which of the open sessions get an epoch."""
 
     def __init__(self) -> None:
         self.sessions: list[Session] = []
@@ -144,13 +144,13 @@ class _Audience:
         if not sessions:
             return None
         try:
-            new_pass = begin_epoch(loader, sessions)
+            new_epoch = begin_epoch(loader, sessions)
         except Exception as error:
             for session in sessions:
                 session.loader_recorder_for(loader).note(gaps.recording_stopped(error))
             return None
-        self._sharing[new_pass] = sessions
-        return new_pass
+        self._sharing[new_epoch] = sessions
+        return new_epoch
 
     def wanted_elsewhere(self, shared: EpochRecorder, leaving: Session) -> bool:
         others = [each for each in self._sharing.get(shared, []) if each is not leaving]
@@ -172,11 +172,11 @@ class _Audience:
 
 
 def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
-    """One pass that serves all of these sessions, with the most private of their options."""
+    """One epoch that serves all of these sessions, with the most private of their options."""
     options = _common_options([session.options for session in sessions])
     loader_recorders = [session.loader_recorder_for(loader) for session in sessions]
-    # A share of what is left, so that passes which are open together stay under the cap.
-    allowance = min(each._bytes_left // (2 + each._passes_open) for each in sessions)
+    # A share of what is left, so that epochs which are open together stay under the cap.
+    allowance = min(each._bytes_left // (2 + each._epochs_open) for each in sessions)
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
     folder, problem = None, None
     try:
@@ -187,7 +187,7 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     except OSError as error:
         problem = gaps.recording_stopped(error)
     first = loader_recorders[keeper or 0]
-    plan = EpochConfig(
+    config = EpochConfig(
         folder,
         allowance,
         about(sessions[0].driver, options),
@@ -195,7 +195,7 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
         first.origin,
         first.epochs_begun,
     )
-    tidy = weakref.finalize(plan, _remove, folder if keeper is None else None, os.getpid())
+    tidy = weakref.finalize(config, _remove, folder if keeper is None else None, os.getpid())
 
     def on_finish(ended: EpochRecorder) -> None:
         try:
@@ -206,24 +206,24 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
             _remove(folder, os.getpid())
         used = files.size_in_memory(TABLE_GROWTH[options.detail]) + _LEAST_CHARGE
         for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
-            # Blocks with folders may be nested, and each folder is to hold the pass.
+            # Blocks with folders may be nested, and each folder is to hold the epoch.
             if ended.asked and folder and session.folder and loader_recorder is not first:
                 with suppress(OSError):
                     shutil.copytree(
                         folder, session._folder_for(loader_recorder), dirs_exist_ok=True
                     )
             loader_recorder.settle(ended, files)
-            session._passes_open -= 1
+            session._epochs_open -= 1
             session._bytes_left += allowance - used * ended.asked
 
-    new_pass = EpochRecorder(loader, plan, on_finish)
+    new_epoch = EpochRecorder(loader, config, on_finish)
     if problem is not None:
-        new_pass.record_batches_only(problem)
+        new_epoch.record_batches_only(problem)
     for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
-        session._passes_open += 1
+        session._epochs_open += 1
         session._bytes_left -= allowance
-        loader_recorder.add(new_pass)
-    return new_pass
+        loader_recorder.add(new_epoch)
+    return new_epoch
 
 
 def _common_options(all_options: list[Options]) -> Options:
@@ -240,4 +240,4 @@ def _remove(folder: Path | None, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-_audience = router.audience = _Audience()
+_open = router.sessions = _OpenSessions()

@@ -34,7 +34,7 @@ class Listener(Protocol):
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
     def reset(self, iterator: Any, loader: Any) -> None: ...
     def create_fetcher(self, create: Callable[[], Any], parts: "FetcherParts") -> Any: ...
-    def iterate_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
+    def iterate_batches_only(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
 
 
 class FetcherParts:
@@ -102,7 +102,7 @@ class Hooks:
     def _install(self) -> None:
         listener = self._listener
         if missing_names():
-            self._wrap_loader_method(DataLoader, "__iter__", listener.iterate_blindly)
+            self._wrap_loader_method(DataLoader, "__iter__", listener.iterate_batches_only)
             return
         for loader_class in _family(DataLoader):
             self._wrap_loader_method(loader_class, "_get_iterator", listener.get_iterator)

@@ -1,15 +1,16 @@
-"""Records the fetches of one process in one pass: the main process's, or a worker's."""
+"""Records the fetches of one process in one epoch: the main process's, or a worker's."""
 
 import struct
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from time import perf_counter_ns
 from typing import Any, Literal
 
 from loaderlens.model.errors import TimeUp
-from loaderlens.model.events import Failure
+from loaderlens.model.events import Failure, Gap
 from loaderlens.model.tables import MAIN, Status
 from loaderlens.record import torch_hooks
 from loaderlens.record.fetch.wrappers import (
@@ -21,8 +22,9 @@ from loaderlens.record.fetch.wrappers import (
     subsets_over,
 )
 from loaderlens.record.gaps import recording_stopped
-from loaderlens.record.measure.base import RECHECKED, Inspector
-from loaderlens.record.measure.batch_shapes import BatchShape, BatchShapes
+from loaderlens.record.measure.base import Fetch
+from loaderlens.record.measure.batch_shapes import BatchShapes
+from loaderlens.record.measure.catalogue import MEASUREMENTS, bind, run
 from loaderlens.record.options import FetchConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import NO_CELLS, Spool
@@ -33,7 +35,6 @@ from loaderlens.record.tracebacks import (
     hidden_frame,
     user_frames,
 )
-from loaderlens.values.non_finite import surely_finite
 
 _MOST_FAILURES = 256
 _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(Status.DONE)
@@ -42,31 +43,31 @@ _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(
 class FetchRecorder:
     """Whatever goes wrong in here stops the recording, with a `Gap`, and never the fetch."""
 
-    def __init__(self, orders: FetchConfig, worker: int, *, stream: bool) -> None:
+    def __init__(self, config: FetchConfig, worker: int, *, stream: bool) -> None:
         self.active = True
         self.begun = 0  # fetches, recorded or not
-        self._orders = orders
+        self._config = config
         self._worker = worker
         self._stream = stream
-        self._full = orders.full
-        self._spool = Spool(orders.folder, fmt.process_name(worker), orders.allowance)
+        self._spool = Spool(config.folder, fmt.process_name(worker), config.allowance)
         self._records = self._spool.cell_file(".fetches")
-        self._inspector = Inspector(self._spool, orders, stream=stream, in_worker=worker != MAIN)
         self._shapes = BatchShapes(self._spool.ids)
-        named = orders.sample_id is not None
-        self._looks_at_samples = orders.full or named
-        self._columns = 1 + (fmt.S_NAME if named else fmt.S_LAYOUT if orders.full else fmt.S_END)
+        named = config.sample_id is not None
+        self._columns = 1 + (fmt.S_NAME if named else fmt.S_LAYOUT if config.full else fmt.S_END)
         self._failures_left = _MOST_FAILURES
-        self._plain_batches = False
-        # The fetch in progress: its number, and that of its first sample and of the next fetch's.
-        self._number = -1
-        self._row = self._next_row = 0
-        self._record = NO_CELLS
-        self._samples: list[Any] = []
-        self._tap = (TimedIterator if stream else TimedDataset)(self._samples)
-        self._collate_fn: Any = None
-        self._batched = True
-        self._described = False
+        self._fetch = Fetch()
+        self._recorded = self._next_sample = 0
+        self._wrapper = (TimedIterator if stream else TimedDataset)(self._fetch.samples)
+        self._measurements = measurements = [
+            kind(self._spool, config, stream=stream, in_worker=worker != MAIN)
+            for kind in MEASUREMENTS
+            if kind.applies(config) and (config.full or kind.light_hooks)
+        ]
+        self._wants_samples = bind(measurements, "wants_samples")
+        self._before_fetch = bind(measurements, "before_fetch")
+        self._before_collate = bind(measurements, "before_collate")
+        self._after_collate = bind(measurements, "after_collate")
+        self.guarded(run, [each.start for each in measurements])
 
     @hidden_frame
     def start(self, create: Callable[[], Any], fetch: Callable[[Any, Any, Any], Any]) -> Any:
@@ -84,7 +85,7 @@ class FetchRecorder:
     def fetch(
         self, fetcher: Any, real_fetch: Callable[[Any, Any], Any], index: Any, task: int = -1
     ) -> Any:
-        """Run the fetcher's own `fetch`, with taps in place of its dataset and collate_fn.
+        """Run the fetcher's own `fetch`, with wrappers in place of its dataset and collate_fn.
 
         Without workers, the tasks are simply counted.
         """
@@ -94,9 +95,10 @@ class FetchRecorder:
         once_only = type(index) is not list and isinstance(index, Iterator)
         if once_only and getattr(fetcher, "auto_collation", False):
             index = list(index)  # a batch sampler may yield generators, which can be read once
+        fetch = self._fetch
         try:
-            source = fetcher.dataset_iter if self._stream else fetcher.dataset
-            self._collate_fn, self._batched = fetcher.collate_fn, fetcher.auto_collation
+            source = fetch.dataset = fetcher.dataset_iter if self._stream else fetcher.dataset
+            fetch.collate_fn, fetch.batched = fetcher.collate_fn, fetcher.auto_collation
             stand_in = self._begin(source, index, self.begun - 1 if task < 0 else task)
         except Exception as error:
             self._stop(error)
@@ -112,8 +114,8 @@ class FetchRecorder:
             else:
                 fetcher.dataset = stand_in
             fetcher.collate_fn = self._collate
-            self._record[fmt.F_START] = perf_counter_ns()
-            self._record[fmt.F_STATUS] = _FETCHING  # last: it tells a reader that the rest is there
+            fetch.record[fmt.F_START] = perf_counter_ns()
+            fetch.record[fmt.F_STATUS] = _FETCHING  # last: it tells a reader that the rest is there
             return real_fetch(fetcher, index)
         except BaseException as error:
             drop_hidden_frames(error)
@@ -124,54 +126,62 @@ class FetchRecorder:
                 fetcher.dataset_iter = source
             else:
                 fetcher.dataset = source
-            fetcher.collate_fn = self._collate_fn
+            fetcher.collate_fn = fetch.collate_fn
             # Nothing of the user's, and no map of a file, is kept beyond the fetch.
-            self._collate_fn = self._tap.source = self._tap.ends = None
-            self._record = NO_CELLS
-            self._samples.clear()
+            fetch.dataset = fetch.indices = fetch.collate_fn = None
+            self._wrapper.source = self._wrapper.ends = None
+            fetch.record = NO_CELLS
+            fetch.samples.clear()
+            fetch.tensors.clear()
 
     def _begin(self, source: Any, index: Any, task: int) -> Any:
         """Add the fetch's record, and give what is to stand in for the dataset."""
-        indices = index if self._batched else [index]
+        fetch = self._fetch
+        fetch.number, fetch.first_sample = self._recorded, self._next_sample
+        fetch.structure, fetch.rechecked = None, False
+        indices = fetch.indices = index if fetch.batched else [index]
         subsets, beneath, bulk = None, source, False
-        if self._batched and not self._stream and getattr(source, "__getitems__", None):
+        if fetch.batched and not self._stream and getattr(source, "__getitems__", None):
             subsets, beneath = beneath_subsets(source)
             bulk = not subsets or bool(getattr(beneath, "__getitems__", None))
-        rechecked = self._full and not bulk and self._number + 1 in RECHECKED
+        asking = run(self._wants_samples, fetch) if self._wants_samples and not bulk else ()
         # An outer Subset looks up all of its indices first, which is no sample's time or fault.
-        own_starts = rechecked or (subsets and not bulk and len(subsets) > 1)
+        own_starts = asking or (subsets and not bulk and len(subsets) > 1)
         count, columns = len(indices), fmt.MOST_COLUMNS if own_starts else self._columns
         if subsets:
             columns = max(columns, fmt.S_SOURCE + 1)
 
-        record = self._record = self._records.append(fmt.HEADER_CELLS + count * columns)
-        self._number += 1
-        self._row, self._next_row = self._next_row, self._next_row + count
-        self._described = False
-        self._write_header(task, indices, columns, fmt.BULK * bulk | fmt.RECHECKED * rechecked)
+        record = fetch.record = self._records.append(fmt.HEADER_CELLS + count * columns)
+        self._recorded += 1
+        self._next_sample += count
+        flags = fmt.BULK if bulk else fmt.RECHECKED if fetch.rechecked else 0
+        self._write_header(task, indices, columns, flags)
+        if self._before_fetch:
+            run(self._before_fetch, fetch)
         if bulk:
             return source
-        tap: Any = (
-            TimedSubsetSource(self._samples, fmt.column(record, fmt.S_SOURCE))
-            if subsets
-            else self._tap
-        )
-        tap.source, tap.ends = beneath, record[fmt.HEADER_CELLS + count :].cast("B").cast("d")
+        wrapper: Any = self._wrapper
+        if subsets:
+            wrapper = TimedSubsetSource(fetch.samples, fmt.column(record, fmt.S_SOURCE))
+        wrapper.source = beneath
+        wrapper.ends = record[fmt.HEADER_CELLS + count :].cast("B").cast("d")
         if own_starts:
             starts = fmt.column(record, fmt.S_START).cast("B").cast("d")
-            tap = StartTimer(tap, starts, self._inspector.begin_recheck() if rechecked else None)
-        return subsets_over(tap, subsets) if subsets else tap
+            show = partial(self.guarded, run, [each.on_sample for each in asking], fetch)
+            wrapper = StartTimer(wrapper, starts, show if asking else None)
+        return subsets_over(wrapper, subsets) if subsets else wrapper
 
     def _take_back(self) -> None:
         """An interrupt came before the fetch began. A record half made would hide later ones."""
-        if self._record is not NO_CELLS:
-            self._records.take_back(self._record)
-            self._record, self._next_row = NO_CELLS, self._row
-            self._number -= 1
+        fetch = self._fetch
+        if fetch.record is not NO_CELLS:
+            self._records.take_back(fetch.record)
+            fetch.record = NO_CELLS
+            self._recorded, self._next_sample = fetch.number, fetch.first_sample
 
     def _write_header(self, task: int, indices: Any, columns: int, flags: int) -> None:
         """The indices come straight after it, and are written in the same step."""
-        record, count = self._record, len(indices)
+        record, count = self._fetch.record, len(indices)
         if self._stream:
             fmt.header(0).pack_into(record, 0, task + 1, count, columns, flags)
             return
@@ -190,117 +200,78 @@ class FetchRecorder:
 
     @hidden_frame
     def _collate(self, data: Any) -> Any:
-        record = self._record
+        fetch, record = self._fetch, self._fetch.record
         record[fmt.F_FETCH_END] = perf_counter_ns()
         record[fmt.F_STATUS] = _COLLATING
         if record[fmt.F_FLAGS] & fmt.BULK:
             self.guarded(self._take_samples_from, data)
-        if self._looks_at_samples and self._samples:
-            self.guarded(self._before_collation)
+        if self._before_collate and fetch.samples and self.active:
+            try:
+                run(self._before_collate, fetch)
+                self._spool.flush()
+            except Exception as error:
+                self._stop(error)
         record[fmt.F_COLLATE_START] = perf_counter_ns()
-        batch = self._collate_fn(data)
+        batch = fetch.collate_fn(data)
         record[fmt.F_COLLATE_END] = perf_counter_ns()
         if self.active:
             try:
-                tensors: list[Any] = []
-                shape = self._shapes.of(batch, tensors)
+                shape = fetch.shape = self._shapes.of(batch, fetch.tensors)
                 record[fmt.F_LAYOUT] = shape.layout
-                if self._full:
-                    self._after_collation(batch, shape, tensors)
+                if self._after_collate:
+                    run(self._after_collate, fetch, batch)
                 self._seal(_DONE)
             except Exception as error:
                 self._stop(error)
         return batch
 
     def _take_samples_from(self, data: Any) -> None:
-        if type(data) is list and len(data) == self._record[fmt.F_COUNT]:
-            self._samples += data
-        elif self._full:
-            self._inspector.gap(
-                "bulk",
+        if type(data) is list and len(data) == self._fetch.record[fmt.F_COUNT]:
+            self._fetch.samples += data
+        elif self._config.full:
+            message = (
                 f"`__getitems__` returns one {type(data).__name__} for the whole batch, so "
-                "single samples have an index but no structure or fingerprint.",
+                "single samples have an index but no structure or fingerprint."
             )
-
-    def _before_collation(self) -> None:
-        if self._orders.sample_id is not None:
-            self._inspector.name(self._samples, fmt.column(self._record, fmt.S_NAME))
-        if self._full:
-            # Default collation leaves plain samples alone, and its rows are quicker to read.
-            stacks = (
-                self._plain_batches
-                and self._batched
-                and torch_hooks.stacks_tensors(self._collate_fn)
-            )
-            if not stacks or self._inspector.needs_samples_first(self._number):
-                self._study(None)
-        self._spool.flush()
-
-    def _after_collation(self, batch: Any, shape: BatchShape, tensors: list[Any]) -> None:
-        samples, inspector, paths = self._samples, self._inspector, shape.paths
-        self._plain_batches = paths is not None
-        if samples and not self._described:
-            self._study(None if paths is None else dict(zip(paths, tensors)))  # noqa: B905
-        if paths is None or not all(map(surely_finite, map(tensors.__getitem__, shape.floats))):
-            inspector.find_non_finite(self._number, samples, batch, self._row)
-        if samples:
-            fits = len(samples) in shape.leading_sizes
-            inspector.after_collation(
-                self._number, samples, self._collate_fn, self._batched, batch, fits
-            )
-
-    def _study(self, stacked: dict[str, Any] | None) -> None:
-        self._described = True
-        structure = self._inspector.describe(self._samples, self._record, self._row, stacked)
-        self._inspector.study_if_due(
-            self._number, self._samples, structure, self._collate_fn, self._batched
-        )
+            self._spool.write_once("__getitems__", Gap(message))
 
     def _failed(self, error: BaseException) -> None:
-        record, samples = self._record, self._samples
+        fetch, record = self._fetch, self._fetch.record
         if not record[fmt.F_STATUS]:
             self._take_back()
             return
-        now, collating = perf_counter_ns(), record[fmt.F_STATUS] > _FETCHING
-        ended = self._stream and not collating and isinstance(error, StopIteration)
-        interrupted = isinstance(error, KeyboardInterrupt | TimeUp)
+        now, status = perf_counter_ns(), Status(record[fmt.F_STATUS])
+        interrupted, collating = isinstance(error, KeyboardInterrupt | TimeUp), status > _FETCHING
         if interrupted:
             waited = (now - record[fmt.F_START]) / 1e9
             self._spool.write(fmt.Stalled(self._worker, now, waited, user_frames(error)))
-            if record[fmt.F_STATUS] == _DONE:
+            if status == _DONE:
                 self._seal(_DONE)
                 return
+        elif collating:
+            record[fmt.F_COLLATE_END], status = now, Status.COLLATE_FAILED
         else:
-            record[fmt.F_COLLATE_END if collating else fmt.F_FETCH_END] = now
+            ended = self._stream and isinstance(error, StopIteration)
+            record[fmt.F_FETCH_END] = now
+            status = Status.STREAM_ENDED if ended else Status.FETCH_FAILED
 
-        if samples and not collating and self._orders.sample_id is not None:
-            self._inspector.name(samples, fmt.column(record, fmt.S_NAME))
-        if samples and not self._described and (self._full or not ended):
-            self._describe_failed()
+        # Even light detail describes the samples of a failed fetch, in columns that it has to add.
+        missing = fmt.S_LAYOUT + 1 - record[fmt.F_COLUMNS]
+        if missing > 0 and fetch.samples and status != Status.STREAM_ENDED:
+            fetch.record = self._records.lengthen(record, missing * record[fmt.F_COUNT])
+            fetch.record[fmt.F_COLUMNS] += missing
+        run(bind(self._measurements, "on_error"), fetch, error, status)
         if interrupted:
             self._spool.flush()
-        elif ended:
-            self._seal(Status.STREAM_ENDED)
-        else:
-            if collating and samples:
-                self._inspector.after_error(
-                    self._number, samples, self._collate_fn, self._batched, error
-                )
-            self._note_failure("collate" if collating else "fetch", error, self._number)
-            self._seal(Status.COLLATE_FAILED if collating else Status.FETCH_FAILED)
-
-    def _describe_failed(self) -> None:
-        """Even light detail describes these samples, in columns that it has to add."""
-        missing = fmt.S_LAYOUT + 1 - self._record[fmt.F_COLUMNS]
-        if missing > 0:
-            self._record = self._records.lengthen(self._record, missing * self._record[fmt.F_COUNT])
-            self._record[fmt.F_COLUMNS] += missing
-        self._inspector.describe(self._samples, self._record, self._row)
+            return
+        if status != Status.STREAM_ENDED:
+            self._note_failure("collate" if collating else "fetch", error, fetch.number)
+        self._seal(status)
 
     def _seal(self, status: int) -> None:
         if self._spool.ids.has_news:
             self._spool.flush()
-        record = self._record
+        record = self._fetch.record
         record[fmt.F_STATUS] = status
         record[fmt.F_CHECKSUM] = fmt.checksum(record)
 
@@ -309,17 +280,17 @@ class FetchRecorder:
     ) -> None:
         self._failures_left -= 1
         if self._failures_left >= 0:
-            described = describe_error(error, values=self._orders.values)
+            described = describe_error(error, values=self._config.values)
             self._spool.write(Failure(stage, described, fetch=fetch))
 
     def note(self, message: fmt.AnyMessage) -> None:
         self.guarded(self._spool.write, message)
 
     def snapshot(self, moment: Literal["before", "after"], dataset: Any, collate_fn: Any) -> None:
-        if self._full and self.active:
-            self.note(snapshot_event(moment, dataset, collate_fn, self._orders.values))
+        if self._config.full and self.active:
+            self.note(snapshot_event(moment, dataset, collate_fn, self._config.values))
 
-    def guarded(self, step: Callable[..., None], *arguments: Any) -> None:
+    def guarded(self, step: Callable[..., object], *arguments: Any) -> None:
         if self.active:
             try:
                 step(*arguments)
@@ -327,13 +298,19 @@ class FetchRecorder:
                 self._stop(error)
 
     def _stop(self, error: Exception) -> None:
-        self.active = False
-        with suppress(Exception):
-            self._spool.write(recording_stopped(error), last_word=True)
+        if self.active:
+            self.active = False
+            with suppress(Exception):
+                self._spool.write(recording_stopped(error), past_cap=True)
 
     def close(self) -> None:
+        for measurement in self._measurements:  # also after a stop, so that each can let go
+            try:
+                run([measurement.close])
+            except Exception as error:
+                self._stop(error)
         with suppress(Exception):
-            self._spool.write(fmt.Finished(), last_word=True)
+            self._spool.write(fmt.Finished(), past_cap=True)
         self.active = False
         self._spool.close()
 

@@ -1,6 +1,6 @@
 """Stand-ins for a fetcher's dataset or iterator, in place only while one fetch runs.
 
-A tap runs for every sample, so it reads the clock once and does little else: a sample begins when
+Each runs for every sample, so it reads the clock once and does little else: a sample begins when
 the one before it ends.
 """
 
@@ -70,13 +70,13 @@ class TimedSubsetSource(Timed):
 
 
 class StartTimer:
-    """Goes over another tap and writes each start, where other work comes between samples.
+    """Goes over another wrapper and writes each start, where other work comes between samples.
 
     `on_return` is such work: it is shown each sample.
     """
 
-    def __init__(self, tap: Any, starts: Any, on_return: Callable[[Any], None] | None) -> None:
-        self._tap = tap
+    def __init__(self, wrapper: Any, starts: Any, on_return: Callable[[Any], None] | None) -> None:
+        self._wrapper = wrapper
         self._starts = starts
         self._on_return = on_return or (lambda sample: None)
 
@@ -85,15 +85,15 @@ class StartTimer:
 
     @hidden_frame
     def __getitem__(self, index: Any) -> Any:
-        self._starts[len(self._tap.samples)] = perf_counter()
-        sample = self._tap[index]
+        self._starts[len(self._wrapper.samples)] = perf_counter()
+        sample = self._wrapper[index]
         self._on_return(sample)
         return sample
 
     @hidden_frame
     def __next__(self) -> Any:
-        self._starts[len(self._tap.samples)] = perf_counter()
-        sample = next(self._tap)
+        self._starts[len(self._wrapper.samples)] = perf_counter()
+        sample = next(self._wrapper)
         self._on_return(sample)
         return sample
 
@@ -107,9 +107,9 @@ def beneath_subsets(dataset: Any) -> tuple[list[Any], Any]:
     return layers, dataset
 
 
-def subsets_over(tap: Any, layers: list[Any]) -> Any:
-    """The same Subsets over the tap. The user's own objects stay as they are."""
-    dataset = tap
+def subsets_over(wrapper: Any, layers: list[Any]) -> Any:
+    """The same Subsets over the wrapper. The user's own objects stay as they are."""
+    dataset = wrapper
     for layer in reversed(layers):
         twin = object.__new__(Subset)
         twin.dataset, twin.indices = dataset, layer.indices

@@ -1,6 +1,6 @@
 """Reads a folder that `watch` recorded in, also while the job runs or after it was killed.
 
-`run_folder` describes the layout. Whatever state the files are in, the intact part is given, and a
+`writer` describes the layout. Whatever state the files are in, the intact part is given, and a
 `Gap` says what is not.
 """
 
@@ -27,7 +27,7 @@ from loaderlens.record.spool.assemble import EpochFiles, assemble
 from loaderlens.record.spool.reader import read_bytes
 from loaderlens.text.grammar import join, plural
 
-_PASS_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
+_EPOCH_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
 _GROWTH = {".events": TEXT_GROWTH, ".json": TEXT_GROWTH, ".fetches": max(fmt.TABLE_GROWTH.values())}
 """How many times its size on disk a file counts for against the limit on memory."""
 
@@ -82,11 +82,11 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
     rank.ended &= ended is not None
     rank.failed |= ended is not None and ended.failed
     names = {f"{path.parent.name}/{path.name}" for path in folder.glob("loader-*/pass-*")}
-    matches = map(_PASS_NAME.fullmatch, names | set(ended.passes if ended else ()))
-    passes = sorted((int(match[1]), int(match[2]), match[0]) for match in matches if match)
-    for _, own in itertools.groupby(passes, lambda each: each[0]):
-        # A lost pass keeps its number, so that the later ones stay in step with other ranks'.
-        parts = [_read_pass(folder / name, n, number) for n, (_, _, name) in enumerate(own)]
+    matches = map(_EPOCH_NAME.fullmatch, names | set(ended.passes if ended else ()))
+    epochs = sorted((int(match[1]), int(match[2]), match[0]) for match in matches if match)
+    for _, own in itertools.groupby(epochs, lambda each: each[0]):
+        # A lost epoch keeps its number, so that the later ones stay in step with other ranks'.
+        parts = [_read_epoch(folder / name, n, number) for n, (_, _, name) in enumerate(own)]
         readable = [part for part in parts if part is not None]
         if not readable:
             rank.unreadable = True
@@ -101,7 +101,7 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
         rank.loaders.append(with_gaps(readable, gaps))
 
 
-def _read_pass(folder: Path, number: int, rank: int) -> Recording | None:
+def _read_epoch(folder: Path, number: int, rank: int) -> Recording | None:
     try:
         if not all(path.is_file() for path in folder.iterdir()):
             return None

@@ -6,7 +6,7 @@
         format.json
         claims/                empty files by which processes find the run that is theirs
         rank-R-of-W/           one process; a later one of that rank is rank-R-of-W.1
-            loader-L/pass-P/   see `spool_format`
+            loader-L/pass-P/   one epoch; see `spool.format`
             ended.json         written last, so a process that was killed has none
 
 Importing this does not import torch.
@@ -118,18 +118,18 @@ class RunFolder:
             with suppress(OSError):
                 self._own_folder(rank, world_size)
 
-    def new_pass(self, rank: int, world_size: int, loader: int, epochs_before: int) -> Path:
+    def new_epoch(self, rank: int, world_size: int, loader: int, epochs_before: int) -> Path:
         parent = self._own_folder(rank, world_size) / f"loader-{loader}"
         parent.mkdir(exist_ok=True)
         (parent.parent / ENDED_FILE).unlink(missing_ok=True)
         return _new_folder(parent, (f"pass-{n}" for n in itertools.count(epochs_before)))
 
     def end(self, failed: bool = False) -> None:
-        """Say that this process's record is whole, and which passes it holds."""
+        """Say that this process's record is whole, and which epochs it holds."""
         for folder in self._own.values() if self._pid == os.getpid() else ():
             with suppress(OSError), replacing(folder / ENDED_FILE, ENDED_FILE) as file:
-                passes = sorted(f"{p.parent.name}/{p.name}" for p in folder.glob("loader-*/pass-*"))
-                file.write(json.dumps({"failed": failed, "passes": passes}).encode())
+                names = sorted(f"{p.parent.name}/{p.name}" for p in folder.glob("loader-*/pass-*"))
+                file.write(json.dumps({"failed": failed, "passes": names}).encode())
 
     def leave(self, error: BaseException | None = None) -> None:
         """The process is ending, so close the block that records here if it is still open."""

@@ -1,4 +1,4 @@
-"""The samples of the batch in hand, at a cost that does not grow as the pass goes on."""
+"""The samples of the batch in hand, at a cost that does not grow as the epoch goes on."""
 
 import dataclasses
 from pathlib import Path
@@ -18,7 +18,7 @@ class TailReader:
         self._stem = folder / fmt.process_name(worker)
         self._worker = worker
         self._place = self._bytes_read = 0
-        self._journal = EventLog()
+        self._log = EventLog()
 
     def samples_of(self, task: int, origin: int, **where: int) -> tuple[Samples, list[str]]:
         """The task's samples, with the labels that they refer to."""
@@ -27,10 +27,10 @@ class TailReader:
             return Samples.build(0), []
         news = read_bytes(self._stem.with_suffix(".events"), self._bytes_read)
         self._bytes_read += news.rfind(b"\n") + 1
-        self._journal.add(news).messages.clear()
-        samples = build_tables(record, self._journal, origin, worker=self._worker, **where)[1]
+        self._log.add(news).messages.clear()
+        samples = build_tables(record, self._log, origin, worker=self._worker, **where)[1]
         delivered = np.ones(len(samples), dtype=np.bool_)
-        return dataclasses.replace(samples, delivered=delivered), self._journal.labels
+        return dataclasses.replace(samples, delivered=delivered), self._log.labels
 
     def _find(self, task: int) -> Records | None:
         path, place = self._stem.with_suffix(".fetches"), self._place

@@ -1,4 +1,4 @@
-"""One pass over a loader, as the parent sees it: from ``iter(loader)`` to its end."""
+"""One epoch over a loader, as the parent sees it: from ``iter(loader)`` to its end."""
 
 import dataclasses
 import os
@@ -22,18 +22,18 @@ from loaderlens.record.tracebacks import describe_error, detached, hidden_frame,
 from loaderlens.record.workers import post_mortem
 from loaderlens.record.workers.context import WorkerContext, portable
 
-_PATIENCE_AT_END = 2.0
-_PATIENCE_AT_BREAK = 0.2
-_NAP = 0.0002
+_WAIT_AT_END = 2.0
+_WAIT_AT_BREAK = 0.2
+_POLL = 0.0002
 
 
 class EpochRecorder:
     """Holds the iterator only weakly: torch stops workers when the last reference goes."""
 
     def __init__(
-        self, loader: Any, plan: EpochConfig, on_finish: Callable[["EpochRecorder"], None]
+        self, loader: Any, config: EpochConfig, on_finish: Callable[["EpochRecorder"], None]
     ) -> None:
-        self.plan = plan
+        self.config = config
         self.open = True
         self.asked = False
         self.steps = 0
@@ -43,15 +43,15 @@ class EpochRecorder:
         self._forked = False
         self._loader = weakref.ref(loader)
         self._iterator: Callable[[], Any] = lambda: None
-        self._crew: WorkerContext | None = None
+        self._context: WorkerContext | None = None
         self._fetcher: FetchRecorder | None = None
         self._numbered = 0
-        self._blind = self._stuck = self._in_next = False
+        self._batches_only = self._stuck = self._in_next = False
         self._exits_told: set[int] = set()
-        self._notes = EpochNotes(loader, plan)
+        self._notes = EpochNotes(loader, config)
         self.log = self._notes.log
         self._has_workers = self.epoch.settings.num_workers > 0
-        _passes.add(self)
+        _epochs.add(self)
 
     @property
     def epoch(self) -> Epoch:
@@ -64,32 +64,34 @@ class EpochRecorder:
     def start(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         """Have torch make its iterator, and with it the workers or the fetcher."""
         settings = self.epoch.settings
-        orders = self._orders(pickled=settings.start_method not in (None, "fork"))
-        if settings.num_workers and orders is not None:
-            carry = self.plan.options.carry_classes
-            self._crew = WorkerContext(loader, orders, stream=settings.stream, carry_classes=carry)
-        crew, began = self._crew, perf_counter_ns()
+        fetching = self._fetch_config(pickled=settings.start_method not in (None, "fork"))
+        if settings.num_workers and fetching is not None:
+            carry = self.config.options.carry_classes
+            self._context = WorkerContext(
+                loader, fetching, stream=settings.stream, carry_classes=carry
+            )
+        context, began = self._context, perf_counter_ns()
         try:
-            with nullcontext() if crew is None else torch_hooks.swapped_context(loader, crew):
+            with nullcontext() if context is None else torch_hooks.swapped_context(loader, context):
                 iterator = self.adopt(original(loader))
         except BaseException as error:
             with self._own_errors_noted():
                 self._failed_to_start(loader, error, began)
             raise
         finally:
-            if crew is not None:
-                crew.started()
-        if crew is not None and crew.carried:
-            self.log.write(Carried(tuple(crew.carried)))
+            if context is not None:
+                context.started()
+        if context is not None and context.carried:
+            self.log.write(Carried(tuple(context.carried)))
         if self._iterator() is None:
             self.record_batches_only(gaps.NO_TORCH_ITERATOR)
             return BatchesOnlyIterator(iterator, self)
-        if self._fetcher is None and not (crew and crew.processes) and orders is not None:
+        if self._fetcher is None and not (context and context.processes) and fetching is not None:
             self.record_batches_only(gaps.names_moved(["create_fetcher"]))
         return iterator
 
     @hidden_frame
-    def start_blindly(self, loader: Any, original: Callable[[Any], Any]) -> Any:
+    def start_batches_only(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         self.record_batches_only(gaps.names_moved(torch_hooks.missing_names()))
         began = perf_counter_ns()
         try:
@@ -100,35 +102,35 @@ class EpochRecorder:
 
     def resume(self, iterator: Any) -> None:
         """Begin on an iterator that is being used again, as one with persistent workers is."""
-        self._crew = WorkerContext.of(iterator)
-        if self._crew is None:
+        self._context = WorkerContext.of(iterator)
+        if self._context is None:
             self.record_batches_only(gaps.WORKERS_ALREADY_RUNNING)
-        elif (orders := self._orders(pickled=True)) is not None:
-            self._crew.send(orders)
+        elif (fetching := self._fetch_config(pickled=True)) is not None:
+            self._context.send(fetching)
         self.adopt(iterator)
 
     def adopt(self, iterator: Any) -> Any:
         if self._iterator() is None and torch_hooks.is_torch_iterator(iterator):
             self._iterator = weakref.ref(iterator)
             torch_hooks.observe_iterator(iterator, self)
-            if self._crew is not None:
-                self._crew.stay_with(iterator)
+            if self._context is not None:
+                self._context.stay_with(iterator)
         return iterator
 
     @hidden_frame
     def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
-        orders = self._orders(pickled=False)
-        if orders is not None and self._fetcher is None:
+        fetching = self._fetch_config(pickled=False)
+        if fetching is not None and self._fetcher is None:
             try:
-                self._fetcher = FetchRecorder(orders, MAIN, stream=parts.stream)
+                self._fetcher = FetchRecorder(fetching, MAIN, stream=parts.stream)
             except OSError as error:
                 self.record_batches_only(gaps.recording_stopped(error))
         recorder = self._fetcher
         return create() if recorder is None else recorder.start(create, recorder.fetch)
 
     def record_batches_only(self, gap: Gap) -> None:
-        if not self._blind:
-            self._blind = True
+        if not self._batches_only:
+            self._batches_only = True
             self.log.write(gap)
 
     @hidden_frame
@@ -142,7 +144,7 @@ class EpochRecorder:
         # A lock would cost every other loop more than the rest of this method does. A fetch that
         # itself asks for the next batch must not wait for its own turn to end.
         while self._in_next and recorder and not in_fetch():
-            sleep(_NAP)
+            sleep(_POLL)
         self._in_next = True
         try:
             begun, start = recorder and recorder.begun, perf_counter_ns()
@@ -162,7 +164,7 @@ class EpochRecorder:
         if origin is None:
             self.record_batches_only(gaps.names_moved(["_task_info"]))
         task, worker = origin or (-1, UNKNOWN_WORKER if self._has_workers else MAIN)
-        layout = self.log.describe(batch) if self._blind else 0
+        layout = self.log.describe(batch) if self._batches_only else 0
         self.log.delivery(fmt.GOT_BATCH, task, worker, layout, start, end)
         self.in_hand = worker, task, self._numbered
         self._notes.batches += 1
@@ -202,7 +204,7 @@ class EpochRecorder:
         self.note_exits()
         if self.error is None:
             self.error = detached(error)
-            described = describe_error(error, values=self.plan.options.values)
+            described = describe_error(error, values=self.config.options.values)
             self._notes.update(ending="error", error=described)
         elif self.epoch.ending != "error":
             self._notes.update(ending="error")
@@ -216,19 +218,19 @@ class EpochRecorder:
             assert self.epoch.error is not None
             if self._fetcher is None:
                 self.log.write(Failure("start", self.epoch.error))
-            if self._crew and (
-                part := post_mortem.unsent_part(self._crew, loader, self.epoch.error)
+            if self._context and (
+                part := post_mortem.unsent_part(self._context, loader, self.epoch.error)
             ):
                 self.log.write(part)
-        if self._crew is not None and self.plan.about.driver == "trace":
-            with self._crew.short_joins():
+        if self._context is not None and self.config.about.driver == "trace":
+            with self._context.short_joins():
                 pass
         self.finish("error")
 
     def _note_stall(self, start: int, error: BaseException) -> None:
         self._stuck = True
-        if self._crew is not None and self.plan.folder is not None:
-            for stall in post_mortem.worker_stalls(self._crew, self.plan.folder, start):
+        if self._context is not None and self.config.folder is not None:
+            for stall in post_mortem.worker_stalls(self._context, self.config.folder, start):
                 self.log.write(stall)
         elif not self.epoch.settings.num_workers:
             now = perf_counter_ns()
@@ -236,12 +238,12 @@ class EpochRecorder:
 
     def note_exits(self) -> bool:
         """Record workers that have ended, and say whether one ended badly."""
-        if self._crew is None or self.plan.folder is None or self._forked:
+        if self._context is None or self.config.folder is None or self._forked:
             return False
-        codes = self._crew.exit_codes()
+        codes = self._context.exit_codes()
         for worker in codes.keys() - self._exits_told:
             self._exits_told.add(worker)
-            self.log.write(post_mortem.worker_exit(worker, codes[worker], self.plan.folder))
+            self.log.write(post_mortem.worker_exit(worker, codes[worker], self.config.folder))
         return any(codes.values())
 
     @hidden_frame
@@ -255,26 +257,26 @@ class EpochRecorder:
 
     def stop_workers(self) -> None:
         """For a loop that loaderlens drove: leave no worker, unless torch would keep it."""
-        iterator, crew = self._iterator(), self._crew
+        iterator, context = self._iterator(), self._context
         if iterator is None or not self.epoch.settings.num_workers:
             return
         broken = self.note_exits() or self._stuck
         if self.epoch.settings.persistent_workers and not broken:
             return
-        with nullcontext() if crew is None else crew.short_joins():
+        with nullcontext() if context is None else context.short_joins():
             torch_hooks.shut_down_workers(iterator)
         torch_hooks.forget_iterator(self._loader(), iterator)
 
     def finish(self, ending: Ending) -> None:
-        """End the pass. `ending` counts unless the pass already knows a better reason."""
+        """End the epoch. `ending` counts unless the epoch already knows a better reason."""
         if not self.open or self._forked:
             return
         self.open = False
         try:
             self._notes.end(ending)
-            if self._crew is not None:
+            if self._context is not None:
                 whole = self.epoch.finished
-                self._crew.end_epoch(_PATIENCE_AT_END if whole else _PATIENCE_AT_BREAK)
+                self._context.end_epoch(_WAIT_AT_END if whole else _WAIT_AT_BREAK)
             self._notes.look_back(self.asked)
         except Exception as error:
             self.log.write(gaps.recording_stopped(error))
@@ -285,7 +287,7 @@ class EpochRecorder:
             if (iterator := self._iterator()) is not None:
                 torch_hooks.release_iterator(iterator)
             on_finish, self._on_finish = self._on_finish, None
-            self._crew = self._fetcher = self.in_hand = None
+            self._context = self._fetcher = self.in_hand = None
             if on_finish is not None:
                 on_finish(self)
 
@@ -297,15 +299,15 @@ class EpochRecorder:
         except Exception as error:
             self.log.write(gaps.recording_stopped(error))
 
-    def _orders(self, pickled: bool) -> FetchConfig | None:
-        orders = self.plan.orders(self.epoch.settings.num_workers)
-        if orders is None:
+    def _fetch_config(self, pickled: bool) -> FetchConfig | None:
+        fetching = self.config.fetch_config(self.epoch.settings.num_workers)
+        if fetching is None:
             return None
         try:
-            return portable(orders) if pickled else orders
+            return portable(fetching) if pickled else fetching
         except Exception as error:
             self.log.write(gaps.sample_id_not_sent(error))
-            return dataclasses.replace(orders, sample_id=None)
+            return dataclasses.replace(fetching, sample_id=None)
 
 
 def _origin(ledger: Any, recorder: FetchRecorder | None, begun: Any) -> tuple[int, int] | None:
@@ -315,14 +317,14 @@ def _origin(ledger: Any, recorder: FetchRecorder | None, begun: Any) -> tuple[in
     return None if recorder is None or recorder.begun == begun else (recorder.begun - 1, MAIN)
 
 
-def _disown_passes() -> None:
-    """A forked child has copies of the passes, and must not write to their files."""
-    for each in _passes:
+def _disown_epochs() -> None:
+    """A forked child has copies of the epochs, and must not write to their files."""
+    for each in _epochs:
         each._forked = True
         if each._fetcher is not None:
             each._fetcher.active = False
 
 
-_passes: "weakref.WeakSet[EpochRecorder]" = weakref.WeakSet()
+_epochs: "weakref.WeakSet[EpochRecorder]" = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_passes)
+    os.register_at_fork(after_in_child=_disown_epochs)

@@ -68,7 +68,7 @@ def read_traits(dataset: Any) -> DatasetTraits:
 
 
 def is_resumed(loader: Any) -> bool:
-    """Whether this pass goes on from a checkpoint, and so holds only the rest of an epoch."""
+    """Whether this epoch goes on from a checkpoint, and so holds only the rest of an epoch."""
     if getattr(loader, "next_iter_state", None) is not None:  # torchdata
         return True
     sampler = getattr(loader, "batch_sampler", None)

@@ -1,4 +1,4 @@
-"""All the passes over one loader, and the Recording that they make together."""
+"""All the epochs over one loader, and the Recording that they make together."""
 
 import dataclasses
 import threading
@@ -19,7 +19,7 @@ from loaderlens.record.loop.epoch import EpochRecorder
 from loaderlens.record.spool.assemble import EpochFiles, assemble
 
 _FRESH_FOR = 0.5
-"""While the loop stands still, workers may not. An open pass is read again after this long."""
+"""While the loop stands still, workers may not. An open epoch is read again after this long."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,20 +38,20 @@ class LoaderRecorder:
         self._entries: list[_Entry] = []  # not yet part of `_settled`
         self._gaps: list[Gap] = []
         self._latest: tuple[object, float, Recording] | None = None
-        self._followers: dict[int, TailReader] = {}
-        self._followed: EpochRecorder | None = None
+        self._tails: dict[int, TailReader] = {}
+        self._tailed: EpochRecorder | None = None
 
-    def add(self, new_pass: EpochRecorder) -> None:
+    def add(self, epoch: EpochRecorder) -> None:
         with self._lock:
             self.epochs_begun += 1
-            self._entries.append(_Entry(new_pass))
+            self._entries.append(_Entry(epoch))
 
     def note(self, gap: Gap) -> None:
         if gap not in self._gaps:
             self._gaps.append(gap)
 
     def settle(self, ended: EpochRecorder, files: EpochFiles) -> None:
-        """Keep an ended pass's files. An iterator that was never asked for a batch is no epoch."""
+        """Keep an ended epoch's files. An iterator that was never asked for a batch is no epoch."""
         with self._lock:
             for entry in [entry for entry in self._entries if entry.live is ended]:
                 if ended.asked:
@@ -60,11 +60,11 @@ class LoaderRecorder:
                     self._entries.remove(entry)
                     self.epochs_begun -= 1
             self.error = self.error or ended.error
-            if self._followed is ended:
-                self._followed, self._followers = None, {}
+            if self._tailed is ended:
+                self._tailed, self._tails = None, {}
 
     def fail_last_epoch(self, error: BaseException, described: ErrorInfo) -> None:
-        """Put an error down to the last pass, which has already ended."""
+        """Put an error down to the last epoch, which has already ended."""
         with self._lock:
             self._settle_leading_entries()
             self.error, self._latest = error, None
@@ -115,7 +115,7 @@ class LoaderRecorder:
         live, files = entry.live, entry.files
         if live is not None:
             live.note_exits()
-            files = EpochFiles.read(live.plan.folder, list(live.log.messages))
+            files = EpochFiles.read(live.config.folder, list(live.log.messages))
         part = None if files is None else assemble(files, number, self.origin)
         return [] if part is None else [part]
 
@@ -126,12 +126,12 @@ class LoaderRecorder:
                 list(enumerate(self._entries, len(self._settled.epochs)))
             ):
                 live = entry.live
-                if live is None or live.in_hand is None or live.plan.folder is None:
+                if live is None or live.in_hand is None or live.config.folder is None:
                     continue
                 worker, task, batch = live.in_hand
-                if self._followed is not live:
-                    self._followed, self._followers = live, {}
-                follower = self._followers.setdefault(worker, TailReader(live.plan.folder, worker))
+                if self._tailed is not live:
+                    self._tailed, self._tails = live, {}
+                tail = self._tails.setdefault(worker, TailReader(live.config.folder, worker))
                 where = {"epoch": number, "global_rank": live.epoch.global_rank, "batch": batch}
-                return *follower.samples_of(task, self.origin, **where), live.plan.about.named
+                return *tail.samples_of(task, self.origin, **where), live.config.about.named
             return Samples.build(0), [], False

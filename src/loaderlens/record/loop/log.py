@@ -1,4 +1,4 @@
-"""The loop's side of a pass's spool: what it waited for and got, and the pass's own messages."""
+"""The loop's side of an epoch's spool: what it waited for and got, and the epoch's own messages."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -47,7 +47,7 @@ class LoopLog:
         self.messages.append(message)
         if self._spool is not None:
             with suppress(Exception):
-                self._spool.write(message, last_word=True)
+                self._spool.write(message, past_cap=True)
 
     def describe(self, batch: Any) -> int:
         """The layout id of a batch whose fetch was not seen."""
@@ -74,7 +74,7 @@ class LoopLog:
             self._stop(error)
 
     def _stop(self, error: Exception) -> None:
-        if self._recording:  # else another thread has ended the pass
+        if self._recording:  # else another thread has ended the epoch
             self._recording = False
             self.write(recording_stopped(error))
 
@@ -86,9 +86,9 @@ class LoopLog:
 
 
 class EpochNotes:
-    def __init__(self, loader: Any, plan: EpochConfig) -> None:
+    def __init__(self, loader: Any, config: EpochConfig) -> None:
         self.batches = 0  # that were delivered
-        self._plan = plan
+        self._config = config
         self._updates = 0
         self._dataset = getattr(loader, "dataset", None)
         self._collate_fn = getattr(loader, "collate_fn", None)
@@ -99,8 +99,8 @@ class EpochNotes:
             caller=read_caller(),
             traits=read_traits(self._dataset),
         )
-        self.log = LoopLog(plan.folder, plan.loop_allowance)
-        self.log.write(fmt.Opened(fmt.SPOOL_VERSION, plan.about, plan.origin))
+        self.log = LoopLog(config.folder, config.loop_allowance)
+        self.log.write(fmt.Opened(fmt.SPOOL_VERSION, config.about, config.origin))
         self._measure(loader)
         self._snapshot("before")
 
@@ -118,7 +118,7 @@ class EpochNotes:
         self.update(ending=self.epoch.ending if known else ending)
 
     def look_back(self, asked: bool) -> None:
-        """Read what has to wait for the end of the pass."""
+        """Read what has to wait for the end of the epoch."""
         self._snapshot("after")
         if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":
             self.update(dataset_length=dataset_length(self._dataset), end=self.epoch.end)
@@ -128,7 +128,7 @@ class EpochNotes:
         self.log.close()
 
     def _measure(self, loader: Any) -> None:
-        """A stream's length waits until its end, since asking may take as long as the pass."""
+        """A stream's length waits until its end, since asking may take as long as the epoch."""
         length = batches = None
         if not self.epoch.settings.stream:
             with suppress(Exception):
@@ -138,9 +138,9 @@ class EpochNotes:
         self.update(dataset_length=length, expected_batches=batches)
 
     def _snapshot(self, moment: Literal["before", "after"]) -> None:
-        options = self._plan.options
+        options = self._config.options
         if options.detail == "full" and self._dataset is not None:
             self.log.write(snapshot_event(moment, self._dataset, self._collate_fn, options.values))
 
     def _now(self) -> float:
-        return (perf_counter_ns() - self._plan.origin) / 1e9
+        return (perf_counter_ns() - self._config.origin) / 1e9

@@ -1,7 +1,6 @@
-"""Studies one batch while its values are at hand."""
+"""Previews, routes and a tried fix, for a few batches, while their values are at hand."""
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -18,11 +17,16 @@ from loaderlens.collation.observe.routes import Inference
 from loaderlens.fixes.collate_fn import write_collate_fix
 from loaderlens.fixes.trial import try_collate_fix
 from loaderlens.model.collation import BatchDetail, CollateFix
+from loaderlens.model.events import BatchDetailEvent
 from loaderlens.model.structure import EVERY, Node
+from loaderlens.model.tables import Status
+from loaderlens.record.measure.base import Fetch, Measurement
 from loaderlens.values import preview
 from loaderlens.values.columns import gather_columns
 from loaderlens.values.structure.walk import describe
 
+MAX_BATCHES = 16
+"""For each reason but being early: a new structure, a size that does not fit, an error."""
 MAX_FIELDS = 96
 MAX_VALUES = 4096
 """Samples times fields that are followed through a custom `collate_fn`."""
@@ -33,25 +37,72 @@ TRIAL_BYTES = 1 << 20
 TRIAL_BYTES_AFTER_FAILURE = 1 << 25
 
 
-class BatchDetailMeasurement:
+class BatchDetailMeasurement(Measurement):
+    subject = "the study of a batch's values"
+    light_hooks = ("on_error",)
+
+    def start(self) -> None:
+        self._spent: Counter[str] = Counter()
+        self._structures: set[frozenset[int] | None] = set()
+        self._pending: PendingDetail | None = None
+        self._considered = False
+
+    def before_collate(self, fetch: Fetch) -> None:
+        self._pending = None  # an interrupt may have left one
+        self._considered = fetch.structure is not None
+        if self._considered:
+            self._begin_if_early_or_new(fetch)
+
+    def after_collate(self, fetch: Fetch, batch: Any) -> None:
+        if not fetch.samples:
+            return
+        if not self._considered:
+            self._begin_if_early_or_new(fetch)
+        if self._pending is None and len(fetch.samples) not in fetch.shape.leading_sizes:
+            custom = fetch.collate_fn not in (default_collate, default_convert)
+            if custom and fetch.batched and self._may_spend("size"):
+                self._begin(fetch, late=True)
+        if self._pending is not None:
+            self._finish(fetch, batch, None)
+
+    def on_error(self, fetch: Fetch, error: BaseException, status: Status) -> None:
+        if status == Status.COLLATE_FAILED and fetch.samples:
+            if self._pending is None and self._may_spend("error"):
+                self._begin(fetch, late=True)
+            self._finish(fetch, None, error)
+
+    def _begin_if_early_or_new(self, fetch: Fetch) -> None:
+        new = fetch.structure not in self._structures and self._may_spend("structure")
+        if new:
+            self._structures.add(fetch.structure)
+        if new or fetch.number < self.config.first_batches:
+            self._begin(fetch, late=False)
+
+    def _may_spend(self, reason: str) -> bool:
+        self._spent[reason] += 1
+        return self._spent[reason] <= MAX_BATCHES
+
+    def _begin(self, fetch: Fetch, *, late: bool) -> None:
+        self._pending = PendingDetail(
+            fetch, in_worker=self.in_worker, values=self.config.values, late=late
+        )
+
+    def _finish(self, fetch: Fetch, batch: Any, error: BaseException | None) -> None:
+        pending, self._pending = self._pending, None
+        if pending is not None:
+            self.spool.write(BatchDetailEvent(pending.finish(batch, error), fetch=fetch.number))
+
+
+class PendingDetail:
     """Made just before `collate_fn` runs, and finished just after. It never calls `collate_fn`.
 
-    A batch that proves interesting only afterwards gets a `late` probe: `samples` is then the
-    list as it was handed over, but `collate_fn` may have changed the samples themselves.
+    A batch that proves interesting only afterwards is read `late`, when `collate_fn` may have
+    changed its samples.
     """
 
-    def __init__(
-        self,
-        samples: list[Any],
-        collate_fn: Callable[..., Any],
-        *,
-        batched: bool,
-        in_worker: bool,
-        values: bool,
-        late: bool = False,
-    ) -> None:
-        self._samples = list(samples)
-        self._collate_fn, self._batched = collate_fn, batched
+    def __init__(self, fetch: Fetch, *, in_worker: bool, values: bool, late: bool = False) -> None:
+        self._samples = list(fetch.samples)
+        self._collate_fn, self._batched = fetch.collate_fn, fetch.batched
         self._in_worker, self._values = in_worker, values
         self._limits: list[str] = []
         self._inference: Inference | None = None
@@ -59,7 +110,7 @@ class BatchDetailMeasurement:
         first = self._samples[: preview.MAX_ROWS] if values else []
         with np.errstate(all="ignore"):
             self._previews = [preview.preview(*numbered) for numbered in enumerate(first)]
-            if collate_fn not in (default_collate, default_convert) and self._samples:
+            if fetch.collate_fn not in (default_collate, default_convert) and self._samples:
                 self._inference = self._prepare_inference()
         if late and self._inference:
             self._limits.append("The samples were read after `collate_fn`, which may change them.")
@@ -68,11 +119,11 @@ class BatchDetailMeasurement:
         detail = BatchDetail()
         with np.errstate(all="ignore"):
             if self._collate_fn is default_collate and self._batched and self._samples:
-                detail = self._study_default(batch, failed=error is not None)
+                detail = self._detail_of_default(batch, failed=error is not None)
             elif error is not None:
                 self._preview_odd([describe(sample) for sample in self._samples])
             elif self._inference:
-                detail = self._study_custom(self._inference, batch)
+                detail = self._detail_of_custom(self._inference, batch)
             if error is None:
                 cells = preview.batch_cells(batch, len(self._samples)) if self._values else {}
                 detail = replace(
@@ -97,7 +148,7 @@ class BatchDetailMeasurement:
             self._limits.append(f"Only the first {len(columns) - 1} fields were followed.")
         return Inference(columns, complete=complete, values=self._values)
 
-    def _study_custom(self, inference: Inference, batch: Any) -> BatchDetail:
+    def _detail_of_custom(self, inference: Inference, batch: Any) -> BatchDetail:
         routes, order = inference.explain(batch)
         if self._owners is not None:
             found = any(route.source is not None and route.action != "unknown" for route in routes)
@@ -109,7 +160,7 @@ class BatchDetailMeasurement:
             ]
         return BatchDetail(routes=tuple(routes), order=order)
 
-    def _study_default(self, batch: Any, failed: bool) -> BatchDetail:
+    def _detail_of_default(self, batch: Any, failed: bool) -> BatchDetail:
         columns, _ = gather_columns(self._samples, MAX_FIELDS)
         mixed = {path: column for path, column in columns.items() if is_mixed(column)}
         # Samples that collated, and agree in every type, are all like the first.

@@ -1,63 +1,106 @@
-"""Writes each sample's layout and fingerprint, through a stencil wherever one fits."""
+"""Writes each sample's layout and fingerprint, by a `FastWalker` wherever one fits."""
 
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from loaderlens.model.tables import Fact, Facts, Status
+from loaderlens.record import torch_hooks
+from loaderlens.record.measure.base import Fetch, Measurement
 from loaderlens.record.spool import format as fmt
-from loaderlens.record.spool.writer import Interner, Layout
+from loaderlens.record.spool.writer import Layout
 from loaderlens.values.structure.fast import FastWalker, Reading
 from loaderlens.values.structure.walk import FieldHashes, walk
 
-_MOST_STENCILS = 64
-
-Structure = frozenset[int]
-"""The ids of the skeletons that a batch's samples have."""
+_MOST_WALKERS = 64
+# Single fields get fingerprints of their own within these bounds.
+_FIELD_SAMPLES, _FIELD_SAMPLES_OF_STREAM = 2048, 65_536
+_FIELD_COUNTS = range(2, 17)
+_FIELD_EPOCHS = 4
+_FINGERPRINT = int(Fact.FINGERPRINT)
 
 
 class _Known(NamedTuple):
-    """A stencil, with the ids of the sample that it was cut from."""
+    """A walker, with the ids of the sample that it was made for."""
 
-    stencil: FastWalker
+    walker: FastWalker
     skeleton: int
     layout: int
-    structure: Structure
+    structure: frozenset[int]
 
 
-class StructureMeasurement:
-    def __init__(self, ids: Interner) -> None:
-        self._ids = ids
+class StructureMeasurement(Measurement):
+    subject = "the reading of samples"
+    light_hooks = ("on_error",)
+    essential = True
+
+    def start(self) -> None:
+        self._ids = self.spool.ids
+        self._plain_batches = False
+        self._begun = -1  # the last fetch that it began to describe
+        budget = _FIELD_SAMPLES_OF_STREAM if self.stream else _FIELD_SAMPLES
+        self._field_samples_left = budget if self.config.epochs_before < _FIELD_EPOCHS else 0
         self._by_skeleton: dict[int, _Known | None] = {}
         self._expected: _Known | None = None
 
-    def describe(
+    def before_collate(self, fetch: Fetch) -> None:
+        # Default collation leaves plain samples alone, and its rows are quicker to read.
+        plain = self._plain_batches and fetch.batched and not fetch.rechecked
+        early = fetch.number < self.config.first_batches
+        if early or not plain or not torch_hooks.stacks_tensors(fetch.collate_fn):
+            self._describe(fetch, None)
+
+    def after_collate(self, fetch: Fetch, batch: Any) -> None:
+        paths = fetch.shape.paths
+        self._plain_batches = paths is not None
+        if fetch.samples and self._begun != fetch.number:
+            self._describe(fetch, None if paths is None else dict(zip(paths, fetch.tensors)))  # noqa: B905
+
+    def on_error(self, fetch: Fetch, error: BaseException, status: Status) -> None:
+        wanted = self.config.full or status != Status.STREAM_ENDED
+        if wanted and fetch.samples and self._begun != fetch.number:
+            self._describe(fetch, None)
+
+    def _describe(self, fetch: Fetch, stacked: dict[str, Any] | None) -> None:
+        self._begun = fetch.number
+        fields: list[FieldHashes] | None = [] if self._field_samples_left > 0 else None
+        fetch.structure = self._read(fetch.samples, fetch.record, stacked, fields)
+        self._field_samples_left -= len(fetch.samples)
+        if fields and len({field.path for field in fields}) in _FIELD_COUNTS:
+            facts, first = [], fetch.first_sample
+            for path, positions, hashes in fields:
+                label, pairs = self._ids.label_id(path), zip(positions, hashes, strict=True)
+                facts += [(first + n, label, _FINGERPRINT, each) for n, each in pairs if each]
+            self.spool.add_rows(Facts, facts)
+
+    def _read(
         self,
         samples: Sequence[Any],
         record: memoryview,
         stacked: dict[str, Any] | None,
         fields: list[FieldHashes] | None,
-    ) -> Structure:
+    ) -> frozenset[int]:
         """`stacked` and `fields` are as for a `Reading`."""
         if self._expected is None:
-            return self._scan(samples, record, fields)
-        stencil, skeleton, layout, structure = self._expected
+            return self._walk(samples, record, fields)
+        walker, skeleton, layout, structure = self._expected
         reading = Reading(stacked, fields)
         try:
-            fingerprints = stencil.fingerprints(samples, reading)
+            fingerprints = walker.fingerprints(samples, reading)
         except Exception:
             if fields:
                 fields.clear()
-            return self._scan(samples, record, fields)
+            return self._walk(samples, record, fields)
         if reading.sizes:
-            layouts = self._ids.layout_ids(zip(repeat(skeleton), *stencil.size_columns(reading)))
+            layouts = self._ids.layout_ids(zip(repeat(skeleton), *walker.size_columns(reading)))
         else:
             layouts = [layout] * len(samples)
         _write(record, fingerprints, layouts)
         return structure
 
-    def _scan(
+    def _walk(
         self, samples: Sequence[Any], record: memoryview, fields: list[FieldHashes] | None
-    ) -> Structure:
+    ) -> frozenset[int]:
         forms, fingerprints = walk(samples, fields)
         alike = forms.count(forms[0]) == len(forms)
         layouts = list(map(self._ids.layout_of, forms[:1] if alike else forms))
@@ -69,7 +112,7 @@ class StructureMeasurement:
 
     def _known(self, sample: Any, layout: Layout) -> _Known | None:
         skeleton = layout[0]
-        if skeleton not in self._by_skeleton and len(self._by_skeleton) < _MOST_STENCILS:
+        if skeleton not in self._by_skeleton and len(self._by_skeleton) < _MOST_WALKERS:
             try:
                 known = _Known(
                     FastWalker(sample), skeleton, self._ids.layout_id(layout), frozenset([skeleton])

@@ -1,4 +1,4 @@
-"""Makes the Recording of one pass from its files: each batch is matched to its fetch."""
+"""Makes the Recording of one epoch from its files: each batch is matched to its fetch."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ from loaderlens.model.events import (
     Unpicklable,
     WorkerExit,
 )
-from loaderlens.model.merge import merge, reorder_fetches
+from loaderlens.model.merge import empty_recording, merge, reorder_fetches
 from loaderlens.model.recording import Recording
-from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Facts, Fetches, Samples, Status
+from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Fetches, Status, Target
 from loaderlens.record import gaps
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.fetches import build_tables, intact_records
@@ -29,7 +29,7 @@ from loaderlens.record.spool.reader import (
     EventLog,
     ProcessFiles,
     Rows,
-    build_facts,
+    build_table,
     intact_rows,
     known_ids,
     seconds,
@@ -41,7 +41,7 @@ _ENDED_BADLY = (Status.FETCHING, Status.COLLATING, Status.FETCH_FAILED, Status.C
 
 @dataclass
 class EpochFiles:
-    """All of a pass, read but not yet understood, which is quick to do at the end of an epoch."""
+    """All of an epoch, read but not yet understood, which is quick to do at the end of an epoch."""
 
     loop: ProcessFiles
     fetchers: dict[int, ProcessFiles]
@@ -52,8 +52,7 @@ class EpochFiles:
         cls, folder: Path | None, messages: Sequence[fmt.AnyMessage] | None = None
     ) -> "EpochFiles":
         if folder is None:
-            nothing = np.empty(0, dtype=np.int64)
-            return cls(ProcessFiles(fmt.LOOP, nothing, nothing, b""), {}, messages)
+            return cls(ProcessFiles(fmt.LOOP, np.empty(0, dtype=np.int64), {}, b""), {}, messages)
         # Deliveries first: each was fetched before it was delivered.
         loop = ProcessFiles.read(folder, fmt.LOOP)
         numbers = [path.stem.removeprefix("worker-") for path in folder.glob("worker-*.*")]
@@ -66,7 +65,7 @@ class EpochFiles:
 
 
 def assemble(files: EpochFiles, number: int, origin: int | None = None) -> Recording | None:
-    """The pass as epoch `number`, or None if not even its beginning can be read."""
+    """The epoch as epoch `number`, or None if not even its beginning can be read."""
     loop = EventLog().add(files.loop.events)
     if files.messages is not None:
         loop.messages, loop.damaged = list(files.messages), False
@@ -87,7 +86,7 @@ class _Assembly:
     ) -> None:
         self._about, self._epoch, self._origin, self._loop = opened.about, epoch, origin, loop
         self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
-        self._journals = {MAIN: EventLog()}
+        self._logs = {MAIN: EventLog()}
         self._events: list[AnyEvent] = []
         self._deliveries, damaged = intact_rows(files.loop.cells, fmt.DELIVERY_WIDTH)
         if damaged or loop.damaged:
@@ -96,33 +95,42 @@ class _Assembly:
         parts = [self._process(n, each) for n, each in files.fetchers.items() if n in expected]
         # The loop's own layouts come last, and with them a row for each delivery.
         self._seen = sum(len(part.fetches) for part in parts)
-        self._merged = merge([*parts, self._unseen_deliveries()])
+        self._merged = merge([*parts, self._unrecorded_deliveries()])
 
     def _process(self, worker: int, files: ProcessFiles) -> Recording:
-        journal = self._journals[worker] = EventLog().add(files.events)
-        records, bad_fetches = intact_records(files.cells)
-        fact_rows, bad_facts = intact_rows(files.facts, fmt.FACT_WIDTH)
+        log = self._logs[worker] = EventLog().add(files.events)
+        records, damaged = intact_records(files.cells)
         fetches, samples, spool_rows = build_tables(
-            records, journal, self._origin, worker=worker, **self._where
+            records, log, self._origin, worker=worker, **self._where
         )
-        events = [each for each in journal.messages if isinstance(each, Event)]
-        for unsent in (each for each in journal.messages if isinstance(each, fmt.Unsent)):
+        known: dict[Target, Rows] = {
+            "fetches": np.arange(len(fetches)),
+            "samples": spool_rows,
+            "labels": np.arange(len(log.labels)) + 1,
+            "layouts": np.arange(len(log.skeleton_ids)) + 1,
+        }
+        tables = [fetches, samples]
+        for kind, cells in files.tables.items():
+            rows, bad_rows = intact_rows(cells, len(kind.dtypes()) + 1)
+            tables.append(build_table(kind, rows, known))
+            damaged |= bad_rows
+        events = [each for each in log.messages if isinstance(each, Event)]
+        for unsent in (each for each in log.messages if isinstance(each, fmt.Unsent)):
             found = np.flatnonzero(fetches.task == unsent.task)
             events.append(replace(unsent.event, fetch=int(found[0]) if len(found) else -1))
         for fetch in np.flatnonzero(np.isin(fetches.status, _ENDED_BADLY))[:_MOST_UNFINISHED]:
-            if indices := records.asked_indices(int(fetch), journal.labels):
+            if indices := records.asked_indices(int(fetch), log.labels):
                 events.append(Unfinished(indices, fetch=int(fetch)))
         sealed = records.headers[records.headers[:, fmt.F_CHECKSUM] != 0]
-        ids_lost = (sealed[:, fmt.F_LAYOUT] > len(journal.skeleton_ids)).any()
-        if journal.damaged or bad_fetches or bad_facts or ids_lost:
+        ids_lost = (sealed[:, fmt.F_LAYOUT] > len(log.skeleton_ids)).any()
+        if log.damaged or damaged or ids_lost:
             events.append(gaps.damaged(files.name))
         kept = tuple(replace(each, worker=worker) for each in events if each.fetch < len(fetches))
-        facts = build_facts(fact_rows, spool_rows, len(journal.labels))
-        return Recording(
-            self._about, (), fetches, samples, facts, journal.layouts(), tuple(journal.labels), kept
+        return empty_recording(self._about, kept).with_tables(
+            tables, layouts=log.layouts(), labels=tuple(log.labels)
         )
 
-    def _unseen_deliveries(self) -> Recording:
+    def _unrecorded_deliveries(self) -> Recording:
         rows, workers = self._deliveries, self._epoch.settings.num_workers
         worker = rows[:, fmt.D_WORKER]
         missing = dict.fromkeys(
@@ -140,8 +148,7 @@ class _Assembly:
             **missing,
             **self._where,
         )
-        tables = fetches, Samples.build(0), Facts.build(0)
-        return Recording(self._about, (), *tables, self._loop.layouts(), (), ())
+        return empty_recording(self._about).with_tables([fetches], layouts=self._loop.layouts())
 
     def finish(self) -> Recording:
         self._events += self._merged.events
@@ -149,12 +156,12 @@ class _Assembly:
         behind = self._match_deliveries()
         recording = self._with_deliveries(behind)
         fetches = recording.fetches
-        hidden_frame = fetches.delivered & (fetches.status == Status.NOT_RECORDED)
-        blind = any(isinstance(each, Gap) and each.hides_fetches for each in self._events)
+        unrecorded = fetches.delivered & (fetches.status == Status.NOT_RECORDED)
+        has_gap = any(isinstance(each, Gap) and each.hides_fetches for each in self._events)
         lost = self._epoch.delivered_batches > fetches.delivered.sum()
-        if not blind and (hidden_frame.any() or lost):
+        if not has_gap and (unrecorded.any() or lost):
             self._events.append(gaps.FETCHES_MISSING)
-            blind = True
+            has_gap = True
 
         rest = _all_but(behind, self._seen)
         order = np.concatenate(
@@ -171,14 +178,14 @@ class _Assembly:
             moments += [fetches.start, fetches.collate_end]
         latest = max(float(np.nanmax(column, initial=self._epoch.end)) for column in moments)
         delivered = max(int(fetches.delivered.sum()), self._epoch.delivered_batches)
-        epoch = replace(self._epoch, end=latest, delivered_batches=delivered, seen=not blind)
+        epoch = replace(self._epoch, end=latest, delivered_batches=delivered, seen=not has_gap)
         return dataclasses.replace(recording, epochs=(epoch,), fetches=fetches)
 
     def _place_loop_events(self) -> None:
         """The loop knows that a worker stalled or ended; the worker's rows say in which fetch."""
         stalls: dict[int, fmt.Stalled] = {}
-        journals = [self._loop, *self._journals.values()]
-        for message in (each for journal in journals for each in journal.messages):
+        logs = [self._loop, *self._logs.values()]
+        for message in (each for log in logs for each in log.messages):
             if isinstance(message, fmt.Stalled):
                 earlier = stalls.setdefault(message.worker, message)
                 if not earlier.stack:
@@ -202,7 +209,7 @@ class _Assembly:
                 self._events.append(message)
 
     def _said(self, worker: int, kind: type) -> bool:
-        return worker in self._journals and self._journals[worker].has(kind)
+        return worker in self._logs and self._logs[worker].has(kind)
 
     def _called_exit(self, worker: int) -> Failure | None:
         failures = (each for each in self._merged.events if isinstance(each, Failure))
@@ -227,7 +234,7 @@ class _Assembly:
         )
 
     def _match_deliveries(self) -> Rows:
-        """For each delivery, the row of its fetch, or its own UNSEEN row, or -1 for no batch."""
+        """For each delivery, the row of its fetch, or its own row, or -1 for no batch."""
         tasks, rows = self._merged.fetches.task[: self._seen], self._deliveries
         by_task = np.append(np.argsort(tasks, kind="stable"), -1)
         candidate = by_task[np.searchsorted(tasks[by_task[:-1]], rows[:, fmt.D_TASK])]
@@ -248,8 +255,8 @@ class _Assembly:
         return behind
 
     def _explain_error_without_fetch(self, worker: int, row: int) -> None:
-        error, journal = self._epoch.error, self._journals.get(worker)
-        if error and journal and not any(map(journal.has, (fmt.Ready, Failure))):
+        error, log = self._epoch.error, self._logs.get(worker)
+        if error and log and not any(map(log.has, (fmt.Ready, Failure))):
             self._events.append(Failure("init", error, worker=worker, fetch=row))
 
     def _with_deliveries(self, behind: Rows) -> Recording:

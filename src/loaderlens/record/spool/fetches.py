@@ -94,22 +94,22 @@ def _is_damage(rest: Rows) -> bool:
 
 
 def build_tables(
-    records: Records, journal: EventLog, origin: int, **common: Any
+    records: Records, log: EventLog, origin: int, **common: Any
 ) -> tuple[Fetches, Samples, Rows]:
     """The tables of one process before deliveries are known.
 
-    Also gives each sample's number among all that were asked for, as facts refer to it.
+    Also gives each sample's number among all that were asked for, as other tables refer to it.
     """
     headers, flags = records.headers, records.headers[:, fmt.F_FLAGS]
     unmatched = {"batch": -1, "delivered": False, **common}
-    samples, numbers = _build_samples(records, journal, origin, unmatched)
+    samples, numbers = _build_samples(records, log, origin, unmatched)
     fetches = Fetches.build(
         len(headers),
         task=headers[:, fmt.F_TASK] - 1,
         status=headers[:, fmt.F_STATUS],
         failed=False,
         n_samples=np.diff(np.searchsorted(numbers, records.firsts), append=len(numbers)),
-        layout=known_ids(headers[:, fmt.F_LAYOUT], len(journal.skeleton_ids)),
+        layout=known_ids(headers[:, fmt.F_LAYOUT], len(log.skeleton_ids)),
         bulk=flags & fmt.BULK != 0,
         rechecked=flags & fmt.RECHECKED != 0,
         start=seconds(headers[:, fmt.F_START], origin),
@@ -124,14 +124,14 @@ def build_tables(
 
 
 def _build_samples(
-    records: Records, journal: EventLog, origin: int, common: dict[str, Any]
+    records: Records, log: EventLog, origin: int, common: dict[str, Any]
 ) -> tuple[Samples, Rows]:
     headers, counts = records.headers, records.counts
     start, end, returned, begun = _times(records)
     kept = slice(None) if begun.all() else begun
 
     def column(number: int) -> Rows | None:
-        """None if all of it is 0, which spares the passes over it."""
+        """None if all of it is 0, which spares the work on it."""
         if not (headers[:, fmt.F_COLUMNS] > number).any():
             return None
         stored = records.column(number)[kept]
@@ -164,12 +164,12 @@ def _build_samples(
         fetch=np.repeat(np.arange(len(headers), dtype=np.int32), counts)[kept],
         position=position[kept],
         index=indices(fmt.NUMBERED, NO_INDEX),
-        index_label=known_ids(indices(fmt.LABELLED, 0), len(journal.labels)),
+        index_label=known_ids(indices(fmt.LABELLED, 0), len(log.labels)),
         source_index=NO_INDEX if source is None else source,
         returned=returned[kept],
         fingerprint=0 if fingerprint is None else fingerprint.view(np.uint64),
-        name=ids(fmt.S_NAME, len(journal.labels)),
-        layout=ids(fmt.S_LAYOUT, len(journal.skeleton_ids)),
+        name=ids(fmt.S_NAME, len(log.labels)),
+        layout=ids(fmt.S_LAYOUT, len(log.skeleton_ids)),
         start=start[kept],
         duration=duration[kept],
         **common,

@@ -1,9 +1,10 @@
-"""What a pass leaves on disk as it runs: one folder, with files of its own for each process.
+"""What an epoch leaves on disk as it runs: one folder, with files of its own for each process.
 
 ``loop`` is the user's side, ``main`` or ``worker-N`` the fetching side. Each may have:
 
-- ``.fetches``, ``.facts``, ``.deliveries``: int64 cells in a memory map, so that a write costs no
-  system call and survives a kill. A cell that was never written is 0, so ids are stored plus one.
+- ``.fetches``, ``.deliveries``, and a file for each further table, such as ``.facts``: int64 cells
+  in a memory map, so that a write costs no system call and survives a kill. A cell that was never
+  written is 0, so ids are stored plus one.
   Times are `time.perf_counter_ns`, which all processes of a machine share.
 - ``.events``: a line for each message, made of a checksum and JSON.
 - ``.stack``: what faulthandler printed.
@@ -15,6 +16,7 @@ import zlib
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
@@ -23,6 +25,7 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import AnyEvent, Unpicklable
 from loaderlens.model.settings import About
 from loaderlens.model.structure import Node
+from loaderlens.model.tables import Table
 
 SPOOL_VERSION = 1
 CELL_BYTES = 8
@@ -44,12 +47,11 @@ NUMBERED, LABELLED, BULK, RECHECKED = 1, 2, 4, 8
 S_INDEX, S_END, S_SOURCE, S_FINGERPRINT, S_LAYOUT, S_NAME, S_START = range(7)
 LEAST_COLUMNS, MOST_COLUMNS = 2, 7
 
-# .facts and .deliveries have rows, whose last cell is the sum of the others and ROW_SALT.
+# The other files have rows, whose last cell is the sum of the others and ROW_SALT.
 # It is written last, and so tells a reader that the row is there.
-# X_SAMPLE counts all the samples that the process was asked for.
+# A table's row has a cell for each column. It refers to a fetch or a sample by its number among all
+# that the process was asked for.
 ROW_SALT = 0x5EED_1E45
-X_SAMPLE, X_FIELD, X_FACT, X_VALUE = range(4)
-FACT_WIDTH = 5
 
 D_OUTCOME, D_TASK, D_WORKER, D_LAYOUT, D_WAIT_START, D_WAIT_END = range(6)
 DELIVERY_WIDTH = 7
@@ -70,7 +72,7 @@ class Opened(Message, frozen=True, tag="Opened"):
 
 
 class Progress(Message, frozen=True, tag="Progress"):
-    """The pass as it now stands. The last one counts."""
+    """The epoch as it now stands. The last one counts."""
 
     epoch: Epoch
 
@@ -88,7 +90,7 @@ class Ready(Message, frozen=True, tag="Ready"):
 
 
 class Finished(Message, frozen=True, tag="Finished"):
-    """The process left the pass in good order."""
+    """The process left the epoch in good order."""
 
 
 class Stalled(Message, frozen=True, tag="Stalled"):
@@ -125,6 +127,12 @@ def column(record: memoryview, number: int) -> memoryview:
     count = record[F_COUNT]
     start = HEADER_CELLS + number * count
     return record[start : start + count]
+
+
+@cached
+def row_type(table: type[Table]) -> np.dtype[np.void]:
+    columns = table.dtypes().items()
+    return np.dtype([(name, "f8" if dtype.kind == "f" else "i8") for name, dtype in columns])
 
 
 @cached

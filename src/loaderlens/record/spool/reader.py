@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from loaderlens.model.integrity import well_formed
 from loaderlens.model.layouts import Layouts
+from loaderlens.model.recording import TABLES
 from loaderlens.model.structure import Node
-from loaderlens.model.tables import Fact, Facts
+from loaderlens.model.tables import Fetches, Reference, Samples, Table, Target
 from loaderlens.record.spool import format as fmt
 
 Rows = NDArray[np.int64]
@@ -22,7 +23,7 @@ class ProcessFiles:
 
     name: str
     cells: Rows
-    facts: Rows
+    tables: dict[type[Table], Rows]
     events: bytes
 
     @classmethod
@@ -30,12 +31,13 @@ class ProcessFiles:
         # The process may be writing. In this order, all that a cell refers to is read after it.
         stem = folder / name
         cells = read_cells(stem.with_suffix(".deliveries" if name == fmt.LOOP else ".fetches"))
-        facts = read_cells(stem.with_suffix(".facts"))
-        return cls(name, cells, facts, read_bytes(stem.with_suffix(".events")))
+        kinds = [kind for kind in TABLES if kind not in (Fetches, Samples)]
+        tables = {kind: read_cells(stem.with_suffix(f".{kind.stored_as}")) for kind in kinds}
+        return cls(name, cells, tables, read_bytes(stem.with_suffix(".events")))
 
     @property
     def size(self) -> int:
-        return self.cells.nbytes + self.facts.nbytes + len(self.events)
+        return sum(cells.nbytes for cells in (self.cells, *self.tables.values())) + len(self.events)
 
 
 def read_bytes(path: Path, start: int = 0, size: int = -1) -> bytes:
@@ -87,7 +89,7 @@ class EventLog:
 
 
 def intact_rows(cells: Rows, width: int) -> tuple[Rows, bool]:
-    """Rows of facts or deliveries up to the first bad one, and whether any was bad."""
+    """The rows up to the first bad one, and whether any was bad."""
     rows = cells[: len(cells) - len(cells) % width].reshape(-1, width)
     sound = rows[:, :-1].sum(axis=1) + fmt.ROW_SALT == rows[:, -1]
     count = len(rows) if sound.all() else int(sound.argmin())
@@ -108,15 +110,21 @@ def known_ids(stored: Rows, count: int) -> Rows:
     return np.where((stored > 0) & (stored <= count), stored - 1, -1)
 
 
-def build_facts(rows: Rows, spool_rows: Rows, labels: int) -> Facts:
-    place = np.searchsorted(spool_rows, rows[:, fmt.X_SAMPLE])
-    field_ids = known_ids(rows[:, fmt.X_FIELD], labels)
-    keep = np.append(spool_rows, -1)[place] == rows[:, fmt.X_SAMPLE]
-    keep &= (place < len(spool_rows)) & (field_ids >= 0) & np.isin(rows[:, fmt.X_FACT], list(Fact))
-    return Facts.build(
-        int(keep.sum()),
-        sample=place[keep],
-        field=field_ids[keep],
-        fact=rows[keep, fmt.X_FACT],
-        value=rows[keep, fmt.X_VALUE].view(np.uint64),
-    )
+def build_table(kind: type[Table], rows: Rows, known: dict[Target, Rows]) -> Table:
+    """`known` has the numbers, in order, by which the spool refers to all that was read.
+
+    A row that needs anything else is left out.
+    """
+    row_type = fmt.row_type(kind)
+    columns = {name: rows[:, n].view(row_type[name]) for n, name in enumerate(kind.dtypes())}
+    keep = np.ones(len(rows), dtype=np.bool_)
+    for name, mark in kind.marks().items():
+        if isinstance(mark, Reference):
+            numbers = known[mark.target]
+            place = np.searchsorted(numbers, columns[name])
+            found = (place < len(numbers)) & (np.append(numbers, 0)[place] == columns[name])
+            columns[name] = np.where(found, place, -1)
+            keep &= found | mark.optional
+        else:
+            keep &= np.isin(columns[name], list(mark))
+    return kind.build(int(keep.sum()), **{name: each[keep] for name, each in columns.items()})

@@ -1,17 +1,21 @@
-"""Writes one process's files for one pass."""
+"""Writes one process's files for one epoch."""
 
 import errno
 import mmap
 import os
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from loaderlens.model.labels import encode_label
 from loaderlens.model.structure import Node
+from loaderlens.model.tables import Table
+from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned, encode_message
 from loaderlens.values.structure.packed import PackedNode, cut, split_sizes, to_skeleton
 
@@ -30,7 +34,7 @@ Layout = tuple[int, ...]
 
 
 class CapReachedError(Exception):
-    """The pass has used all of the disk that it was allowed."""
+    """The epoch has used all of the disk that it was allowed."""
 
 
 class Allowance:
@@ -129,16 +133,31 @@ class Spool:
         self._stem = folder / name
         self._allowance = Allowance(allowance)
         self._events = self._stem.with_suffix(".events").open("xb", buffering=0)
-        self._files: list[CellFile] = []
+        self._files: dict[str, CellFile] = {}
+        self._said: set[str] = set()
 
     def cell_file(self, suffix: str) -> CellFile:
-        self._files.append(CellFile(self._stem.with_suffix(suffix), self._allowance))
-        return self._files[-1]
+        if suffix not in self._files:
+            self._files[suffix] = CellFile(self._stem.with_suffix(suffix), self._allowance)
+        return self._files[suffix]
 
-    def write(self, message: AnyMessage, *, last_word: bool = False) -> None:
-        """Append a message. A `last_word` says why recording stops, and may pass the cap."""
+    def add_rows(self, table: type[Table], rows: Sequence[tuple[float, ...]]) -> None:
+        """Each row has the table's columns in order, as floats or as signed 64-bit numbers."""
+        if rows:
+            self.flush()
+            cells = np.array(rows, fmt.row_type(table)).view(np.int64).reshape(len(rows), -1)
+            checked = np.column_stack([cells, cells.sum(axis=1) + fmt.ROW_SALT]).ravel()
+            np.asarray(self.cell_file(f".{table.stored_as}").append(len(checked)))[:] = checked
+
+    def write_once(self, key: str, message: AnyMessage) -> None:
+        if key not in self._said:
+            self._said.add(key)
+            self.write(message)
+
+    def write(self, message: AnyMessage, *, past_cap: bool = False) -> None:
+        """Append a message. One that says why recording stops is written even `past_cap`."""
         line = encode_message(message)
-        if not last_word:
+        if not past_cap:
             self._allowance.spend(len(line))
         if self._events.write(line) != len(line):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -149,7 +168,7 @@ class Spool:
             self.write(self.ids.take_news())
 
     def close(self) -> None:
-        for file in self._files:
+        for file in list(self._files.values()):
             file.close()
         with suppress(OSError):
             self._events.close()

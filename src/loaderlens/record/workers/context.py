@@ -16,7 +16,7 @@ from loaderlens.record.options import FetchConfig
 from loaderlens.record.workers.main import PickledCallable, WorkerConfig, run_worker
 from loaderlens.record.workers.pickling import PickledByValue, main_is_interactive
 
-_KEPT_AS = "_loaderlens_crew"
+_KEPT_AS = "_loaderlens_context"
 _SHORT_JOIN = 0.3
 
 
@@ -29,31 +29,31 @@ def start_method_of(loader: Any) -> str:
     return chosen or multiprocessing.get_all_start_methods()[0]
 
 
-def portable(orders: FetchConfig) -> FetchConfig:
-    """Orders that plain pickle can send. Raises if `sample_id` cannot be sent at all."""
-    if orders.sample_id is None:
-        return orders
+def portable(config: FetchConfig) -> FetchConfig:
+    """A config that plain pickle can send. Raises if `sample_id` cannot be sent at all."""
+    if config.sample_id is None:
+        return config
     return dataclasses.replace(
-        orders, sample_id=PickledCallable(cloudpickle.dumps(orders.sample_id))
+        config, sample_id=PickledCallable(cloudpickle.dumps(config.sample_id))
     )
 
 
 class WorkerContext(BaseContext):
-    """A multiprocessing context that briefs each worker it starts, and keeps track of it.
+    """A multiprocessing context that configures each worker it starts, and keeps track of it.
 
     torch asks a context only for `Queue`, `Event` and `Process`.
     """
 
     def __init__(
-        self, loader: Any, orders: FetchConfig, *, stream: bool, carry_classes: bool
+        self, loader: Any, config: FetchConfig, *, stream: bool, carry_classes: bool
     ) -> None:
         own = loader.multiprocessing_context
         self._real: Any = torch.multiprocessing if own is None else own
-        self._orders: FetchConfig | None = orders
+        self._config: FetchConfig | None = config
         self._stream = stream
         self._persistent = bool(loader.persistent_workers)
         self._name = start_method_of(loader)
-        self._lines: list[Any] = []
+        self._pipes: list[Any] = []
         self._far_ends: list[Any] = []
         self._last_request = 0
         self.carrying = carry_classes and self._name != "fork" and main_is_interactive()
@@ -67,18 +67,18 @@ class WorkerContext(BaseContext):
         return self._real.Event()
 
     def Process(self, target: Callable[..., Any], args: Any = (), **options: Any) -> Any:
-        assert self._orders is not None
+        assert self._config is not None
         far_end = None
         if self._persistent:
-            line, far_end = multiprocessing.Pipe()
-            self._lines.append(line)
+            pipe, far_end = multiprocessing.Pipe()
+            self._pipes.append(pipe)
             self._far_ends.append(far_end)
-        briefing = WorkerConfig(
-            len(self.processes), os.getpid(), self._stream, self._orders, far_end
+        worker_config = WorkerConfig(
+            len(self.processes), os.getpid(), self._stream, self._config, far_end
         )
         job = (target, args, options.pop("kwargs", {}))
         sent = PickledByValue(job, self.carried) if self.carrying else job
-        process = self._real.Process(target=run_worker, args=(briefing, sent), **options)
+        process = self._real.Process(target=run_worker, args=(worker_config, sent), **options)
         self.processes.append(process)
         return process
 
@@ -86,14 +86,14 @@ class WorkerContext(BaseContext):
         return self._real.get_context(method)
 
     def started(self) -> None:
-        self._orders = None
+        self._config = None
         if not any(map(_is_thread, self.processes)):
             for far_end in self._far_ends:
                 far_end.close()
         self._far_ends = []
 
     def stay_with(self, iterator: Any) -> None:
-        """Persistent workers outlive a pass, and can be given orders for another."""
+        """Persistent workers outlive an epoch, and can be configured for another."""
         if self._persistent:
             setattr(iterator, _KEPT_AS, self)
 
@@ -102,19 +102,19 @@ class WorkerContext(BaseContext):
         return getattr(iterator, _KEPT_AS, None)
 
     def send(self, message: FetchConfig | int) -> None:
-        for line in self._lines:
+        for pipe in self._pipes:
             with suppress(OSError):
-                line.send(message)
+                pipe.send(message)
 
-    def end_epoch(self, patience: float) -> None:
+    def end_epoch(self, timeout: float) -> None:
         """Have persistent workers close their files, and wait a little for them to do so."""
         self._last_request += 1
         self.send(self._last_request)
-        due = time.monotonic() + patience
-        for line in self._lines:
+        deadline = time.monotonic() + timeout
+        for pipe in self._pipes:
             with suppress(EOFError, OSError):
-                while line.poll(max(due - time.monotonic(), 0)):
-                    if line.recv() == self._last_request:
+                while pipe.poll(max(deadline - time.monotonic(), 0)):
+                    if pipe.recv() == self._last_request:
                         break
 
     def exit_codes(self) -> dict[int, int]:
@@ -129,10 +129,12 @@ class WorkerContext(BaseContext):
         """torch waits 5 seconds for each stuck worker before it ends it. Within this, it hardly
         waits, and no worker survives."""
         processes = [process for _, process in self._real_processes()]
-        due = time.monotonic() + _SHORT_JOIN
+        deadline = time.monotonic() + _SHORT_JOIN
         for process in processes:
             join = process.join
-            process.join = lambda timeout=None, join=join: join(max(due - time.monotonic(), 0.02))
+            process.join = lambda timeout=None, join=join: join(
+                max(deadline - time.monotonic(), 0.02)
+            )
         try:
             yield
         finally:

@@ -24,13 +24,13 @@ from loaderlens.record.workers.stacks import StackFile
 
 @dataclasses.dataclass
 class WorkerConfig:
-    """A worker's first orders. `line` brings later ones to a persistent worker."""
+    """`fetching` is for the first epoch. `pipe` brings a persistent worker the later ones."""
 
     worker: int
     parent_pid: int
     stream: bool
-    orders: FetchConfig
-    line: Any
+    fetching: FetchConfig
+    pipe: Any
 
 
 class PickledCallable:
@@ -47,10 +47,10 @@ class PickledCallable:
 
 
 @hidden_frame
-def run_worker(briefing: WorkerConfig, job: tuple[Callable[..., Any], Any, Any]) -> None:
+def run_worker(config: WorkerConfig, job: tuple[Callable[..., Any], Any, Any]) -> None:
     """The process's target. torch's own target and arguments are passed on as they are."""
     target, args, kwargs = job
-    worker = _Worker(briefing)
+    worker = _Worker(config)
     worker.start([*args, *kwargs.values()])
     try:
         target(*args, **kwargs)
@@ -62,13 +62,13 @@ def run_worker(briefing: WorkerConfig, job: tuple[Callable[..., Any], Any, Any])
 
 
 class _Worker:
-    def __init__(self, briefing: WorkerConfig) -> None:
-        self._briefing = briefing
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
         # Some loaders run torch's worker loop in a thread, where signals are not ours to handle.
-        self._own_process = os.getpid() != briefing.parent_pid
+        self._own_process = os.getpid() != config.parent_pid
         self._lock = threading.Lock()
         self._recorder: FetchRecorder | None = None
-        self._values = briefing.orders.values
+        self._values = config.fetching.values
         self._stacks: StackFile | None = None
         self._parts: torch_hooks.FetcherParts | None = None
         self._queues: list[Any] = []
@@ -76,14 +76,14 @@ class _Worker:
     def start(self, arguments: list[Any]) -> None:
         if self._own_process:
             faulthandler.disable()  # an inherited one would be overridden by torch's handlers
-        self._open(self._briefing.orders)
+        self._open(self._config.fetching)
         for argument in arguments:
             if isinstance(argument, multiprocessing.queues.Queue | queue.Queue):
                 self._listen_to(argument)
         this_thread.worker = self
         hooks.acquire()
-        if self._briefing.line is not None:
-            threading.Thread(target=self._await_orders, name="loaderlens", daemon=True).start()
+        if self._config.pipe is not None:
+            threading.Thread(target=self._await_messages, name="loaderlens", daemon=True).start()
 
     def stop(self) -> None:
         with self._lock:
@@ -95,9 +95,9 @@ class _Worker:
 
     @hidden_frame
     def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
-        """Called when an epoch begins. Its orders were sent before torch's call to resume."""
+        """Called when an epoch begins. Its config was sent before torch's call to resume."""
         with self._lock:
-            self._take_orders()
+            self._take_messages()
             recorder = self._recorder
             if recorder is None or self._parts is not None:
                 return create()
@@ -113,14 +113,13 @@ class _Worker:
 
             return recorder.start(create, fetch)
 
-    def _open(self, orders: FetchConfig) -> None:
-        briefing = self._briefing
-        self._values = orders.values
+    def _open(self, config: FetchConfig) -> None:
+        self._values = config.values
         # Without its files a worker just works, and the loop's record says that it was not seen.
         with suppress(OSError):
-            self._recorder = FetchRecorder(orders, briefing.worker, stream=briefing.stream)
+            self._recorder = FetchRecorder(config, self._config.worker, stream=self._config.stream)
             if self._own_process:
-                self._stacks = StackFile(orders.folder, briefing.worker)
+                self._stacks = StackFile(config.folder, self._config.worker)
 
     def _close(self) -> None:
         recorder, parts, stacks = self._recorder, self._parts, self._stacks
@@ -132,25 +131,25 @@ class _Worker:
         if stacks is not None:
             stacks.close()
 
-    def _await_orders(self) -> None:
+    def _await_messages(self) -> None:
         # torch tells a persistent worker nothing when an epoch ends, so the parent does.
         with suppress(EOFError, OSError):
-            while self._briefing.line.poll(None):
+            while self._config.pipe.poll(None):
                 with self._lock:
-                    if not self._take_orders():
+                    if not self._take_messages():
                         return
 
-    def _take_orders(self) -> bool:
-        """Orders open a pass; a number closes one, and is sent back. False if the line is dead."""
-        line = self._briefing.line
+    def _take_messages(self) -> bool:
+        """A config opens an epoch; a number ends one, and is sent back. False at the pipe's end."""
+        pipe = self._config.pipe
         try:
-            while line is not None and line.poll():
-                message = line.recv()
+            while pipe is not None and pipe.poll():
+                message = pipe.recv()
                 self._close()
                 if isinstance(message, FetchConfig):
                     self._open(message)
                 else:
-                    line.send(message)
+                    pipe.send(message)
         except (EOFError, OSError):
             return False
         return True

@@ -13,7 +13,7 @@ from loaderlens.record.tracebacks import user_stack
 
 # Ignored unless it has a handler, so it is safe to send to a worker that is still starting.
 _SIGNAL = getattr(signal, "SIGURG", None) if hasattr(faulthandler, "register") else None
-_PATIENCE = 0.5
+_TIMEOUT = 0.5
 _POLL = 0.01
 
 
@@ -62,7 +62,7 @@ def request_stacks(folder: Path, pids: dict[int, int]) -> dict[int, str]:
                 os.kill(pid, _SIGNAL)
                 before[worker] = size
     stacks = dict.fromkeys(pids, "")
-    for _ in range(int(_PATIENCE / _POLL) if before else 0):
+    for _ in range(int(_TIMEOUT / _POLL) if before else 0):
         time.sleep(_POLL)
         latest = {worker: read_stack(folder, worker, start) for worker, start in before.items()}
         if all(text and text == stacks[worker] for worker, text in latest.items()):

@@ -15,21 +15,21 @@ from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 import loaderlens as ll
-from loaderlens.record.measure.batch_detail import BatchDetailMeasurement
+from loaderlens.record.measure.base import Fetch
+from loaderlens.record.measure.batch_detail import PendingDetail
 
 
 def detail(samples, collate_fn=default_collate, values=True):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        probe = BatchDetailMeasurement(
-            samples, collate_fn, batched=True, in_worker=False, values=values
-        )
+        fetch = Fetch(samples=samples, collate_fn=collate_fn)
+        pending = PendingDetail(fetch, in_worker=False, values=values)
         batch = error = None
         try:
             batch = collate_fn(samples)
         except Exception as raised:
             error = raised
-        return probe.finish(batch, error)
+        return pending.finish(batch, error)
 
 
 def test_previews_have_text_and_a_thumbnail():

@@ -11,7 +11,7 @@ from loaderlens.record.loop.settings import expected_batches
 def test_the_site_of_a_loop_is_in_the_users_code(folder):
     library = {"__name__": "trainer"}
     exec(compile("def fit(read): return read()", f"lib/{folder}/trainer.py", "exec"), library)
-    assert library["fit"](read_caller).site.startswith("test_facts.py:")
+    assert library["fit"](read_caller).site.startswith("test_settings.py:")
 
 
 def test_a_sampler_with_a_count_of_its_own_is_not_given_the_datasets():

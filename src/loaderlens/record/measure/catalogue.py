@@ -1,0 +1,54 @@
+"""The list of measurements, and the guard that they run on."""
+
+import errno
+from typing import Any
+
+from loaderlens.model.events import Gap
+from loaderlens.record.measure.base import Measurement
+from loaderlens.record.measure.batch_detail import BatchDetailMeasurement
+from loaderlens.record.measure.changes import ChangesMeasurement
+from loaderlens.record.measure.names import NamesMeasurement
+from loaderlens.record.measure.non_finite import NonFiniteMeasurement
+from loaderlens.record.measure.structure import StructureMeasurement
+from loaderlens.record.spool.writer import CapReachedError
+
+MEASUREMENTS: list[type[Measurement]] = [
+    NamesMeasurement,
+    ChangesMeasurement,
+    StructureMeasurement,
+    NonFiniteMeasurement,
+    BatchDetailMeasurement,
+]
+"""Each hook is called in this order."""
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def bind(measurements: list[Measurement], hook: str) -> list[Any]:
+    """The bound methods of those that have this hook, and are to run it at their detail."""
+    return [
+        getattr(each, hook)
+        for each in measurements
+        if getattr(type(each), hook) is not getattr(Measurement, hook)
+        and (each.config.full or hook in each.light_hooks)
+    ]
+
+
+def run(hooks: list[Any], *arguments: Any) -> list[Any]:
+    """Call each hook, and give the measurements of those that said yes.
+
+    A crash becomes a `Gap`. This raises only where recording cannot go on.
+    """
+    agreed = []
+    for hook in hooks:
+        try:
+            if hook(*arguments):
+                agreed.append(hook.__self__)
+        except Exception as error:
+            owner = hook.__self__
+            no_room = isinstance(error, OSError) and error.errno in _NO_ROOM
+            if owner.essential or no_room or isinstance(error, CapReachedError):
+                raise
+            message = f"loaderlens met a {type(error).__name__} of its own in {owner.subject}."
+            owner.spool.write_once(owner.subject, Gap(message))
+    return agreed

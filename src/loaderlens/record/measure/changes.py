@@ -1,0 +1,41 @@
+"""Finds fields that change between a sample's return and its collation."""
+
+from typing import Any
+
+from loaderlens.model.tables import Fact, Facts, Status
+from loaderlens.record.measure.base import Fetch, Measurement
+from loaderlens.values.structure.walk import FieldHashes, walk
+
+_RECHECKED = frozenset({0, 1, 2, *(16**power for power in range(1, 8))})
+
+
+class ChangesMeasurement(Measurement):
+    subject = "the search for samples that change"
+
+    def wants_samples(self, fetch: Fetch) -> bool:
+        fetch.rechecked = fetch.number in _RECHECKED
+        self._on_return: list[dict[str, int]] = []
+        return fetch.rechecked
+
+    def on_sample(self, fetch: Fetch, sample: Any) -> None:
+        self._on_return.append({field.path: field.hashes[0] for field in _hashes([sample])})
+
+    def before_collate(self, fetch: Fetch) -> None:
+        if fetch.rechecked and 0 < len(self._on_return) == len(fetch.samples):
+            earlier, self._on_return = self._on_return, []
+            changed = [
+                (fetch.first_sample + place, self.spool.ids.label_id(field.path), Fact.CHANGED, 0)
+                for field in _hashes(fetch.samples)
+                for place, now in zip(field.positions, field.hashes, strict=True)
+                if now and earlier[place].get(field.path) not in (0, now)
+            ]
+            self.spool.add_rows(Facts, changed)
+
+    def on_error(self, fetch: Fetch, error: BaseException, status: Status) -> None:
+        self.before_collate(fetch)
+
+
+def _hashes(samples: list[Any]) -> list[FieldHashes]:
+    fields: list[FieldHashes] = []
+    walk(samples, fields)
+    return fields
