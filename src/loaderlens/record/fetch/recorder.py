@@ -77,7 +77,10 @@ class FetchRecorder:
         except Exception as error:
             self.guarded(self._note_failure, "iter", error)
             raise
-        self.guarded(torch_hooks.observe_fetcher, fetcher, fetch)
+        try:  # even after a stop, since the loop counts the fetches
+            torch_hooks.observe_fetcher(fetcher, fetch)
+        except Exception as error:
+            self._stop(error)
         self.note(fmt.Ready())
         return fetcher
 
