@@ -9,13 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.batch_fields import FieldShape, field_shapes, size_or_range
-from loaderlens.analysis.identity import (
-    Deliveries,
-    Match,
-    distinct_keys,
-    match_samples,
-    within_epochs,
-)
+from loaderlens.analysis.identity import Deliveries, Match, match_samples, within_epochs
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
@@ -48,7 +42,7 @@ class Side:
 
     @cached_property
     def deliveries(self) -> Deliveries:
-        return Deliveries.of(self.recording, self.epoch_numbers)
+        return Deliveries(self.recording, self.epoch_numbers)
 
     @cached_property
     def fields(self) -> dict[str, list[FieldShape]]:
@@ -207,8 +201,8 @@ class Difference:
         """Whether a field differs in more than how many samples it holds."""
         before, after = self.fields[path]
         per_sample = [
-            [form.without_batch_dimension(side.batch_size) for form in forms]
-            for side, forms in zip(self.sides, (before, after), strict=True)
+            [shape.without_batch_dimension(side.batch_size) for shape in shapes]
+            for side, shapes in zip(self.sides, (before, after), strict=True)
         ]
         return set(before) != set(after) and set(per_sample[0]) != set(per_sample[1])
 
@@ -258,7 +252,7 @@ class Difference:
 
 
 def _count_distinct(side: Side) -> int | None:
-    keys = distinct_keys(side.recording)[side.deliveries.rows]
+    keys = side.deliveries.keys.identity_or_index[side.deliveries.rows]
     if not side.seen or not keys.all():
         return None
     return int(within_epochs(keys, side.deliveries.column("epoch")).max(initial=-1)) + 1

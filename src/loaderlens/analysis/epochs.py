@@ -1,4 +1,4 @@
-"""Helps a rule look at each pass on each rank, and then speak of them all at once."""
+"""Helps a rule look at each epoch on each rank, and then speak of them all at once."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from loaderlens.model.settings import LoaderSettings
 
 
 def returned_rows(recording: Recording, epoch: Epoch) -> Rows:
-    """The rows of the samples that the dataset gave in one pass, delivered or not."""
+    """The rows of the samples that the dataset gave in one epoch, delivered or not."""
     span = recording.sample_rows_of(epoch)
     return int(span.start) + np.flatnonzero(recording.samples.returned[span])
 
@@ -29,7 +29,7 @@ def per_worker(recording: Recording, epoch: Epoch, rows: Rows) -> NDArray[np.int
 
 
 def by_rank(epochs: Iterable[Epoch]) -> list[list[Epoch]]:
-    """Each rank's passes, in order."""
+    """Each rank's epochs, in order."""
     ranks: dict[int, list[Epoch]] = {}
     for epoch in sorted(epochs, key=lambda epoch: (epoch.global_rank, epoch.epoch)):
         ranks.setdefault(epoch.global_rank, []).append(epoch)
@@ -45,12 +45,3 @@ def stream_library(settings: LoaderSettings) -> str | None:
     """The library in whose terms a fix for this stream should be given."""
     known = ("datasets", "webdataset")
     return next((name for name in known if comes_from(name, settings.dataset_classes)), None)
-
-
-def one_worker_control(recording: Recording) -> Recording | None:
-    """The control run of `diagnose`, if it was made and ran to its end."""
-    for control in recording.controls:
-        run = control.recording
-        if run is not None and run.epochs and run.epochs[0].whole:
-            return run
-    return None

@@ -1,31 +1,90 @@
-"""Which of two recordings' samples are the same ones, and where each turns up in the other."""
+"""Which samples are the same ones, within a recording and across two."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.rows import Rows
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.recording import Recording
-from loaderlens.model.tables import NO_INDEX
+from loaderlens.model.tables import NO_INDEX, Fact
 
 Basis = Literal["name", "index", "content"]
 Keys = NDArray[np.int64]
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+Hashes = NDArray[np.uint64]
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+"""Odd, so that multiplying by it keeps different numbers different, and only 0 at 0."""
 
 
-@dataclass(frozen=True, eq=False)
+class SampleKeys:
+    """For each row of `samples`, numbers that are equal where two samples are the same.
+
+    They can be compared between recordings, but only within one process. 0 is not known.
+    """
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.content = recording.samples.fingerprint
+
+    @cached_property
+    def name(self) -> Hashes:
+        """By what `sample_id` returned."""
+        return self._of_labels(self.recording.samples.name)
+
+    @cached_property
+    def index(self) -> Hashes:
+        """By what the sampler asked for."""
+        samples = self.recording.samples
+        labelled = self._of_labels(samples.index_label) * _SPREAD
+        return np.where(samples.index != NO_INDEX, _of_numbers(samples.index), labelled)
+
+    @cached_property
+    def source(self) -> Hashes:
+        """By the index beneath a Subset, where there is one: two splits both count from 0."""
+        beneath = self.recording.samples.source_index
+        return np.where(beneath != NO_INDEX, _of_numbers(beneath), self.index)
+
+    @property
+    def identity(self) -> Hashes:
+        """By name where the user gave names, else by content."""
+        return self.name if self.recording.about.named else self.content
+
+    @cached_property
+    def identity_or_index(self) -> Hashes:
+        keys = self.identity
+        return keys if keys.all() else np.where(keys != 0, keys, self.index)
+
+    def by_field(self, rows: Rows | slice) -> dict[str, tuple[Rows, Hashes]]:
+        """For each field: at which of these rows its own content is known, and keys by that."""
+        facts, chosen = self.recording.facts, np.zeros(len(self.content), dtype=bool)
+        chosen[rows] = True
+        facts = facts.take((facts.fact == Fact.FINGERPRINT) & chosen[facts.sample])
+        fields = {}
+        for label in distinct(facts.field).tolist():
+            mine, keys = facts.take(facts.field == label), np.zeros(len(chosen), dtype=np.uint64)
+            keys[mine.sample] = mine.value
+            fields[self.recording.label(label)] = mine.sample.astype(np.intp), keys
+        return fields
+
+    def _of_labels(self, numbers: NDArray[np.int32]) -> Hashes:
+        # Each recording numbers its own labels, so it is their text that counts. -1 finds the 0.
+        labels = self.recording.labels if (numbers >= 0).any() else ()
+        return np.array([*map(hash, labels), 0], dtype=np.int64).view(np.uint64)[numbers]
+
+
+def _of_numbers(numbers: NDArray[np.int64]) -> Hashes:
+    return (numbers * 2 + 1).astype(np.uint64) * _SPREAD
+
+
 class Deliveries:
     """The samples that one loop got in the epochs under comparison, in the order that it did."""
 
-    recording: Recording
-    rows: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, recording: Recording, epochs: list[int]) -> "Deliveries":
+    def __init__(self, recording: Recording, epochs: list[int]) -> None:
         samples = recording.samples
-        return cls(recording, np.flatnonzero(samples.delivered & np.isin(samples.epoch, epochs)))
+        self.recording, self.keys = recording, SampleKeys(recording)
+        self.rows = np.flatnonzero(samples.delivered & np.isin(samples.epoch, epochs))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -35,40 +94,31 @@ class Deliveries:
         return column[self.rows]
 
     @property
-    def has_names(self) -> bool:
-        return self.recording.about.named and bool((self.column("name") >= 0).all())
-
-    @property
     def has_contents(self) -> bool:
         return bool(self.column("fingerprint").all())
-
-    @property
-    def has_indices(self) -> bool:
-        known = (self.column("index") != NO_INDEX) | (self.column("index_label") >= 0)
-        return not self.recording.settings.stream and bool(known.all())
 
     @property
     def through_subset(self) -> bool:
         return bool((self.column("source_index") != NO_INDEX).any())
 
     def indices(self) -> Keys:
-        """The index beneath a Subset, where there is one: two splits both count from 0."""
+        """The numbers behind `SampleKeys.source`."""
         source = self.column("source_index")
         return np.where(source != NO_INDEX, source, self.column("index"))
 
     def ids(self, places: NDArray[np.intp], basis: Basis) -> list[Any]:
         """The samples at these places, as ``Trace.samples`` calls them."""
-        chosen = Deliveries(self.recording, self.rows[places])
+        samples, rows = self.recording.samples, self.rows[places]
         if basis == "name":
-            return [self.recording.label(name) for name in chosen.column("name").tolist()]
-        if basis == "index" and chosen.through_subset:
-            return list(chosen.indices().tolist())
+            return [self.recording.label(name) for name in samples.name[rows].tolist()]
+        if basis == "index" and (samples.source_index[rows] != NO_INDEX).any():
+            return list(self.indices()[places].tolist())
         if not self.recording.settings.stream:
-            return self.recording.indices(chosen.rows)
-        return [f"{content:016x}" for content in chosen.column("fingerprint").tolist()]
+            return self.recording.indices(rows)
+        return [f"{content:016x}" for content in samples.fingerprint[rows].tolist()]
 
 
-class Places(NamedTuple):
+class MatchSide(NamedTuple):
     """One side of a match, with an entry for each delivery."""
 
     key: Keys  # equal on both sides for one sample in one epoch
@@ -79,8 +129,8 @@ class Places(NamedTuple):
 
 class Match(NamedTuple):
     basis: Basis
-    before: Places
-    after: Places
+    before: MatchSide
+    after: MatchSide
 
 
 def match_samples(before: Deliveries, after: Deliveries) -> Match | None:
@@ -112,14 +162,14 @@ class _Sorted:
         self.counts = np.bincount(keys, minlength=size)
         self.starts = np.cumsum(self.counts) - self.counts
 
-    def places(self, other: "_Sorted") -> Places:
+    def places(self, other: "_Sorted") -> MatchSide:
         nth = np.empty(len(self.keys), dtype=np.int64)
         nth[self.order] = np.arange(len(self.keys)) - self.starts[self.keys[self.order]]
         available = other.counts[self.keys]
         paired = nth < available
         partner = np.full(len(self.keys), -1, dtype=np.intp)
         partner[paired] = other.order[other.starts[self.keys[paired]] + nth[paired]]
-        return Places(self.keys, nth > 0, available == 0, partner)
+        return MatchSide(self.keys, nth > 0, available == 0, partner)
 
 
 def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | None:
@@ -130,12 +180,17 @@ def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | 
     """
     # A side that delivered nothing has no say.
     sides = [side for side in (before, after) if len(side)] or [before, after]
-    if all(side.has_names for side in sides):
-        return "name", _label_numbers(before, after, "name")
-    indices = _index_keys(before, after) if all(side.has_indices for side in sides) else None
-    contents = None
-    if all(side.has_contents for side in sides):
-        contents = _codes(np.concatenate([side.column("fingerprint") for side in sides]))
+
+    def known(keys_of: Callable[[SampleKeys], Hashes]) -> Keys | None:
+        keys = np.concatenate([keys_of(side.keys)[side.rows] for side in sides])
+        return _codes(keys) if keys.all() else None
+
+    named = all(side.recording.about.named for side in sides)
+    if named and (names := known(lambda keys: keys.name)) is not None:
+        return "name", names
+    streams = any(side.recording.settings.stream for side in sides)
+    indices = None if streams else known(lambda keys: keys.source)
+    contents = known(lambda keys: keys.content)
     if not (len(before) and len(after)):
         if indices is not None:
             return "index", indices
@@ -162,24 +217,6 @@ def _count_in_place(indices: Keys, contents: Keys, split: int) -> int:
     return int(np.count_nonzero(np.bincount(contents[_on_both_sides(pairs, split)[pairs]])))
 
 
-def _index_keys(before: Deliveries, after: Deliveries) -> Keys:
-    numbers = _codes(np.concatenate([before.indices(), after.indices()]))
-    labels = _label_numbers(before, after, "index_label")
-    return np.where(labels >= 0, labels + len(numbers), numbers)
-
-
-def _label_numbers(before: Deliveries, after: Deliveries, column: str) -> Keys:
-    """Each recording numbers its own labels. These numbers serve for both, and -1 stays."""
-    numbers: dict[str, int] = {}
-    parts = []
-    for side in (before, after):
-        own = side.column(column)
-        labels = side.recording.labels if (own >= 0).any() else ()
-        shared = [numbers.setdefault(label, len(numbers)) for label in labels]
-        parts.append(np.array([*shared, -1], dtype=np.int64)[own])
-    return np.concatenate(parts)
-
-
 def _codes(values: NDArray[Any]) -> Keys:
     """Numbers from 0 up that are equal where the values are, and so can index an array."""
     return np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
@@ -193,26 +230,3 @@ def _on_both_sides(codes: Keys, split: int) -> NDArray[np.bool_]:
 
 def _count_shared(codes: Keys, split: int) -> int:
     return int(np.count_nonzero(_on_both_sides(codes, split)))
-
-
-def distinct_keys(recording: Recording) -> NDArray[np.uint64]:
-    """What tells samples apart: name, else content, else dataset index; 0 if none is known."""
-    keys, samples = recording.identity, recording.samples
-    unknown = np.flatnonzero(keys == 0)
-    if not len(unknown):
-        return keys
-    index, label = samples.index[unknown], samples.index_label[unknown].astype(np.int64)
-    numbered = index != NO_INDEX
-    # Spread by an odd multiplier, so that an index cannot be taken for the number of a name.
-    stand_in = (np.where(numbered, index, label) * 4 + 1 + numbered).astype(np.uint64) * _GOLDEN
-    keys = keys.copy()
-    keys[unknown] = np.where(numbered | (label >= 0), stand_in, np.uint64(0))
-    return keys
-
-
-def identities(recording: Recording, rows: Rows) -> NDArray[np.uint64]:
-    """Like `Recording.identity`, but comparable between recordings of one loader."""
-    if not recording.about.named:
-        return recording.samples.fingerprint[rows]
-    hashes = np.array([*map(hash, recording.labels), 0], dtype=np.int64)
-    return hashes.view(np.uint64)[recording.samples.name[rows]]

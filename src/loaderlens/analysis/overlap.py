@@ -1,4 +1,4 @@
-"""Counts the samples that several workers have in common, and weighs that against chance."""
+"""Counts the samples that several groups have in common, and weighs that against chance."""
 
 import math
 from dataclasses import dataclass
@@ -12,71 +12,74 @@ from loaderlens.analysis.rows import distinct
 
 @dataclass(frozen=True)
 class Repeats:
-    """How the values of one pass repeat, within workers and between them.
+    """How values repeat within groups and between them. The groups may be workers or ranks.
 
     Attributes
     ----------
-    yielded, own
-        For each worker that yielded anything: how many values, and how many distinct ones.
+    groups, sizes, own
+        The groups that have any value; for each, how many values, and how many distinct ones.
     shared
-        The number of distinct values that more than one worker has.
+        The number of distinct values that more than one group has.
     is_shared
         For each value given, whether it is one of those.
+    rate_within, rate_between
+        The share of equal pairs among all pairs from one group, and among those from two.
     chance
-        A bound on the probability that so many repeats fall between workers, and so few within
+        A bound on the probability that so many repeats fall between groups, and so few within
         them, if the data simply repeats.
     """
 
-    workers: list[int]
-    yielded: NDArray[np.intp]
+    groups: list[int]
+    sizes: NDArray[np.intp]
     own: NDArray[np.intp]
     distinct: int
     shared: int
     is_shared: NDArray[np.bool_]
+    rate_within: float
+    rate_between: float
     chance: float
 
     @property
     def total(self) -> int:
-        return int(self.yielded.sum())
+        return int(self.sizes.sum())
 
     @property
     def inner_share(self) -> float:
-        """The share of values that repeat one from the same worker."""
+        """The share of values that repeat one from the same group."""
         return 1 - int(self.own.sum()) / self.total
 
 
-def count_repeats(values: NDArray[Any], workers: NDArray[Any]) -> Repeats | None:
-    """None if no value occurs in two workers."""
+def count_repeats(values: NDArray[Any], groups: NDArray[Any]) -> Repeats | None:
+    """`groups` numbers each value's group from 0. None if no value occurs in two of them."""
     if len(distinct(values)) == len(values):
         return None
-    order = np.argsort(values)
-    ordered = values[order]
-    value_ids = np.empty(len(values), dtype=np.int64)
-    value_ids[order] = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
-    width = int(workers.max()) + 1
-    cells = np.sort(value_ids * width + workers)
+    value_ids = np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
+    width = int(groups.max()) + 1
+    cells = np.sort(value_ids * width + groups)
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
     cell_sizes = np.diff(starts, append=len(cells))
-    cell_values, cell_workers = np.divmod(cells[starts], width)
+    cell_values, cell_groups = np.divmod(cells[starts], width)
     holders = np.bincount(cell_values)
     if holders.max() < 2:
         return None
 
-    yielded = np.bincount(workers)
-    active = np.flatnonzero(yielded)
+    sizes = np.bincount(groups)
+    active = np.flatnonzero(sizes)
     # A placeholder that occurs everywhere says nothing about the split, and would drown the rest.
     copies = np.bincount(value_ids)
     rare = copies <= len(active)
     pairs, inner = _pairs(copies[rare]), _pairs(cell_sizes[rare[cell_values]])
-    expected = 1 - _pairs(yielded) / _pairs(np.array([len(values)]))
+    within, overall = _pairs(sizes), _pairs(np.array([len(values)]))
     return Repeats(
-        workers=active.tolist(),
-        yielded=yielded[active],
-        own=np.bincount(cell_workers)[active],
+        groups=active.tolist(),
+        sizes=sizes[active],
+        own=np.bincount(cell_groups)[active],
         distinct=len(holders),
         shared=int((holders > 1).sum()),
         is_shared=(holders > 1)[value_ids],
-        chance=_tail(pairs - inner, pairs, expected),
+        rate_within=_pairs(cell_sizes) / max(within, 1),
+        rate_between=(_pairs(copies) - _pairs(cell_sizes)) / (overall - within),
+        chance=_tail(pairs - inner, pairs, 1 - within / overall),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.identity import distinct_keys
+from loaderlens.analysis.identity import SampleKeys
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import MAIN, Table
@@ -31,7 +31,7 @@ class WorkerCounts(Table):
 
 
 def count_workers(recording: Recording) -> WorkerCounts:
-    keys = distinct_keys(recording)
+    keys = SampleKeys(recording).identity_or_index
     return WorkerCounts.concat([_count_epoch(recording, epoch, keys) for epoch in recording.epochs])
 
 

@@ -8,12 +8,7 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.text import safe_repr
-from loaderlens.text.grammar import (
-    counted,
-    join,
-    numbered,
-    plural,
-)
+from loaderlens.text.grammar import counted, join, numbered, plural
 
 
 def field_name(path: str | None) -> str:
@@ -58,15 +53,15 @@ def sample_names(recording: Recording, rows: AnyRows, limit: int = 8) -> str:
     return join(parts + ([f"{len(where) - shown:,} more"] if len(where) > shown else []))
 
 
-def seen_in(recording: Recording, passes: Sequence[Epoch]) -> str:
-    """A closing sentence that says which pass the numbers are from, if there is a choice."""
+def seen_in(recording: Recording, epochs: Sequence[Epoch]) -> str:
+    """A closing sentence that says which epoch the numbers are from, if there is a choice."""
     if len(recording.epochs) < 2:
         return ""
-    first = passes[0]
+    first = epochs[0]
     several_ranks = len({epoch.global_rank for epoch in recording.epochs}) > 1
     name = f"epoch {first.epoch}" + (f" on rank {first.global_rank}" if several_ranks else "")
-    others = counted(len(passes) - 1, "other pass" if several_ranks else "other epoch")
-    return f" (Numbers from {name}" + (f"; also seen in {others}.)" if len(passes) > 1 else ".)")
+    others = counted(len(epochs) - 1, "other pass" if several_ranks else "other epoch")
+    return f" (Numbers from {name}" + (f"; also seen in {others}.)" if len(epochs) > 1 else ".)")
 
 
 def quoted(attribute: str) -> str:

@@ -1,17 +1,14 @@
-"""Numbers and names as every view writes them."""
+"""Numbers and names as findings and views write them."""
 
 import math
 from collections.abc import Iterable
 
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER
-from loaderlens.text.grammar import (
-    join,
-    numbered,
-)
+from loaderlens.text.grammar import join, numbered
 
 
-def seconds(time: float) -> str:
-    """A duration to three figures, in the unit that suits it."""
+def duration(time: float) -> str:
+    """Seconds to three figures, in the unit that suits them: ``42 µs``, ``250 ms``, ``1.5 s``."""
     if not math.isfinite(time):
         return "?"
     if abs(time) >= 99.95:
@@ -31,15 +28,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.01:
         return "under 1%"
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def duration(seconds: float) -> str:
-    """``40 µs``, ``3.2 ms``, ``0.5 s``, ``12 min``."""
-    if seconds >= 120:
-        return f"{seconds / 60:,.0f} min"
-    scale, unit = (1, "s") if seconds >= 0.1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    amount = seconds * scale
-    return f"{amount:.0f} {unit}" if amount >= 9.95 else f"{amount:.2g} {unit}"
 
 
 def worker_name(worker: int) -> str:

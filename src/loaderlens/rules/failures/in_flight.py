@@ -60,9 +60,8 @@ def in_flight(recording: Recording, fetch: int) -> str:
     if recording.settings.stream:
         samples, row = recording.samples, rows[0]
         earlier = samples.returned & (samples.worker == samples.worker[row])
-        earlier &= (samples.epoch == samples.epoch[row]) & (
-            samples.global_rank == samples.global_rank[row]
-        )
+        earlier &= samples.epoch == samples.epoch[row]
+        earlier &= samples.global_rank == samples.global_rank[row]
         yielded = counted(int(earlier.sum()), "sample")
         return f"in `__iter__`, after yielding {yielded}, while building {batch}"
     if recording.fetches.bulk[fetch]:

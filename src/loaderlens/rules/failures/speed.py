@@ -41,7 +41,7 @@ def straggler(ctx: Context) -> Iterator[Finding]:
     usual = float(np.median(seconds))
     slow = seconds >= max(_SLOW_EVERY_TIME, _FAR_LONGER * usual)
     slow &= ~_is_start_up(recording, units if bulk else samples.fetch[units], seconds)
-    slow &= seconds >= _SLOW_ONCE if bulk else _is_no_accident(recording, units, seconds, slow)
+    slow &= seconds >= _SLOW_ONCE if bulk else _is_no_accident(ctx, units, seconds, slow)
     elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
     lost, total = float(seconds[slow].sum()), float(seconds.sum())
     if not slow.any() or slow.mean() > _FEW or lost < 0.1 * min(elapsed, total):
@@ -80,26 +80,22 @@ def _is_start_up(
     fetches, settings = recording.fetches, recording.settings
     starts_once = not settings.stream and (settings.persistent_workers or not settings.num_workers)
     epochs = np.zeros_like(fetches.epoch) if starts_once else fetches.epoch
-    passes = (epochs.astype(np.int64) << 20 | fetches.global_rank)[fetch_rows]
+    starts = (epochs.astype(np.int64) << 20 | fetches.global_rank)[fetch_rows]
     # One number for each process, whose worker is -2 at the least.
-    _, firsts = np.unique(passes << 16 | (fetches.worker[fetch_rows] + 2), return_index=True)
+    _, firsts = np.unique(starts << 16 | (fetches.worker[fetch_rows] + 2), return_index=True)
     quick = firsts[seconds[firsts] < _SLOW_EVERY_TIME / 10]
     start_up = np.zeros(len(seconds), dtype=bool)
-    start_up[firsts[~np.isin(passes[firsts], passes[quick])]] = True
+    start_up[firsts[~np.isin(starts[firsts], starts[quick])]] = True
     return start_up
 
 
 def _is_no_accident(
-    recording: Recording, rows: Rows, seconds: NDArray[Any], slow: NDArray[np.bool_]
+    ctx: Context, rows: Rows, seconds: NDArray[Any], slow: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """A sample that was fetched again must have been slow again; any other, very slow."""
-    if recording.settings.stream:
-        keys = recording.identity[rows].view(np.int64)
-        known = keys != 0
-    else:
-        keys = recording.samples.index[rows]
-        known = keys != NO_INDEX
-    suspects = distinct(keys[slow & known])
+    by = ctx.analysis.sample_keys
+    keys = (by.identity if ctx.settings.stream else by.index)[rows]
+    suspects = distinct(keys[slow & (keys != 0)])
     again = np.flatnonzero(np.isin(keys, suspects))
     which = np.searchsorted(suspects, keys[again])
     fetched = np.bincount(which, minlength=len(suspects))
@@ -115,12 +111,9 @@ def _delay(recording: Recording, fetch: int) -> str:
     if fetches.batch[fetch] < 0:
         return "A batch waits for its slowest sample."
     text = f"It held up {batch_name(recording, fetch)} in {worker_name(int(fetches.worker[fetch]))}"
-    later = (fetches.epoch == fetches.epoch[fetch]) & (
-        fetches.global_rank == fetches.global_rank[fetch]
-    )
-    later &= (fetches.batch > fetches.batch[fetch]) & (
-        fetches.collate_end < fetches.collate_end[fetch]
-    )
+    later = (fetches.batch > fetches.batch[fetch]) & (fetches.epoch == fetches.epoch[fetch])
+    later &= fetches.global_rank == fetches.global_rank[fetch]
+    later &= fetches.collate_end < fetches.collate_end[fetch]
     if not later.any():
         return f"{text}."
     waiting = numbered("batch", fetches.batch[later])
@@ -141,11 +134,8 @@ def input_bound(ctx: Context) -> Iterator[Finding]:
     # In a short run, starting the workers is most of the time, and says nothing of a long one.
     steady = waited - starting
     many_starts = len(recording.epochs) >= 5 and starting >= 1
-    if (
-        not elapsed
-        or waited < 0.3 * elapsed
-        or (steady < max(0.25, 0.2 * elapsed) and not many_starts)
-    ):
+    lasts = many_starts or steady >= max(0.25, 0.2 * elapsed)
+    if not (elapsed and waited >= 0.3 * elapsed and lasts):
         return
     fetching = float(np.nansum((fetches.fetch_end - fetches.start)[got]))
     collating = float(np.nansum((fetches.collate_end - fetches.collate_start)[got]))

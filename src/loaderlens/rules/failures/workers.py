@@ -83,21 +83,21 @@ def worker_killed(ctx: Context) -> Iterator[Finding]:
 @rule(HANG)
 def hang(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
-    passes = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
+    epochs = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
     # The loop also waits for a batch that could not be pickled, and `pickling` speaks of that.
     unsent = any(event.direction == "batch" for event in recording.events_of(Unpicklable))
     stalls = [
         stall
         for stall in recording.events_of(Stall)
         if not (unsent and not len(rows_in_flight(recording, [stall.fetch])))
-        if _is_stuck(recording, passes[stall.epoch, stall.global_rank], stall)
+        if _is_stuck(recording, epochs[stall.epoch, stall.global_rank], stall)
     ]
     if not stalls:
         return
     # A worker between fetches is only waiting for the one that is stuck.
     stalls = [stall for stall in stalls if stall.fetch >= 0] or stalls
     first = min(stalls, key=lambda stall: stall.fetch)
-    epoch = passes[first.epoch, first.global_rank]
+    epoch = epochs[first.epoch, first.global_rank]
     places = locate_in_flight(recording, stalls)
     others = set(places["workers"]) - {first.worker}
     where = last_line(first.stack)

@@ -29,7 +29,7 @@ def _is_empty(epoch: Epoch) -> bool:
 
 
 def _stopped_early(recording: Recording) -> dict[tuple[int, int], Failure]:
-    """For each pass that a StopIteration ended, that failure."""
+    """For each epoch that a StopIteration ended, that failure."""
     ended = {(e.epoch, e.global_rank) for e in recording.epochs if e.ending == "exhausted"}
     failures = [f for f in recording.events_of(Failure) if is_early_stop(recording, f)]
     stops: dict[tuple[int, int], Failure] = {}
@@ -43,10 +43,10 @@ def _stopped_early(recording: Recording) -> dict[tuple[int, int], Failure]:
 def early_stop(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     stops = _stopped_early(recording)
-    passes = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in stops]
-    if not passes:
+    epochs = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in stops]
+    if not epochs:
         return
-    epoch = passes[0]
+    epoch = epochs[0]
     first = stops[epoch.epoch, epoch.global_rank]
     rows = rows_in_flight(recording, [first.fetch])
     source = "`collate_fn`" if first.stage == "collate" else "`__getitem__`"
@@ -64,7 +64,7 @@ def early_stop(ctx: Context) -> Iterator[Finding]:
         title="The epoch ended early, with no error",
         message=f"{source} raised `StopIteration`{which}.{last_line(first.error.frames)} A `for` "
         "loop takes `StopIteration` to mean that the loader has no more, so it ended after "
-        f"{got}.{seen_in(recording, passes)}",
+        f"{got}.{seen_in(recording, epochs)}",
         advice="`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal "
         "with that case yourself.",
         code="item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
@@ -76,11 +76,11 @@ def early_stop(ctx: Context) -> Iterator[Finding]:
 @rule(EXHAUSTED)
 def exhausted(ctx: Context) -> Iterator[Finding]:
     stops = _stopped_early(ctx.recording)
-    for passes in by_rank(ctx.recording.epochs):
-        full = next((epoch for epoch in passes if epoch.delivered_batches), None)
+    for epochs in by_rank(ctx.recording.epochs):
+        full = next((epoch for epoch in epochs if epoch.delivered_batches), None)
         empty = [
             epoch
-            for epoch in passes
+            for epoch in epochs
             if full and epoch.epoch > full.epoch and _is_empty(epoch)
             if (epoch.epoch, epoch.global_rank) not in stops
         ]
@@ -119,10 +119,10 @@ def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
 
 @rule(EMPTY_LOADER)
 def empty_loader(ctx: Context) -> Iterator[Finding]:
-    for passes in by_rank(ctx.recording.epochs):
-        if _is_empty(passes[0]) and not any(epoch.delivered_batches for epoch in passes):
-            why, advice = _why_empty(ctx.recording, passes[0])
-            rank = f" on rank {passes[0].global_rank}" if passes[0].world_size > 1 else ""
+    for epochs in by_rank(ctx.recording.epochs):
+        if _is_empty(epochs[0]) and not any(epoch.delivered_batches for epoch in epochs):
+            why, advice = _why_empty(ctx.recording, epochs[0])
+            rank = f" on rank {epochs[0].global_rank}" if epochs[0].world_size > 1 else ""
             message = f"The loader gave 0 batches{rank}, so the body of a loop never runs. {why}"
             yield ctx.finding(
                 EMPTY_LOADER,
@@ -171,13 +171,13 @@ def singleton_batch(ctx: Context) -> Iterator[Finding]:
     singles = np.flatnonzero(fetches.delivered & (fetches.n_samples == 1))
     numbers, ranks = fetches.epoch[singles].tolist(), fetches.global_rank[singles].tolist()
     keys = set(zip(numbers, ranks, strict=True))
-    passes = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in keys]
-    if not passes:
+    epochs = [epoch for epoch in recording.epochs if (epoch.epoch, epoch.global_rank) in keys]
+    if not epochs:
         return
-    span = recording.fetch_rows_of(passes[0])
+    span = recording.fetch_rows_of(epochs[0])
     sizes = fetches.n_samples[span][fetches.delivered[span]]
     ending = ("…, " if len(sizes) > 6 else "") + ", ".join(map(str, sizes[-6:]))
-    size = passes[0].settings.batch_size
+    size = epochs[0].settings.batch_size
     yield ctx.finding(
         SINGLETON_BATCH,
         title="A batch holds one sample",

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from loaderlens.analysis.epochs import one_worker_control, per_worker, returned_rows
-from loaderlens.analysis.identity import identities
-from loaderlens.analysis.rows import distinct
+from loaderlens.analysis.epochs import per_worker, returned_rows
+from loaderlens.analysis.identity import Hashes, SampleKeys
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.recording import Recording
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import sample_names
@@ -33,32 +32,36 @@ class Reference(NamedTuple):
     """What one worker yields on its own."""
 
     control: Recording
-    total: int
-    distinct: NDArray[np.uint64]
+    rows: Rows
+    keys: Hashes
+    distinct: Hashes
 
 
-def reference_of(recording: Recording) -> Reference | None:
-    control = one_worker_control(recording)
-    if control is None:
-        return None
-    values = identities(control, returned_rows(control, control.epochs[0]))
-    return Reference(control, len(values), distinct(values[values != 0]))
+def reference_of(ctx: Context) -> Reference | None:
+    """From the control run of `diagnose`, if that was made and ran to its end."""
+    for control in ctx.recording.controls:
+        run = control.recording
+        if run is not None and run.epochs and run.epochs[0].whole:
+            rows = returned_rows(run, run.epochs[0])
+            keys = SampleKeys(run).identity[rows]
+            return Reference(run, rows, keys, distinct(keys[keys != 0]))
+    return None
 
 
 @rule(LOST_SAMPLES)
 def lost_samples(ctx: Context) -> Iterator[Finding]:
-    """``lost-samples``: one worker alone yields more distinct samples than all of them do."""
+    """One worker alone yields more distinct samples than all of them do."""
     recording = ctx.recording
-    reference = reference_of(recording)
-    passes = [epoch for epoch in recording.epochs if epoch.whole and not epoch.traits.resamples]
-    if reference is None or not passes:
+    reference = ctx.shared(reference_of)
+    epochs = [epoch for epoch in recording.epochs if epoch.whole and not epoch.traits.resamples]
+    if reference is None or not epochs:
         return
-    rows = [returned_rows(recording, epoch) for epoch in passes]
-    seen = [distinct(identities(recording, where)) for where in rows]
+    rows = [returned_rows(recording, epoch) for epoch in epochs]
+    seen = [distinct(ctx.analysis.sample_keys.identity[where]) for where in rows]
     known = len(reference.distinct) > 0 and all(values.all() for values in seen)
     # Among few possible values, which ones turn up is luck; only the count of samples is not.
-    by_content = known and len(reference.distinct) >= (1 - FEW_REPEATS) * reference.total
-    alone = len(reference.distinct) if by_content else reference.total
+    by_content = known and len(reference.distinct) >= (1 - FEW_REPEATS) * len(reference.rows)
+    alone = len(reference.distinct) if by_content else len(reference.rows)
     together = [len(found) for found in (seen if by_content else rows)]
     if max(together) >= alone:
         return
@@ -66,15 +69,15 @@ def lost_samples(ctx: Context) -> Iterator[Finding]:
     steady = len({len(where) for where in rows}) == 1
     if not steady:
         return  # The stream's length is random.
-    all_distinct = reference.total == len(reference.distinct)
-    shorter = len(rows[0]) < reference.total
+    all_distinct = len(reference.rows) == len(reference.distinct)
+    shorter = len(rows[0]) < len(reference.rows)
     if not (shorter or (subset and all_distinct)):
         return
-    # One pass with other values, or with a generator at work, may be shorter by chance.
-    sure = len(passes) > 1 or (subset and not (shorter and ctx.analysis.snapshots.draws()))
-    epoch, missing = passes[0], alone - together[0]
+    # One epoch with other values, or with a generator at work, may be shorter by chance.
+    sure = len(epochs) > 1 or (subset and not (shorter and ctx.analysis.snapshots.draws()))
+    epoch, missing = epochs[0], alone - together[0]
     shares = per_worker(recording, epoch, rows[0])
-    which = _name_missing(reference.control, seen[0]) if subset else ""
+    which = _name_missing(reference, seen[0]) if subset else ""
     noun = "distinct sample" if by_content else "sample"
     cause = "Some samples come twice in their place, so the shares overlap."
     if shorter:
@@ -95,9 +98,8 @@ def lost_samples(ctx: Context) -> Iterator[Finding]:
     )
 
 
-def _name_missing(control: Recording, seen: NDArray[np.uint64]) -> str:
-    rows = returned_rows(control, control.epochs[0])
-    places = np.flatnonzero(~np.isin(identities(control, rows), seen))
-    if control.about.named:
-        return f": {sample_names(control, rows[places])}"
+def _name_missing(reference: Reference, seen: Hashes) -> str:
+    places = np.flatnonzero(~np.isin(reference.keys, seen))
+    if reference.control.about.named:
+        return f": {sample_names(reference.control, reference.rows[places])}"
     return f": {numbered('item', places)} of the stream, counted from 0"

@@ -24,14 +24,14 @@ _LEAST_ODDS = math.log(10_000)
 
 @rule(SAME_ORDER)
 def same_order(ctx: Context) -> Iterator[Finding]:
-    for passes in by_rank(ctx.recording.epochs):
-        passes = [epoch for epoch in passes if epoch.delivered_batches and not epoch.resumed]
-        if len(passes) < 2 or not _may_shuffle(ctx, passes[0]):
+    for on_rank in by_rank(ctx.recording.epochs):
+        epochs = [epoch for epoch in on_rank if epoch.delivered_batches and not epoch.resumed]
+        if len(epochs) < 2 or not _may_shuffle(ctx, epochs[0]):
             continue
-        order = _repeated_order(ctx, passes)
+        order = _repeated_order(ctx, epochs)
         # An order that only rises was not shuffled, whatever the sampler's attributes suggest.
         if order is not None and (ctx.settings.stream or np.any(order[1:] < order[:-1])):
-            yield _finding(ctx, passes, order)
+            yield _finding(ctx, epochs, order)
             return
 
 
@@ -51,13 +51,13 @@ def _may_shuffle(ctx: Context, epoch: Epoch) -> bool:
     )
 
 
-def _repeated_order(ctx: Context, passes: list[Epoch]) -> NDArray[Any] | None:
-    """The order that all passes follow, as far as each got, if chance cannot explain that."""
-    stream = passes[0].settings.stream
-    column = ctx.recording.identity if stream else ctx.recording.samples.index
+def _repeated_order(ctx: Context, epochs: list[Epoch]) -> NDArray[Any] | None:
+    """The order that all epochs follow, as far as each got, if chance cannot explain that."""
+    stream = epochs[0].settings.stream
+    column = ctx.analysis.sample_keys.identity if stream else ctx.recording.samples.index
     longest = column[:0]
     odds = 0.0
-    for epoch in passes:
+    for epoch in epochs:
         order = column[delivered_rows(ctx.recording, epoch)]
         common = min(len(order), len(longest))
         if not np.array_equal(order[:common], longest[:common]):
@@ -71,8 +71,8 @@ def _repeated_order(ctx: Context, passes: list[Epoch]) -> NDArray[Any] | None:
     return longest if odds >= _LEAST_ODDS and not unknown else None
 
 
-def _finding(ctx: Context, passes: list[Epoch], order: NDArray[Any]) -> Finding:
-    settings = passes[0].settings
+def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
+    settings = epochs[0].settings
     settable = next((s for s in settings.samplers if s.has_set_epoch), None)
     if settings.stream:
         fact = f"the same {counted(len(order), 'sample')} in the same order"
@@ -82,7 +82,7 @@ def _finding(ctx: Context, passes: list[Epoch], order: NDArray[Any]) -> Finding:
         fact = f"the same {counted(len(order), 'index')} in the same order ({start})"
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
         owner = "sampler"
-    epochs_set = {s.attributes.get("epoch") for e in passes for s in e.settings.samplers} - {None}
+    epochs_set = {s.attributes.get("epoch") for e in epochs for s in e.settings.samplers} - {None}
     if settings.stream or (settable and len(epochs_set) < 2):
         stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
         why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
@@ -103,14 +103,14 @@ def _finding(ctx: Context, passes: list[Epoch], order: NDArray[Any]) -> Finding:
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
     where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""
-    epochs = numbered("epoch", [epoch.epoch for epoch in passes])
+    which = numbered("epoch", [epoch.epoch for epoch in epochs])
     return ctx.finding(
         SAME_ORDER,
         severity="note"
-        if driven or not any(epoch.caller.grad_enabled for epoch in passes)
+        if driven or not any(epoch.caller.grad_enabled for epoch in epochs)
         else "warning",
         title="Every epoch has the same order",
-        message=f"In {epochs}, the loop{where} got {fact}. {why}",
+        message=f"In {which}, the loop{where} got {fact}. {why}",
         advice=advice,
         code=code,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from loaderlens.analysis.epochs import delivered_rows
+from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
@@ -29,9 +30,7 @@ def is_a(sampler: SamplerInfo, *names: str) -> bool:
 @rule(SAMPLER_COVERAGE)
 def sampler_coverage(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
-    epoch = next((e for e in recording.epochs if e.whole), None) or next(
-        iter(recording.epochs), None
-    )
+    epoch = min(recording.epochs, key=lambda each: not each.whole, default=None)
     if epoch is None or epoch.settings.stream or not epoch.dataset_length:
         return
     length, samplers = epoch.dataset_length, epoch.settings.samplers
@@ -96,20 +95,17 @@ def sampler_coverage(ctx: Context) -> Iterator[Finding]:
 
 @rule(SAMPLER_PADDING)
 def sampler_padding(ctx: Context) -> Iterator[Finding]:
-    found = [(epoch, padding) for epoch in ctx.recording.epochs if (padding := _padding(epoch))]
+    recording = ctx.recording
+    found = [(epoch, padding) for epoch in recording.epochs if (padding := _padding(epoch))]
     if not found:
         return
     epoch, (sampler, ranks, total) = found[0]
     length = epoch.dataset_length or 0
     accelerate = "even_batches" in sampler.attributes
-    rows = [] if accelerate else [_padded_row(ctx.recording, e, *padding) for e, padding in found]
+    rows = [] if accelerate else [_padded_row(recording, e, *padding) for e, padding in found]
     repeated = np.concatenate([np.empty(0, np.intp), *rows])
     first = next((where for where in rows if len(where)), None)
-    here = (
-        f" Here, {sample_names(ctx.recording, first)} is such a repeat."
-        if first is not None
-        else ""
-    )
+    here = "" if first is None else f" Here, {sample_names(recording, first)} is such a repeat."
     if sampler.attributes.get("shuffle") is False and total - length <= length:
         here = f" The repeats are {numbered('index', np.arange(total - length))}.{here}"
     yield ctx.finding(
@@ -161,56 +157,45 @@ def duplicated_samples(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     if ctx.settings.stream:
         return
-    samples = recording.samples
+    samples, keys = recording.samples, ctx.analysis.sample_keys.identity
     nones = [n for n, node in enumerate(recording.layouts.skeletons) if node.kind == "none"]
-    usable = samples.delivered & (recording.identity != 0) & (samples.index != NO_INDEX)
+    usable = samples.delivered & (keys != 0) & (samples.index != NO_INDEX)
     if nones:
         usable &= ~np.isin(recording.layouts.skeletons_of(samples.layout), nones)
     found = []
     for epoch in recording.epochs:
         span = recording.sample_rows_of(epoch)
         rows = span.start + np.flatnonzero(usable[span])
-        if len(distinct(recording.identity[rows])) < len(rows):
-            copier, groups = _twins(recording, rows)
-            if len(copier):
-                found.append((epoch, rows, copier, groups))
+        if len(distinct(keys[rows])) < len(rows):
+            by_index = np.unique(samples.index[rows], return_inverse=True)[1]
+            if repeats := count_repeats(keys[rows], by_index):
+                found.append((epoch, rows, rows[repeats.is_shared]))
     if not found:
         return
-    epoch, rows, copier, groups = found[0]
-    # The groups of the earliest samples make the best examples.
-    earliest = dict.fromkeys(groups[np.argsort(copier)[:64]].tolist())
-    examples = [sample_names(recording, copier[groups == group], 4) for group in list(earliest)[:3]]
+    epoch, rows, copies = found[0]
+    # The earliest samples make the best examples.
+    earliest = list(dict.fromkeys(keys[copies[:64]]))[:3]
+    examples = [sample_names(recording, copies[keys[copies] == key], 4) for key in earliest]
     indices = len(distinct(samples.index[rows]))
-    kinds = indices - len(distinct(samples.index[copier])) + len(distinct(groups))
+    different = indices - len(distinct(samples.index[copies])) + len(distinct(keys[copies]))
     same = "have the same `sample_id`" if recording.about.named else "give the same content"
     more = f"; so do {', and '.join(examples[1:])}" if len(examples) > 1 else ""
     yield ctx.finding(
         DUPLICATED_SAMPLES,
         title="Different indices give equal samples",
-        message=f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
+        message=f"{counted(indices, 'index')} give only {counted(different, 'distinct sample')}. "
         f"{capital(examples[0])} {same}{more}.{_cursor(ctx)} That is fine if the data "
         f"really repeats.{seen_in(recording, [epoch for epoch, *_ in found])}",
         advice="If it should not, check that `__getitem__` uses its index, and that it does not "
         "answer a bad sample with another one.",
-        rows=np.concatenate([copier for _, _, copier, _ in found]),
+        rows=np.concatenate([copies for *_, copies in found]),
     )
-
-
-def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
-    """The rows whose content another index gives too, and a number for each such content."""
-    ordered = rows[np.argsort(recording.identity[rows])]
-    values, indices = recording.identity[ordered], recording.samples.index[ordered]
-    same = values[1:] == values[:-1]
-    groups = np.cumsum(np.append(False, ~same))
-    mixed = np.zeros(groups[-1] + 1, dtype=bool)
-    mixed[groups[1:][same & (indices[1:] != indices[:-1])]] = True
-    return ordered[mixed[groups]], groups[mixed[groups]]
 
 
 def _cursor(ctx: Context) -> str:
     for attribute, changes in ctx.analysis.snapshots.changes.items():
-        view, old, _ = changes[0]
-        if view.worker >= 0 and old.kind == "value" and "counter" in old.traits:
+        process, old, _ = changes[0]
+        if process.worker >= 0 and old.kind == "value" and "counter" in old.traits:
             return (
                 f" Each worker advances its own copy of {quoted(attribute)}: if that picks the "
                 "row, and not the index, they all serve the same rows."

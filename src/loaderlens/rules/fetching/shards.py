@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import returned_rows, stream_library
-from loaderlens.analysis.identity import identities
 from loaderlens.analysis.overlap import Repeats, common_sequence, count_repeats, is_irregular
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
-from loaderlens.model.tables import Fact
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
 from loaderlens.rules.phrases import sample_names, seen_in
@@ -41,15 +39,15 @@ class _Sharing(NamedTuple):
 def shared_samples(ctx: Context) -> Iterator[Finding]:
     """Reports whichever of the two is the stronger claim."""
     recording = ctx.recording
-    reference = reference_of(recording)
-    draws = bool(ctx.analysis.snapshots.draws())
+    reference = ctx.shared(reference_of)
+    keys, draws = ctx.analysis.sample_keys.identity, bool(ctx.analysis.snapshots.draws())
     found = []
     for epoch in recording.epochs:
         if epoch.settings.stream and epoch.settings.num_workers > 1 and not epoch.traits.resamples:
             rows = returned_rows(recording, epoch)
-            rows = rows[(recording.identity[rows] != 0) & (recording.samples.worker[rows] >= 0)]
+            rows = rows[(keys[rows] != 0) & (recording.samples.worker[rows] >= 0)]
             whole = _judge_samples(ctx, epoch, rows, reference)
-            if sharing := whole or _judge_fields(recording, epoch, reference, draws):
+            if sharing := whole or _judge_fields(ctx, epoch, reference, draws):
                 found.append(sharing)
     if not found:
         return
@@ -72,11 +70,14 @@ def shared_samples(ctx: Context) -> Iterator[Finding]:
 def _judge_samples(
     ctx: Context, epoch: Epoch, rows: Rows, reference: Reference | None
 ) -> _Sharing | None:
-    values, workers = ctx.recording.identity[rows], ctx.recording.samples.worker[rows]
+    values, workers = ctx.analysis.sample_keys.identity[rows], ctx.recording.samples.worker[rows]
     repeats = count_repeats(values, workers)
     if repeats is None:
         return None
-    if reference and (reference.total, len(reference.distinct)) == (len(rows), repeats.distinct):
+    if reference and (len(reference.rows), len(reference.distinct)) == (
+        len(rows),
+        repeats.distinct,
+    ):
         return None  # One worker gives as many repeats, so they are in the data.
     shared = rows[repeats.is_shared]
     if _is_copied(repeats, values, workers, whole=epoch.whole):
@@ -85,9 +86,9 @@ def _judge_samples(
         return None
     certain = repeats.chance < 1e-4
     if epoch.whole and repeats.inner_share == 0:
-        if reference and reference.total >= repeats.distinct:
-            known = np.isin(identities(ctx.recording, rows), reference.distinct).all()
-            certain |= bool(known) and reference.total == len(reference.distinct)
+        if reference and len(reference.rows) >= repeats.distinct:
+            known = np.isin(values, reference.distinct).all()
+            certain |= bool(known) and len(reference.rows) == len(reference.distinct)
         else:
             # Shuffling deals each item once, unlike drawing at random.
             shuffles = "shuffles" in ctx.analysis.snapshots.dataset_traits
@@ -120,40 +121,40 @@ def _is_copied(
 
 def _meets_at_edges(repeats: Repeats, workers: NDArray[np.int16]) -> bool:
     """Each worker's shared samples are its first or its last, as when ranges are too long."""
-    for worker in repeats.workers:
+    for worker in repeats.groups:
         unshared = np.flatnonzero(~repeats.is_shared[workers == worker])
         if len(unshared) and unshared[-1] - unshared[0] + 1 != len(unshared):
             return False
-    return repeats.total >= 4 * len(repeats.workers) and repeats.shared >= len(repeats.workers) - 1
+    return repeats.total >= 4 * len(repeats.groups) and repeats.shared >= len(repeats.groups) - 1
 
 
 def _judge_fields(
-    recording: Recording, epoch: Epoch, reference: Reference | None, draws: bool
+    ctx: Context, epoch: Epoch, reference: Reference | None, draws: bool
 ) -> _Sharing | None:
     """Augmentation makes every sample new, while an id or a text still repeats."""
+    recording = ctx.recording
     if recording.about.named:
         return None
-    facts, span = recording.facts, recording.sample_rows_of(epoch)
+    samples, span = recording.samples, recording.sample_rows_of(epoch)
     if epoch.epoch >= recording.epochs[0].epoch + _EPOCHS_BY_FIELD or span.start == span.stop:
         return None
-    total = int(recording.samples.returned[span].sum())
-    if reference and reference.total >= _NEARLY_ALL * total:
+    total = int(samples.returned[span].sum())
+    if reference and len(reference.rows) >= _NEARLY_ALL * total:
         return None  # The workers yield no more than one does, so the stream is split.
-    inside = (facts.sample >= span.start) & (facts.sample < span.stop)
-    facts = facts.take(inside & (facts.fact == Fact.FINGERPRINT))
-    facts = facts.take(recording.samples.worker[facts.sample] >= 0)
-    if not len(facts):
+    fields = ctx.analysis.sample_keys.by_field(
+        span.start + np.flatnonzero(samples.worker[span] >= 0)
+    )
+    if not fields:
         return None
-    layout = recording.layouts.node(int(recording.samples.layout[facts.sample[0]]))
+    first = min(rows[0] for rows, _ in fields.values())
+    layout = recording.layouts.node(int(samples.layout[first]))
     leaves = dict(layout.leaves()) if layout else {}
     copied = None
-    for label in distinct(facts.field).tolist():
-        path = recording.label(label)
+    for path, (rows, keys) in fields.items():
         leaf = leaves.get(path)
         if leaf is None:
             continue
-        mine = facts.take(facts.field == label)
-        repeats = count_repeats(mine.value, recording.samples.worker[mine.sample])
+        repeats = count_repeats(keys[rows], samples.worker[rows])
         naming = leaf.kind == "text" or "int" in (leaf.element_type or leaf.type_name)
         if repeats is None:
             if leaf.kind == "text" or (naming and not any(leaf.shape or ())):
@@ -164,13 +165,14 @@ def _judge_fields(
         # Without randomness or a control, it may be a row number that each worker counts itself.
         telling = reference is not None or (naming and draws)
         if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
-            rows = mine.sample[repeats.is_shared].astype(np.intp)
-            copied = _Sharing(DUPLICATED_STREAM, "warning", epoch, repeats, rows, path)
+            copied = _Sharing(
+                DUPLICATED_STREAM, "warning", epoch, repeats, rows[repeats.is_shared], path
+            )
     return copied
 
 
 def _copied_message(sharing: _Sharing) -> str:
-    repeats, workers = sharing.repeats, len(sharing.repeats.workers)
+    repeats, workers = sharing.repeats, len(sharing.repeats.groups)
     why = (
         " Each worker runs all of `__iter__` on its own copy of the dataset. A stream has no "
         "indices, so torch cannot divide it for you."
@@ -188,8 +190,8 @@ def _copied_message(sharing: _Sharing) -> str:
             f"{everyone} yield the same samples: of the {repeats.total:,} fetched "
             f"before the run stopped, only {repeats.distinct:,} are distinct.{why}"
         )
-    even = repeats.yielded.min() == repeats.yielded.max() and repeats.shared == repeats.distinct
-    each = counted(int(repeats.yielded[0]), "sample") if even else "samples, or nearly"
+    even = repeats.sizes.min() == repeats.sizes.max() and repeats.shared == repeats.distinct
+    each = counted(int(repeats.sizes[0]), "sample") if even else "samples, or nearly"
     return (
         f"Each of the {workers} workers yields the same {each}, so they come {times(workers)}: "
         f"{counted(repeats.total, 'sample')} in "
@@ -204,7 +206,7 @@ def _overlap_message(recording: Recording, sharing: _Sharing) -> str:
     doubt = " It may also be that the data itself repeats." if sharing.severity == "note" else ""
     return (
         f"{counted(repeats.shared, 'sample comes', 'samples come')} from more than one worker"
-        f"{names}: the {len(repeats.workers)} workers yielded {counted(repeats.total, 'sample')}, "
+        f"{names}: the {len(repeats.groups)} workers yielded {counted(repeats.total, 'sample')}, "
         f"and only {repeats.distinct:,} are distinct. Each worker picks its share by itself, and "
         f"torch does not check that the shares fit together.{doubt}"
     )

@@ -33,8 +33,8 @@ for number, sample in enumerate(all_samples):
         yield sample"""
 
 
-def _whole_passes(recording: Recording) -> list[Epoch]:
-    """The passes in which several workers ran a stream to its end."""
+def _whole_epochs(recording: Recording) -> list[Epoch]:
+    """The epochs in which several workers ran a stream to its end."""
     return [
         epoch
         for epoch in recording.epochs
@@ -46,7 +46,7 @@ def _whole_passes(recording: Recording) -> list[Epoch]:
 def idle_workers(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     found = []
-    for epoch in _whole_passes(recording):
+    for epoch in _whole_epochs(recording):
         shares = per_worker(recording, epoch, returned_rows(recording, epoch))
         if shares.any() and not shares.all():
             found.append((epoch, shares))
@@ -122,9 +122,9 @@ def length_mismatch(ctx: Context) -> Iterator[Finding]:
 
 
 def _in_several_workers(recording: Recording, marked: Rows) -> list[tuple[Epoch, Rows]]:
-    """For each whole pass, these fetches by worker, if more than one worker has any."""
+    """For each whole epoch, these fetches by worker, if more than one worker has any."""
     found = []
-    for epoch in _whole_passes(recording) if len(marked) > 1 else ():
+    for epoch in _whole_epochs(recording) if len(marked) > 1 else ():
         span = recording.fetch_rows_of(epoch)
         mine = marked[slice(*np.searchsorted(marked, [span.start, span.stop]))]
         workers = recording.fetches.worker[mine]
@@ -146,7 +146,7 @@ def drop_last_per_worker(ctx: Context) -> Iterator[Finding]:
     rows = returned_rows(recording, epoch)
     shares = per_worker(recording, epoch, rows)[fetches.worker[ends]]
     unavoidable = len(rows) % size
-    passes = [epoch, *(other for other, _ in found if other is not epoch)]
+    epochs = [epoch, *(other for other, _ in found if other is not epoch)]
     yield ctx.finding(
         DROP_LAST_PER_WORKER,
         severity="warning" if sum(sizes) > unavoidable else "note",
@@ -156,7 +156,7 @@ def drop_last_per_worker(ctx: Context) -> Iterator[Finding]:
         f"worker makes batches of {size:,} from its own samples and drops its own remainder: "
         f"{worker_names(fetches.worker[ends])} had {join(f'{n:,}' for n in shares)} samples, and "
         f"dropped {join(sizes)}. A single process would drop {unavoidable or 'none'}."
-        + seen_in(recording, passes),
+        + seen_in(recording, epochs),
         advice=f"Pass `drop_last=False`, or {_BLOCKS_ADVICE}",
         code=_blocks_code(size),
         rows=rows_of_fetches(recording, np.concatenate([f for _, f in found])),

@@ -64,7 +64,7 @@ def _distributed_sampler(epoch: Epoch) -> str:
 
 def _for_divided(job: Round) -> Fix:
     def values(name: str) -> list[object]:
-        chains = (each.settings.samplers for each in job.passes)
+        chains = (each.settings.samplers for each in job.epochs)
         held = (s.attributes for chain in chains for s in chain if parts_of(s))
         return [attributes[name] for attributes in held if name in attributes]
 

@@ -1,4 +1,4 @@
-"""`rank-gap`: part of the data reached no rank."""
+"""Part of the data reached no rank."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class _Missed(NamedTuple):
 
 @rule(RANK_GAP)
 def rank_gap(ctx: Context) -> Iterator[Finding]:
-    judged = [(job, _missed(job)) for job in rounds_of(ctx.recording) if job.whole]
+    judged = [(job, _missed(job)) for job in ctx.shared(rounds_of) if job.whole]
     cases = [(job, missed) for job, missed in judged if missed is not None]
     if not cases:
         yield from _stream_split_twice(ctx)
@@ -87,8 +87,8 @@ def _missed(job: Round) -> _Missed | None:
 
 def _missed_in_stream(job: Round) -> _Missed | None:
     """Each rank got a share of a share of what the stream's length promises."""
-    length, ranks = job.first.dataset_length, len(job.passes)
-    if not length or any(each.dataset_length != length for each in job.passes):
+    length, ranks = job.first.dataset_length, len(job.epochs)
+    if not length or any(each.dataset_length != length for each in job.epochs):
         return None
     if abs(len(job.rows) * ranks - length) >= ranks * ranks or length - len(job.rows) < ranks:
         return None
@@ -102,7 +102,7 @@ def _missed_in_stream(job: Round) -> _Missed | None:
 def _remainder(job: Round) -> int:
     """The most that is lost by cutting every rank to equally many full batches."""
     fetches = job.recording.fetches.n_samples[job.recording.samples.fetch[job.rows]]
-    return len(job.passes) * (int(fetches.max()) + 1) - 1
+    return len(job.epochs) * (int(fetches.max()) + 1) - 1
 
 
 def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
@@ -123,7 +123,8 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
     slack, missing = _remainder(job), length - len(got)
     if shared is not None or covering:
         cuts_ranks = any(sampler.attributes.get("drop_last") for sampler in settings.samplers)
-        excused = slack if settings.drop_last else (len(job.passes) - 1) * cuts_ranks
+        cut = len(job.epochs) - 1 if cuts_ranks else 0
+        excused = slack if settings.drop_last else cut
     else:
         excused = slack
     if missing <= excused:
@@ -131,7 +132,7 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
 
     # A sampler that picks a subset, such as the training part of a split, leaves the rest out too.
     swapped = shared is not None and abs(len(job.rows) - length) <= slack
-    halved = abs(len(got) * len(job.passes) - length) <= slack and got[-1] - got[0] >= len(got)
+    halved = abs(len(got) * len(job.epochs) - length) <= slack and got[-1] - got[0] >= len(got)
     chosen = job.beneath_subsets or any("Subset" in sampler.name for sampler in settings.samplers)
     dividers = sum(bool(parts_of(sampler)) for sampler in settings.samplers)
     twice = dividers > 1 or (halved and not chosen)
@@ -140,11 +141,11 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
     left_out = np.setdiff1d(np.arange(min(length, len(got) + _MOST_LISTED)), got)
     what = (
         f"{missing:,} of the dataset's {length:,} samples ({percent(missing / length)}) reached "
-        f"none of the {len(job.passes)} ranks: {numbered('index', left_out, 5)}"
+        f"none of the {len(job.epochs)} ranks: {numbered('index', left_out, 5)}"
     )
     if shared is not None:
         fix = for_overlap(job, everything=False)
-    elif job.divider and parts_of(job.divider) > len(job.passes):
+    elif job.divider and parts_of(job.divider) > len(job.epochs):
         fix = Fix(
             f"The sampler divides the data into {parts_of(job.divider)} parts.",
             "Leave `num_replicas` out, and the sampler asks the process group.",
@@ -165,10 +166,10 @@ def _missed_by_repeats(job: Round, shared: Shared | None) -> _Missed | None:
     length = job.first.dataset_length
     if shared is None or length is None or len(shared.compared) < len(job.rows):
         return None
-    if any(each.dataset_length != length for each in job.passes) or doubt_about(job, shared):
+    if any(each.dataset_length != length for each in job.epochs) or doubt_about(job, shared):
         return None
     missing = length - len(distinct(shared.keys[job.rows]))
-    if missing <= 0 or not 0 <= len(job.rows) - length < len(job.passes):
+    if missing <= 0 or not 0 <= len(job.rows) - length < len(job.epochs):
         return None
     what = (
         f"the ranks got {counted(len(job.rows), 'sample')} of a dataset of {length:,}, but "
@@ -178,7 +179,7 @@ def _missed_by_repeats(job: Round, shared: Shared | None) -> _Missed | None:
 
 
 def _missed_in_own_datasets(job: Round, severity: Severity, sign: str = "") -> _Missed | None:
-    held = [each.dataset_length or 0 for each in job.passes]
+    held = [each.dataset_length or 0 for each in job.epochs]
     if job.divider is None or parts_of(job.divider) < 2 or sum(held) <= len(job.rows):
         return None
     what = (

@@ -1,4 +1,4 @@
-"""`rank-imbalance`: the ranks have different numbers of batches."""
+"""The ranks have different numbers of batches."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ RANK_IMBALANCE = Kind("rank-imbalance", Family.FETCHING, "warning", view="map")
 
 @rule(RANK_IMBALANCE)
 def rank_imbalance(ctx: Context) -> Iterator[Finding]:
-    cases = [(job, pair) for job in rounds_of(ctx.recording) if (pair := _extremes(job))]
+    cases = [(job, pair) for job in ctx.shared(rounds_of) if (pair := _extremes(job))]
     if not cases:
         return
     cases = [case for case in cases if case[0].trains] or cases
@@ -34,7 +34,7 @@ def rank_imbalance(ctx: Context) -> Iterator[Finding]:
     unmatched = [
         ctx.recording.fetch_rows_of(each).start + batch
         for job, (shortest, _) in cases
-        for each in job.passes
+        for each in job.epochs
         for batch in range(shortest.delivered_batches, each.delivered_batches)
         if ctx.recording.find_batch(batch, each.epoch, each.global_rank) is not None
     ]
@@ -52,13 +52,13 @@ def rank_imbalance(ctx: Context) -> Iterator[Finding]:
 def _extremes(job: Round) -> tuple[Epoch, Epoch] | None:
     """A rank that ran out, and one that has more. That one need not have ended: it may hang."""
     # Under Accelerate's dispatcher, only rank 0 reads.
-    if any("accelerate.DataLoaderDispatcher" in each.caller.libraries for each in job.passes):
+    if any("accelerate.DataLoaderDispatcher" in each.caller.libraries for each in job.epochs):
         return None
-    ran_out = [each for each in job.passes if each.whole]
+    ran_out = [each for each in job.epochs if each.whole]
     if not ran_out:
         return None
     short = min(ran_out, key=lambda each: each.delivered_batches)
-    long = max(job.passes, key=_known_batches)
+    long = max(job.epochs, key=_known_batches)
     return (short, long) if _known_batches(long) > short.delivered_batches else None
 
 

@@ -1,4 +1,4 @@
-"""`rank-overlap`: several ranks got the same samples."""
+"""Several ranks got the same samples."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.9
 
 @rule(RANK_OVERLAP)
 def rank_overlap(ctx: Context) -> Iterator[Finding]:
-    cases = [(job, shared) for job in rounds_of(ctx.recording) if (shared := find_shared(job))]
+    cases = [(job, shared) for job in ctx.shared(rounds_of) if (shared := find_shared(job))]
     if not cases:
         return
     cases = [case for case in cases if not doubt_about(*case)] or cases
@@ -28,9 +28,9 @@ def rank_overlap(ctx: Context) -> Iterator[Finding]:
     ranks = distinct(ctx.recording.samples.global_rank[shared.rows]).tolist()
     different = len(distinct(shared.keys[shared.compared]))
     on_several = len(distinct(shared.keys[shared.rows]))
-    cut_short = not all(each.finished for each in job.passes)
+    cut_short = not all(each.finished for each in job.epochs)
     # Ranks that were stopped have not all come equally far.
-    reach = len(job.passes) * min(map(len, job.shares)) if cut_short else len(shared.compared)
+    reach = len(job.epochs) * min(map(len, job.shares)) if cut_short else len(shared.compared)
     everything = len(shared.rows) >= _NEARLY_ALL * min(reach, len(shared.compared))
     unsplit = job.divider is None and job.indices is not None and not job.beneath_subsets
     fix = for_overlap(job, everything or (cut_short and unsplit))
@@ -71,7 +71,7 @@ def doubt_about(job: Round, shared: Shared) -> str:
         )
     if _repeats_side_by_side(job, shared):
         return "The sampler hands an index to several ranks at once, as repeated augmentation does."
-    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.passes)
+    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.epochs)
     if peeked and job.divider is None:
         return "Each rank took one batch and stopped, so this may be just a look at the data."
     if not job.trains and job.divider is None and len(shared.rows) == len(shared.compared):

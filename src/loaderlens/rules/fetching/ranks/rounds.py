@@ -1,4 +1,4 @@
-"""A round is the passes that the ranks made side by side: one epoch of the job."""
+"""A round is one epoch of the job: the epochs that its ranks ran side by side."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import by_rank, delivered_rows
+from loaderlens.analysis.identity import SampleKeys
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import is_of_dataset
 from loaderlens.model.epoch import Epoch
@@ -16,31 +17,33 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context
 from loaderlens.text.grammar import numbered
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
     recording: Recording
-    passes: tuple[Epoch, ...]
+    keys: SampleKeys
+    epochs: tuple[Epoch, ...]
 
     @property
     def first(self) -> Epoch:
-        return self.passes[0]
+        return self.epochs[0]
 
     @property
     def whole(self) -> bool:
         """Every rank of the job is on record, from the start of the epoch to its end."""
-        return len(self.passes) == self.first.world_size and all(p.whole for p in self.passes)
+        return len(self.epochs) == self.first.world_size and all(e.whole for e in self.epochs)
 
     @property
     def trains(self) -> bool:
-        return any(each.caller.grad_enabled for each in self.passes)
+        return any(each.caller.grad_enabled for each in self.epochs)
 
     @cached_property
     def shares(self) -> list[Rows]:
         """For each rank, the rows of `samples` that its loop got, in order."""
-        return [delivered_rows(self.recording, each) for each in self.passes]
+        return [delivered_rows(self.recording, each) for each in self.epochs]
 
     @cached_property
     def rows(self) -> Rows:
@@ -79,19 +82,19 @@ class Round:
 
     @property
     def _whole_lengths(self) -> list[int | None]:
-        return [each.traits.whole_length for each in self.passes]
+        return [each.traits.whole_length for each in self.epochs]
 
     @cached_property
     def datasets_differ(self) -> bool:
         """The ranks' map-style datasets are known to hold other rows."""
-        marks = [set(each.traits.row_marks) for each in self.passes]
+        marks = [set(each.traits.row_marks) for each in self.epochs]
         unlike = all(marks) and not set.intersection(*marks)
-        return unlike or not _alike(each.dataset_length for each in self.passes)
+        return unlike or not _alike(each.dataset_length for each in self.epochs)
 
     @cached_property
     def unlike_attributes(self) -> list[StateEntry]:
         """The attributes of the dataset that are not the same on all ranks."""
-        wanted = {(each.epoch, each.global_rank) for each in self.passes}
+        wanted = {(each.epoch, each.global_rank) for each in self.epochs}
         snapshots = [
             {entry.attribute: entry for entry in event.entries}
             for event in self.recording.events_of(Snapshot)
@@ -133,27 +136,27 @@ def parts_of(sampler: SamplerInfo) -> int:
     return parts if type(parts) is int else 0
 
 
-def rounds_of(recording: Recording) -> list[Round]:
-    ranks = by_rank(recording.epochs)
+def rounds_of(ctx: Context) -> list[Round]:
+    ranks = by_rank(ctx.recording.epochs)
     if len(ranks) < 2:
         return []
     by_number: dict[int, list[Epoch]] = {}
-    for passes in ranks:
-        # One rank may have made an extra pass from elsewhere, to show a batch for instance.
-        elsewhere = {each.caller.path for other in ranks if other is not passes for each in other}
-        extra = [each.caller.path not in elsewhere for each in passes]
+    for epochs in ranks:
+        # One rank may have run an extra epoch from elsewhere, to show a batch for instance.
+        elsewhere = {each.caller.path for other in ranks if other is not epochs for each in other}
+        extra = [each.caller.path not in elsewhere for each in epochs]
         skipped = 0
-        for each, alone in zip(passes, extra, strict=True):
+        for each, alone in zip(epochs, extra, strict=True):
             if alone and not all(extra):
                 skipped += 1
             else:
                 by_number.setdefault(each.epoch - skipped, []).append(each)
-    # If one rank has more passes still, only equal sampler epochs show which belong together.
+    # If one rank has more epochs still, only equal sampler epochs show which belong together.
     in_step = _alike(map(len, ranks))
     return [
-        Round(recording, tuple(passes))
-        for _, passes in sorted(by_number.items())
-        if len(passes) > 1 and (in_step or _alike(map(_sampler_epochs, passes)))
+        Round(ctx.recording, ctx.analysis.sample_keys, tuple(epochs))
+        for _, epochs in sorted(by_number.items())
+        if len(epochs) > 1 and (in_step or _alike(map(_sampler_epochs, epochs)))
     ]
 
 

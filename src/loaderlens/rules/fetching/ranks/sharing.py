@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import Rows, distinct
-from loaderlens.model.tables import Fact
 from loaderlens.rules.fetching.ranks.rounds import Round, parts_of
 
 _NEARLY_ALL = 0.9
@@ -56,33 +56,32 @@ def find_shared(job: Round) -> Shared | None:
             return None
         elif found := _confirmed(job, indices, rows):
             return found
-    keys = job.recording.identity
+    keys = job.keys.identity
     found = _by_content(job, keys, job.rows[keys[job.rows] != 0])
     if found is not None or job.recording.about.named or not job.first.settings.stream:
         return found
     # Random augmentation changes a sample, but leaves its id or text.
-    for field, keys in _field_keys(job).items():
+    for field, (_, keys) in job.keys.by_field(job.rows).items():
         compared = job.rows[keys[job.rows] != 0]
-        if _repeat_rate(job, keys, compared) == 0 and _by_content(job, keys, compared):
+        if _repeat_rate(job, keys, compared) == 0 and (found := _by_content(job, keys, compared)):
             doubt = "If each rank numbers its own samples, nothing is wrong."
-            rows = _on_several_ranks(job, keys, compared)
-            return Shared(keys, compared, rows, field, doubt if job.unlike_attributes else "")
+            return Shared(keys, compared, found.rows, field, doubt if job.unlike_attributes else "")
     return None
 
 
 def _confirmed(job: Round, indices: NDArray[Any], rows: Rows) -> Shared | None:
     """An index that two ranks ask for is one sample only if their datasets are the same."""
-    if job.divider or job.beneath_subsets or _agree(job, indices, rows, job.recording.identity):
+    if job.divider or job.beneath_subsets or _agree(job, indices, rows, job.keys.identity):
         return Shared(indices, job.rows, rows)
     if job.unlike_attributes or job.recording.about.named:
         return None
-    for field, keys in _field_keys(job).items():
+    for field, (_, keys) in job.keys.by_field(job.rows).items():
         if len(distinct(keys[rows][keys[rows] != 0])) > 1 and _agree(job, indices, rows, keys):
             return Shared(indices, job.rows, rows, field)
     doubt = (
         "Their contents differ, which is fine if each rank has a dataset of its own or draws at "
         "random, but is also what random augmentation of the same samples looks like."
-        if job.recording.identity[rows].any()
+        if job.keys.identity[rows].any()
         else "Contents were not recorded, so this is fine if each rank has a dataset of its own."
     )
     return Shared(indices, job.rows, rows, doubt=doubt)
@@ -112,17 +111,17 @@ def _by_content(job: Round, keys: NDArray[Any], compared: Rows) -> Shared | None
         if few or len(rows) < _LEAST_SHARE * len(compared):
             return None
     # Data with few possible values repeats between ranks as often as it does inside a worker.
-    rank = job.recording.samples.global_rank[compared]
-    across = _pairs(keys[compared]) - _pairs(keys[compared], rank)
-    possible = len(compared) * (len(compared) - 1) // 2 - _pairs(rank)
-    return found if across > _TIMES_CHANCE * possible * _repeat_rate(job, keys, compared) else None
+    ranks = count_repeats(keys[compared], job.recording.samples.global_rank[compared])
+    by_chance = _TIMES_CHANCE * _repeat_rate(job, keys, compared)
+    return found if ranks and ranks.rate_between > by_chance else None
 
 
 def _repeat_rate(job: Round, keys: NDArray[Any], rows: Rows) -> float:
-    """The chance that two samples of one worker are equal."""
+    """The chance that two samples of one worker are equal; 0 if no two workers share any."""
     samples = job.recording.samples
-    process = samples.global_rank[rows], samples.worker[rows]
-    return _pairs(keys[rows], *process) / max(_pairs(*process), 1)
+    process = samples.global_rank[rows].astype(np.int64) << 16 | (samples.worker[rows] + 2)
+    repeats = count_repeats(keys[rows], np.unique(process, return_inverse=True)[1])
+    return repeats.rate_within if repeats else 0.0
 
 
 def _in_step(job: Round, keys: NDArray[Any]) -> bool:
@@ -143,14 +142,14 @@ def _is_padding(job: Round, keys: NDArray[Any], compared: Rows) -> bool:
         return False
     filler = np.zeros(len(samples), dtype=bool)
     one_each = job.divider is not None and job.divider.classes[0].startswith("torch.")
-    for each, rows in zip(job.passes, job.shares, strict=True):
+    for each, rows in zip(job.epochs, job.shares, strict=True):
         if not len(rows) or not (each.finished or settings.stream):
             continue
         if one_each:
             filler[rows[-1]] = True
         else:
             # Each worker of a stream fills up its own last batch.
-            source = samples.worker[rows] * settings.stream
+            source = samples.worker[rows] if settings.stream else np.zeros(len(rows))
             last = [samples.batch[rows[source == one]].max() for one in distinct(source)]
             filler[rows[np.isin(samples.batch[rows], last)]] = True
     return not len(_on_several_ranks(job, keys, compared[~filler[compared]]))
@@ -173,32 +172,5 @@ def replicated_by_design(job: Round, shared: Shared) -> bool:
 
 
 def _on_several_ranks(job: Round, keys: NDArray[Any], rows: Rows) -> Rows:
-    if not len(rows):
-        return rows
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    ordered, rank = keys[rows], job.recording.samples.global_rank[rows]
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    several = np.minimum.reduceat(rank, starts) != np.maximum.reduceat(rank, starts)
-    return np.sort(rows[np.repeat(several, np.diff(np.append(starts, len(rows))))])
-
-
-def _pairs(*columns: NDArray[Any]) -> int:
-    """How many pairs of rows are equal in all of these columns."""
-    if not len(columns[0]):
-        return 0
-    order = np.lexsort(columns)
-    changes = np.any([column[order][1:] != column[order][:-1] for column in columns], axis=0)
-    sizes = np.diff(np.concatenate([[0], np.flatnonzero(changes) + 1, [len(order)]]))
-    return int((sizes * (sizes - 1) // 2).sum())
-
-
-def _field_keys(job: Round) -> dict[str, NDArray[np.uint64]]:
-    facts, samples = job.recording.facts, job.recording.samples
-    in_round = np.zeros(len(samples), dtype=bool)
-    in_round[job.rows] = True
-    prints = facts.take((facts.fact == Fact.FINGERPRINT) & in_round[facts.sample])
-    columns = {}
-    for field in distinct(prints.field).tolist():
-        keys = columns[job.recording.label(field)] = np.zeros(len(samples), dtype=np.uint64)
-        keys[prints.sample[prints.field == field]] = prints.value[prints.field == field]
-    return columns
+    repeats = count_repeats(keys[rows], job.recording.samples.global_rank[rows])
+    return np.sort(rows[repeats.is_shared]) if repeats else rows[:0]
