@@ -5,7 +5,7 @@ import loaderlens as ll
 from loaderlens.model.finding import Finding
 from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
 from loaderlens.render.verdict import loader_line
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 from tests.render import loaders
 from tests.render.reading import parsed, texts, words
 from tests.render.synthetic import synthetic
@@ -129,4 +129,4 @@ def test_the_loader_is_restated_as_a_call(options, expected):
     [(0, "0 s"), (4.2e-5, "42 µs"), (0.00099999, "1 ms"), (0.52, "520 ms"), (1234.5, "1,234 s")],
 )
 def test_times_take_the_unit_that_suits_them(time, text):
-    assert seconds(time) == text
+    assert duration(time) == text

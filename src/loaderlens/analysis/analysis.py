@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from loaderlens.analysis.identity import SampleKeys
 from loaderlens.analysis.sample_fields import SampleFields
 from loaderlens.analysis.state import Snapshots
 from loaderlens.analysis.workers import WorkerCounts, count_workers
@@ -34,6 +35,10 @@ class Analysis:
     @cached_property
     def sample_fields(self) -> SampleFields:
         return SampleFields(self.recording)
+
+    @cached_property
+    def sample_keys(self) -> SampleKeys:
+        return SampleKeys(self.recording)
 
     @cached_property
     def snapshots(self) -> Snapshots:

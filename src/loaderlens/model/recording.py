@@ -127,16 +127,6 @@ class Recording:
         return indices
 
     @cached_property
-    def identity(self) -> NDArray[np.uint64]:
-        """Equal where samples are the same, by name or else by content; 0 where unknown.
-
-        Names are numbered within this recording, so compare those of two by `label`.
-        """
-        if self.about.named:
-            return (self.samples.name + 1).astype(np.uint64)
-        return self.samples.fingerprint
-
-    @cached_property
     def _fetch_spans(self) -> dict[tuple[int, int], slice]:
         epochs, ranks = self.fetches.epoch, self.fetches.global_rank
         if not len(epochs):

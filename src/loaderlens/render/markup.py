@@ -34,7 +34,7 @@ environment.filters.update(
     with_code=with_code,
     colour_class=colour_class,
     counted=counted,
-    seconds=units.seconds,
+    seconds=units.duration,
     worker_label=units.worker_label,
 )
 

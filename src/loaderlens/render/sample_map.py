@@ -4,6 +4,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from loaderlens.analysis.identity import SampleKeys
 from loaderlens.model.tables import NO_INDEX, UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track, run_starts
@@ -26,7 +27,8 @@ class SampleMap:
         self.view = view
         samples = view.samples
         self.by_index = bool(len(samples)) and bool((samples.index != NO_INDEX).all())
-        identity = view.recording.identity[view.first_row : view.first_row + len(samples)]
+        rows = slice(view.first_row, view.first_row + len(samples))
+        identity = SampleKeys(view.recording).identity[rows]
         if self.by_index:
             keys = samples.index.view(np.uint64)
         elif (samples.index_label >= 0).all():

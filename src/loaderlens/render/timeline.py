@@ -12,7 +12,7 @@ from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Status
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track
 from loaderlens.render.markup import render
-from loaderlens.text.units import seconds, worker_label
+from loaderlens.text.units import duration, worker_label
 
 MEANINGS = {
     "fetch": "fetching samples",
@@ -104,7 +104,7 @@ class Timeline:
         """``The loop waited 120 ms of 181 ms.``"""
         asked, received = self._times["waiting"]
         waited = float(np.nansum(received - asked))
-        return f"The loop waited {seconds(waited)} of {seconds(self.whole.length)}."
+        return f"The loop waited {duration(waited)} of {duration(self.whole.length)}."
 
     def tracks(self, window: Window) -> tuple[list[Track], bool]:
         """The lanes, and whether any of them is binned."""
@@ -163,7 +163,7 @@ class Timeline:
         for name, (start, end) in margins.items():
             left, width = window.place(start, end)
             if width > 0 and end > start:
-                tip = f"{name} · {seconds(end - start)}"
+                tip = f"{name} · {duration(end - start)}"
                 marks.append(Mark("margin", left, width, tip, label=_fitting(tip, width)))
         return marks
 
@@ -181,7 +181,7 @@ class Timeline:
 
     def _mark(self, kind: str, row: int, start: float, end: float, window: Window) -> Mark:
         fetch = self.view.first_fetch + int(row)
-        name, took = fetch_name(self.view.recording, fetch), seconds(end - start)
+        name, took = fetch_name(self.view.recording, fetch), duration(end - start)
         if _OPEN.get(kind) == self.view.fetches.status[row]:
             took = "never ended"  # its bar runs to the end of the record
         left, width = window.place(start, end)
@@ -214,7 +214,7 @@ class Timeline:
         for place in np.flatnonzero(keep):
             row = int(rows[place])
             failed = unfinished[place] and self._failed["fetch"][owners[place]]
-            took = "never returned" if unfinished[place] else seconds(end[place] - start[place])
+            took = "never returned" if unfinished[place] else duration(end[place] - start[place])
             tip = f"{sample_name(view.recording, row)} · {took}"
             left, width = window.place(start[place], end[place])
             label = _fitting(tip, width)

@@ -26,7 +26,7 @@ from loaderlens.explorer.widget import Explorer
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.comparison.wording import headline as changes_headline
 from loaderlens.render.verdict import headline
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 
 _BATCH_SIZES = [*range(1, 11), 12, 16, 20, 32, 64, 128, 256]
 _COLUMNS = {
@@ -197,7 +197,7 @@ class Playground(ControlPanel):
             explorer.view = self._explorer.view
         self._latest, self._ran_with = trace, settings
         self._comparison, self._problem = comparison, None
-        self._replace_result(report, explorer, f"Ran in {seconds(run.seconds)}.")
+        self._replace_result(report, explorer, f"Ran in {duration(run.seconds)}.")
 
     def _show_problem(self, problem: BaseException) -> None:
         self._comparison, self._problem = None, problem

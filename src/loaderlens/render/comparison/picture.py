@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loaderlens.analysis.comparison import Difference, Side
-from loaderlens.analysis.identity import Match, Places
+from loaderlens.analysis.identity import Match, MatchSide
 from loaderlens.model.text import clip
 from loaderlens.render.marks import Mark, Track, legend
 from loaderlens.text.grammar import counted
@@ -75,7 +75,7 @@ def _track(difference: Difference, which: int, longest: int) -> Track:
     count, per_cell = len(side.deliveries), -(-longest // CELLS)
     kinds = np.full(count, UNMATCHED)
     if match is not None:
-        places: Places = (match.before, match.after)[which]
+        places: MatchSide = (match.before, match.after)[which]
         alone = UNMATCHED if difference.alone(which) is None else (LOST, GAINED)[which]
         kinds = np.where(places.repeat, REPEAT, np.where(places.alone, alone, SHARED))
     labels = _labels(difference, which) if longest <= LABELLED_CELLS else [""] * CELLS

@@ -10,7 +10,7 @@ from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.comparison.wording import speed_change, speed_doubt
 from loaderlens.text.grammar import counted
 from loaderlens.text.structures import leaf_kind
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 
 Tone = Literal["", "changed", "better", "worse"]
 UNKNOWN, ABSENT = "unknown", "–"
@@ -133,7 +133,7 @@ def _speed(difference: Difference) -> Iterator[Row]:
     tip = "Samples delivered, over the time for which the loop waited for them"
     yield Row("Speed", "samples a second", before, after, change, tone, tip)
     waits = [side.first_wait for side in difference.sides]
-    before, after = (ABSENT if wait is None else seconds(wait) for wait in waits)
+    before, after = (ABSENT if wait is None else duration(wait) for wait in waits)
     yield Row("Speed", "first batch after", before, after)
 
 

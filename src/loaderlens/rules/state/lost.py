@@ -142,7 +142,7 @@ def _is_lookup(ctx: Context, changes: list[Change]) -> bool:
         if (view.epoch, view.global_rank) == (first.epoch, first.global_rank) and view.after
         if len(rows := _rows_of(recording, view))
     }
-    keys = recording.identity if ctx.settings.stream else recording.samples.index
+    keys = ctx.analysis.sample_keys.identity if ctx.settings.stream else recording.samples.index
     if not filled >= shares.keys() or len({keys[rows[0]] for rows in shares.values()}) < 2:
         return False
     # A log of one word for each call is alike too, where workers have equal shares.
