@@ -2,13 +2,17 @@
 
 import multiprocessing
 import pkgutil
+import random
+import re
 import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import loaderlens as ll
 from loaderlens import examples
@@ -21,20 +25,47 @@ ROOT = Path(__file__).parents[2]
 SLOW = {("unpicklable-spawn", True)}
 
 
+UNSTEADY = {
+    r"\d[\d,.]* (µs|ms|s)\b": "<time>",
+    r"(over |under )?\d+%(?= of (its|all the) time)": "<share>",
+    r'\(".*?"\)': "(<error>)",  # in the words of one version of Python or torch
+    r"(?<=line )\d+": "<number>",
+    # These tell how far other workers had come.
+    r" Also slow: [^.]*\.|, and finished batch[^.]*| Workers? [^.]* had not finished either\.": "",
+    r"(?<=while building )(batch \d+|a later batch)": "<batch>",
+    r"(?<=having delivered )\d+ batch(es)?|(?<=built )\d+ batch(es)?": "<batches>",
+    # Only where workers are forked.
+    r" If it loads with `num_workers=0`.*?`\.": "",
+}
+
+
+def wording(finding):
+    """All that a finding says, less what depends on the machine and its load."""
+    parts = ("severity", "title", "field", "message", "advice", "code", "tried")
+    text = "\n".join(f"{part}: {said}" for part in parts if (said := getattr(finding, part)))
+    for pattern, stand_in in UNSTEADY.items():
+        text = re.sub(pattern, stand_in, text)
+    return text
+
+
 def case(kind, fixed):
     return pytest.param(kind, marks=[pytest.mark.extended] if (kind, fixed) in SLOW else [])
 
 
 @pytest.mark.filterwarnings("ignore:Got pickle error")
 @pytest.mark.parametrize("kind", [case(kind, False) for kind in examples.kinds()])
-def test_broken(kind, tmp_path):
+def test_broken(kind, tmp_path, snapshot):
     example = examples.get(kind)
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
     trace = example.run()
     found = [finding for finding in findings_of(trace) if finding.kind == kind]
     assert found, kinds(trace)
     assert found[0].severity in example.severity.split(" or ")
     assert found[0].fix
     assert set(alarms(trace)) <= {kind}
+    assert wording(found[0]) == snapshot
 
     trace.save(tmp_path / "trace.zip")
     assert ll.load(tmp_path / "trace.zip").findings == trace.findings
@@ -80,15 +111,16 @@ def test_unknown_kind_gets_a_suggestion():
 def test_page_of_findings_is_current():
     script = runpy.run_path(str(ROOT / "scripts/make_findings_page.py"))
     written = (ROOT / "docs/findings.md").read_text("utf-8")
-    assert written == script["page"](), "run scripts/make_findings_page.py"
+    assert written == script["page"](), "run python -m scripts.make_findings_page"
 
 
 CHECK_ALL = """
 import multiprocessing, sys
 from loaderlens import examples
+from loaderlens.record.workers import main
 
 multiprocessing.set_start_method(sys.argv[1])
-multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.workers.main"])
+multiprocessing.set_forkserver_preload(["torch", main.__name__])
 for kind in sys.argv[2:]:
     example = examples.get(kind)
     assert kind in [f.kind for f in example.run().findings], kind

@@ -1,6 +1,7 @@
 """Small datasets made from a function, and checks on findings."""
 
 import multiprocessing
+import re
 
 import pytest
 import torch
@@ -68,7 +69,10 @@ def findings_of(trace):
 
 
 def alarms(trace):
-    """The kinds above a note, in order. A busy machine can hold up any one sample."""
+    """The kinds above a note, in order.
+
+    A busy machine can hold up any one sample, so false stragglers are left to `test_speed.py`.
+    """
     loud = [finding for finding in findings_of(trace) if finding.severity != "note"]
     return [finding.kind for finding in loud if finding.kind != "straggler"]
 
@@ -80,3 +84,8 @@ def only(trace, kind):
 
 def kinds(trace):
     return [finding.kind for finding in findings_of(trace)]
+
+
+def numbers(finding):
+    """The whole numbers in its message, which a rewording must keep."""
+    return [int(text.replace(",", "")) for text in re.findall(r"\b\d[\d,]*", finding.message)]

@@ -1,17 +1,15 @@
-"""Errors, deaths, hangs and slow samples."""
+"""Errors, deaths, and loaders that cannot start."""
 
 import contextlib
 import ctypes
-import inspect
 import os
-import threading
 import time
 
 import pytest
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 import loaderlens as ll
-from tests.rules.support import Stream, Table, alarms, kinds, load, needs_fork, only, row
+from tests.rules.support import Stream, Table, alarms, load, needs_fork, only, row
 
 pytestmark = needs_fork
 
@@ -114,23 +112,6 @@ def test_worker_killed(action, said):
     assert said in finding.message
 
 
-@pytest.mark.parametrize("workers", [pytest.param(0, marks=pytest.mark.extended), 2])
-def test_hang_without_a_timeout(workers):
-    trace = ll.trace(load(acting(lambda: time.sleep(60), {13}), workers), max_seconds=3)
-    assert alarms(trace) == ["hang"]
-    assert only(trace, "hang").indices == [13]
-    assert "test_failures.py" in only(trace, "hang").message
-    assert ("all later ones wait" in only(trace, "hang").message) == bool(workers)
-
-
-@pytest.mark.skipif(
-    "in_order" not in inspect.signature(DataLoader).parameters, reason="this torch is too old"
-)
-def test_hang_does_not_hold_up_batches_that_may_overtake():
-    trace = ll.trace(load(acting(lambda: time.sleep(60), {13}), in_order=False), max_seconds=3)
-    assert "in order" not in only(trace, "hang").message
-
-
 @pytest.mark.parametrize("workers", [0, 2])
 def test_slow_loader_that_meets_the_time_limit_is_not_stuck(workers):
     slow = acting(lambda: time.sleep(0.1), range(400), 400)
@@ -139,70 +120,8 @@ def test_slow_loader_that_meets_the_time_limit_is_not_stuck(workers):
     assert "time limit" in only(trace, "not-traced").message
 
 
-def test_unpicklable_batch_names_the_field_of_the_sample():
-    dataset = Table(lambda self, index: {"x": row(index), "lock": threading.Lock()})
-    trace = ll.trace(load(dataset, collate_fn=list, timeout=1))
-    assert alarms(trace) == ["unpicklable-batch"]
-    assert only(trace, "unpicklable-batch").field == "['lock']"
-
-
 def test_unpicklable_attribute():
     loader = DataLoader(acting(fail, ()), num_workers=1, multiprocessing_context="spawn")
     trace = ll.trace(loader)
     assert alarms(trace) == ["unpicklable-spawn"]
     assert "`dataset.get`" in only(trace, "unpicklable-spawn").message
-
-
-def test_stragglers_in_every_epoch():
-    trace = ll.diagnose(load(acting(lambda: time.sleep(0.1), {5, 14}), shuffle=False))
-    assert only(trace, "straggler").indices == [5, 14]
-
-
-def test_straggler_in_a_stream():
-    stream = Stream(lambda w, n: (time.sleep(0.3 * (i == 9)) or row(i) for i in range(24)))
-    assert "Sample 1 of batch 2 took" in only(ll.trace(load(stream, 0)), "straggler").message
-
-
-def test_straggler_in_a_bulk_fetch():
-    class Bulk(Table):
-        def __getitems__(self, indices):
-            return [self[index] for index in indices]
-
-    dataset = Bulk(acting(lambda: time.sleep(0.3), {9}).get, 40)
-    assert only(ll.trace(load(dataset, 0)), "straggler").batches == [(0, 2)]
-
-
-def warms_up(self, index):
-    if not self.warm:
-        time.sleep(0.3)
-        self.warm = True
-    return row(index)
-
-
-def stalls_once(self, index):
-    self.fetched += 1
-    time.sleep(0.3 * (self.fetched == 7))
-    return row(index)
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: load(Table(warms_up, warm=False)),
-        lambda: load(Table(warms_up, warm=False), 0),
-        lambda: load(Table(stalls_once, fetched=0), 0),
-        lambda: load(acting(lambda: time.sleep(0.06), range(8), 8)),
-    ],
-    ids=["start-up", "start-up in main", "a stall that does not recur", "all slow"],
-)
-def test_no_straggler(make):
-    assert "straggler" not in kinds(ll.diagnose(make()))
-
-
-def test_input_bound_needs_the_users_loop():
-    loader = load(acting(lambda: time.sleep(0.02), range(24)), 0)
-    assert "input-bound" not in kinds(ll.trace(loader))
-    with ll.watch() as watched:
-        for _ in loader:
-            time.sleep(0.01)
-    assert "num_workers=2" in only(watched.traces[0], "input-bound").advice

@@ -21,6 +21,7 @@ from tests.rules.support import (
     kinds,
     load,
     needs_fork,
+    numbers,
     only,
     row,
     watch_epochs,
@@ -134,7 +135,7 @@ def test_shuffled_stream_without_set_epoch():
 def test_sampler_padding_names_this_ranks_repeat(rank, repeats):
     sampler = DistributedSampler(table(10), 4, rank, shuffle=False)
     finding = only(ll.trace(load(table(10), 0, sampler=sampler)), "sampler-padding")
-    assert "pads 10 samples to 12" in finding.message
+    assert numbers(finding)[:2] == [10, 12]
     assert finding.indices == repeats
 
 
@@ -159,7 +160,7 @@ def test_early_stop_is_the_only_alarm(workers):
 
 def test_spent_sampler():
     trace = ll.diagnose(load(table(), 0, sampler=(index for index in range(40))))
-    assert "on the sampler" in only(trace, "exhausted").message
+    assert only(trace, "exhausted").code == "sampler = list(sampler)"
 
 
 def test_empty_dataset():

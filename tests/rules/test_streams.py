@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 import loaderlens as ll
-from tests.rules.support import Stream, alarms, kinds, load, needs_fork, only, row
+from tests.rules.support import Stream, alarms, kinds, load, needs_fork, numbers, only, row
 
 pytestmark = needs_fork
 
@@ -44,7 +44,7 @@ def test_copied_stream(name):
 
 def test_copied_stream_states_its_numbers_and_rows():
     finding = only(ll.trace(load(Stream(COPIED["in order"]), 3)), "duplicated-stream")
-    assert "36 samples in 9 batches, only 12 of them distinct" in finding.message
+    assert numbers(finding) == [3, 12, 3, 36, 9, 12]
     assert finding.rows == list(range(36))
     assert finding.batches == [(0, batch) for batch in range(9)]
     assert "get_worker_info" in finding.code
@@ -79,7 +79,9 @@ def test_sample_id_shows_copies_and_names_lost_samples():
         )
 
     trace = ll.diagnose(load(Stream(read)), sample_id=lambda sample: sample["name"])
-    assert "1 sample never arrives: sample 'n10'" in only(trace, "lost-samples").message
+    finding = only(trace, "lost-samples")
+    assert numbers(finding) == [1, 11, 2, 5, 5, 10]
+    assert "'n10'" in finding.message
 
 
 OVERLAPPING = {
@@ -178,7 +180,7 @@ class Sized(Stream):
 def test_length_mismatch(length, word):
     finding = only(ll.trace(load(Sized(SOUND["strided"], length))), "length-mismatch")
     assert word in finding.title
-    assert f"is {length}, but the stream yielded 24 samples" in finding.message
+    assert numbers(finding)[:2] == [length, 24]
 
 
 def test_length_is_not_judged_on_a_cut_epoch_or_by_what_drop_last_leaves():
@@ -201,7 +203,7 @@ def test_short_batches_need_several_workers():
     stream = Stream(SOUND["strided"])
     short = only(ll.trace(load(stream, batch_size=5)), "short-batches")
     assert short.batches == [(0, 4), (0, 5)]
-    assert short.message.endswith("No sample is lost by that.")
+    assert numbers(short) == [0, 1, 2, 2, 5, 6, 5]
     assert "short-batches" not in kinds(ll.trace(load(stream, 1, batch_size=5)))
 
 
