@@ -29,9 +29,10 @@ UNSTEADY = {
     r"\d[\d,.]* (µs|ms|s)\b": "<time>",
     r"(over |under )?\d+%(?= of (its|all the) time)": "<share>",
     r'\(".*?"\)': "(<error>)",  # in the words of one version of Python or torch
-    r"(?<=line )\d+": "<number>",
+    r"line \d+ of (\w+\.py), in `[^`]*`": r"<a line of \1>",
     # These tell how far other workers had come.
     r" Also slow: [^.]*\.|, and finished batch[^.]*| Workers? [^.]* had not finished either\.": "",
+    r"(?<=from byte 0 to )[\d,]+": "<byte>",
     r"(?<=while building )(batch \d+|a later batch)": "<batch>",
     r"(?<=having delivered )\d+ batch(es)?|(?<=built )\d+ batch(es)?": "<batches>",
     # Only where workers are forked.

@@ -120,12 +120,9 @@ class Difference:
         first, second = ({epoch.epoch for epoch in each.epochs} for each in recordings)
         self.epoch_numbers = sorted(first & second)
         self.all_epochs = Pair(len(first), len(second))
-        self.before, self.after = self.sides = Pair(
-            *(
-                Side(*parts, self.epoch_numbers)
-                for parts in zip(names, recordings, findings, strict=True)
-            )
-        )
+        parts = zip(names, recordings, findings, strict=True)
+        self.sides = Pair(*(Side(*each, self.epoch_numbers) for each in parts))
+        self.before, self.after = self.sides
         self._doubts = doubts or {}
 
     @cached_property

@@ -15,7 +15,7 @@ AnyRows = NDArray[np.integer] | Sequence[int] | slice
 
 
 class Places(TypedDict):
-    """The lists of a `Finding` that say where: ``Finding(..., **locate(recording, rows))``."""
+    """The lists of a `Finding` that say where."""
 
     indices: list[Any]
     workers: list[int]

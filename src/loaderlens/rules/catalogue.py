@@ -57,7 +57,9 @@ RULES: tuple[Rule, ...] = (
     speed.straggler,
     speed.input_bound,
     pickling.carried,
-    not_traced.not_traced,
+    not_traced.recorded_gaps,
+    not_traced.time_limit,
+    not_traced.missing_control,
 )
 KINDS = {kind.name: kind for each in RULES for kind in each.kinds}
 COLLATION_RULES = tuple(each for each in RULES if ".rules.collation." in each.check.__module__)

@@ -31,6 +31,9 @@ _NOT_A_DATASET = {
     "DataLoader": "This loader was given another loader. Give it the dataset: `other.dataset`.",
 }
 _STREAM = " If samples can only be read in order, subclass `IterableDataset` and write `__iter__`."
+_MAIN_PROCESS = (
+    "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`."
+)
 
 
 def is_early_stop(recording: Recording, failure: Failure) -> bool:
@@ -45,12 +48,8 @@ def getitem_error(ctx: Context) -> Iterator[Finding]:
     causes: dict[tuple[str, str, str], list[Failure]] = {}
     for failure in ctx.recording.events_of(Failure):
         if failure.stage in ("init", "iter", "fetch") and not is_early_stop(ctx.recording, failure):
-            key = (
-                failure.stage,
-                failure.error.type_name,
-                last_line(unwrapped(failure.error).frames),
-            )
-            causes.setdefault(key, []).append(failure)
+            line = last_line(unwrapped(failure.error).frames)
+            causes.setdefault((failure.stage, failure.error.type_name, line), []).append(failure)
     for failures in causes.values():
         yield _raised(ctx, sorted(failures, key=lambda failure: failure.fetch))
 
@@ -106,16 +105,13 @@ def unexplained_error(ctx: Context) -> Finding | None:
         return None
     method = method_advice(unwrapped(epoch.error), ctx.settings)
     unseen = " The trace saw no failure in `__getitem__` or in collation that would explain it."
-    look = (
-        "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`."
-    )
     return ctx.finding(
         GETITEM_ERROR,
         title=f"The loader raised {epoch.error.type_name}",
         message=f"The loader raised {quote_error(epoch.error)} after "
         f"{counted(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
         f"{last_line(unwrapped(epoch.error).frames)}{'' if method else unseen}",
-        advice=method or look,
+        advice=method or _MAIN_PROCESS,
     )
 
 

@@ -12,13 +12,7 @@ NOT_TRACED = Kind("not-traced", Family.FAILURES, "note")
 
 
 @rule(NOT_TRACED)
-def not_traced(ctx: Context) -> Iterator[Finding]:
-    yield from _recorded_gaps(ctx)
-    yield from _time_limit(ctx)
-    yield from _missing_control(ctx)
-
-
-def _recorded_gaps(ctx: Context) -> Iterator[Finding]:
+def recorded_gaps(ctx: Context) -> Iterator[Finding]:
     causes: dict[str, list[Gap]] = {}
     for gap in ctx.recording.events_of(Gap):
         causes.setdefault(gap.message, []).append(gap)
@@ -28,15 +22,12 @@ def _recorded_gaps(ctx: Context) -> Iterator[Finding]:
         title = "Part of the run was not seen" if hides_fetches else "What this trace covers"
         workers = sorted({gap.worker for gap in gaps if gap.worker >= 0})
         yield ctx.finding(
-            NOT_TRACED,
-            title=title,
-            message=message,
-            advice=gaps[0].advice,
-            workers=workers,
+            NOT_TRACED, title=title, message=message, advice=gaps[0].advice, workers=workers
         )
 
 
-def _time_limit(ctx: Context) -> Iterator[Finding]:
+@rule(NOT_TRACED)
+def time_limit(ctx: Context) -> Iterator[Finding]:
     """Unlike `max_batches`, this limit holds without being asked for."""
     if cut := next(
         (epoch for epoch in ctx.recording.epochs if epoch.ending == "max_seconds"), None
@@ -57,7 +48,8 @@ def _time_limit(ctx: Context) -> Iterator[Finding]:
         )
 
 
-def _missing_control(ctx: Context) -> Iterator[Finding]:
+@rule(NOT_TRACED)
+def missing_control(ctx: Context) -> Iterator[Finding]:
     settings = ctx.settings
     if not (settings.stream and settings.num_workers > 1) or ctx.recording.error:
         return

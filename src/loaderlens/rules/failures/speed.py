@@ -58,9 +58,7 @@ def straggler(ctx: Context) -> Iterator[Finding]:
         name = sample_names(recording, [worst])
         others = sample_names(recording, rows[keys != keys[rows == worst]])
     also = f" Also slow: {others}." if others else ""
-    prefetch = (
-        " A larger `prefetch_factor` hides short delays." if fetches.worker[fetch] >= 0 else ""
-    )
+    hint = " A larger `prefetch_factor` hides short delays." if fetches.worker[fetch] >= 0 else ""
     yield ctx.finding(
         STRAGGLER,
         title=f"A few {'batches' if bulk else 'samples'} take far longer than the rest",
@@ -68,7 +66,7 @@ def straggler(ctx: Context) -> Iterator[Finding]:
         f"{duration(usual)}.{also} That is {percent(lost / total)} of all the time spent fetching. "
         + _delay(recording, fetch),
         advice="Find what makes it slow, such as a huge file or a retry, and do that work once, "
-        f"ahead of training.{prefetch}",
+        f"ahead of training.{hint}",
         rows=rows,
     )
 

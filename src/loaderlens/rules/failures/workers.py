@@ -100,7 +100,7 @@ def hang(ctx: Context) -> Iterator[Finding]:
     epoch = epochs[first.epoch, first.global_rank]
     places = locate_in_flight(recording, stalls)
     others = set(places["workers"]) - {first.worker}
-    where = last_line(first.stack)
+    also = f" {capital(worker_names(others))} had not finished either." if others else ""
     if _timed_out(epoch):
         end = f"The loader gave up at its timeout of {epoch.settings.timeout:g} s"
     else:
@@ -119,10 +119,9 @@ def hang(ctx: Context) -> Iterator[Finding]:
     yield ctx.finding(
         HANG,
         title="The loader is stuck",
-        message=f"{capital(worker_name(first.worker))} was stuck {doing}."
-        + where
-        + (f" {capital(worker_names(others))} had not finished either." if others else "")
-        + f" {end}, having delivered {counted(epoch.delivered_batches, 'batch')}.{order}",
+        message=f"{capital(worker_name(first.worker))} was stuck "
+        f"{doing}.{last_line(first.stack)}{also} {end}, having delivered "
+        f"{counted(epoch.delivered_batches, 'batch')}.{order}",
         advice=advice,
         **places,
     )

@@ -78,12 +78,8 @@ def exhausted(ctx: Context) -> Iterator[Finding]:
     stops = _stopped_early(ctx.recording)
     for epochs in by_rank(ctx.recording.epochs):
         full = next((epoch for epoch in epochs if epoch.delivered_batches), None)
-        empty = [
-            epoch
-            for epoch in epochs
-            if full and epoch.epoch > full.epoch and _is_empty(epoch)
-            if (epoch.epoch, epoch.global_rank) not in stops
-        ]
+        later = [epoch for epoch in epochs if full and epoch.epoch > full.epoch]
+        empty = [e for e in later if _is_empty(e) and (e.epoch, e.global_rank) not in stops]
         if full and empty:
             yield _exhausted(ctx, full, empty)
             return
@@ -104,9 +100,8 @@ def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
         why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
         code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
-    samples = (
-        f"{counted(len(delivered_rows(ctx.recording, full)), 'sample')} in " if full.seen else ""
-    )
+    got = len(delivered_rows(ctx.recording, full))
+    samples = f"{counted(got, 'sample')} in " if full.seen else ""
     return ctx.finding(
         EXHAUSTED,
         title="A later epoch is empty",
@@ -125,10 +120,7 @@ def empty_loader(ctx: Context) -> Iterator[Finding]:
             rank = f" on rank {epochs[0].global_rank}" if epochs[0].world_size > 1 else ""
             message = f"The loader gave 0 batches{rank}, so the body of a loop never runs. {why}"
             yield ctx.finding(
-                EMPTY_LOADER,
-                title="The loader is empty",
-                message=message,
-                advice=advice,
+                EMPTY_LOADER, title="The loader is empty", message=message, advice=advice
             )
             return
 
@@ -164,8 +156,7 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
 
 @rule(SINGLETON_BATCH)
 def singleton_batch(ctx: Context) -> Iterator[Finding]:
-    recording = ctx.recording
-    fetches = recording.fetches
+    recording, fetches = ctx.recording, ctx.recording.fetches
     if (ctx.settings.batch_size or 1) == 1:
         return
     singles = np.flatnonzero(fetches.delivered & (fetches.n_samples == 1))
@@ -177,11 +168,11 @@ def singleton_batch(ctx: Context) -> Iterator[Finding]:
     span = recording.fetch_rows_of(epochs[0])
     sizes = fetches.n_samples[span][fetches.delivered[span]]
     ending = ("…, " if len(sizes) > 6 else "") + ", ".join(map(str, sizes[-6:]))
-    size = epochs[0].settings.batch_size
+    first, size = batch_name(recording, int(singles[0])), epochs[0].settings.batch_size
     yield ctx.finding(
         SINGLETON_BATCH,
         title="A batch holds one sample",
-        message=f"{capital(batch_name(recording, int(singles[0])))} holds a single sample, which "
+        message=f"{capital(first)} holds a single sample, which "
         f"was left over: {counted(int(sizes.sum()), 'sample')} at `batch_size={size}` give sizes "
         f"{ending}. In training, `BatchNorm1d` raises on a batch of one, and `squeeze()` removes "
         "its batch dimension.",

@@ -66,8 +66,7 @@ def lost_samples(ctx: Context) -> Iterator[Finding]:
     if max(together) >= alone:
         return
     subset = by_content and all(np.isin(v, reference.distinct).all() for v in seen)
-    steady = len({len(where) for where in rows}) == 1
-    if not steady:
+    if len({len(where) for where in rows}) > 1:
         return  # The stream's length is random.
     all_distinct = len(reference.rows) == len(reference.distinct)
     shorter = len(rows[0]) < len(reference.rows)

@@ -103,12 +103,11 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
     where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""
+    trains = any(epoch.caller.grad_enabled for epoch in epochs)
     which = numbered("epoch", [epoch.epoch for epoch in epochs])
     return ctx.finding(
         SAME_ORDER,
-        severity="note"
-        if driven or not any(epoch.caller.grad_enabled for epoch in epochs)
-        else "warning",
+        severity="warning" if trains and not driven else "note",
         title="Every epoch has the same order",
         message=f"In {which}, the loop{where} got {fact}. {why}",
         advice=advice,

@@ -121,12 +121,10 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
         for sampler in settings.samplers
     )
     slack, missing = _remainder(job), length - len(got)
-    if shared is not None or covering:
+    excused = slack
+    if (shared is not None or covering) and not settings.drop_last:
         cuts_ranks = any(sampler.attributes.get("drop_last") for sampler in settings.samplers)
-        cut = len(job.epochs) - 1 if cuts_ranks else 0
-        excused = slack if settings.drop_last else cut
-    else:
-        excused = slack
+        excused = len(job.epochs) - 1 if cuts_ranks else 0
     if missing <= excused:
         return None
 
@@ -206,11 +204,12 @@ def _stream_split_twice(ctx: Context) -> Iterator[Finding]:
                 else f"Accelerate keeps 1 in {epoch.world_size} of each part"
             )
             fix = for_dividing_twice(epoch)
-            message = (
-                f"The stream is split into {parts} parts by node, and {again}. The rest, about "
-                f"{percent(1 - 1 / parts)} of the stream, can reach no rank. {fix.cause}"
-            )
             yield ctx.finding(
-                RANK_GAP, title=_TITLE, message=message, advice=fix.advice, code=fix.code
+                RANK_GAP,
+                title=_TITLE,
+                message=f"The stream is split into {parts} parts by node, and {again}. The rest, "
+                f"about {percent(1 - 1 / parts)} of the stream, can reach no rank. {fix.cause}",
+                advice=fix.advice,
+                code=fix.code,
             )
             return

@@ -34,29 +34,21 @@ def rank_overlap(ctx: Context) -> Iterator[Finding]:
     everything = len(shared.rows) >= _NEARLY_ALL * min(reach, len(shared.compared))
     unsplit = job.divider is None and job.indices is not None and not job.beneath_subsets
     fix = for_overlap(job, everything or (cut_short and unsplit))
-
-    message = capital(
-        when(rounds)
-        + (
-            f"{numbered('rank', ranks)} got the same {counted(on_several, 'sample')}"
-            if len(shared.rows) >= on_several * len(ranks)
-            else f"{counted(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
-        )
-        + (f", going by field `{shared.field}`" if shared.field else "")
-        + _examples(job, shared)
-        + f". Of the {len(shared.compared):,} that the ranks got together, {different:,} are "
-        f"distinct.{also(rounds)} {doubt or fix.cause}"
-    )
-    rows = np.concatenate([shared.rows for _, shared in cases])
+    who, samples = numbered("rank", ranks), counted(on_several, "sample")
+    on_all = len(shared.rows) >= on_several * len(ranks)
+    what = f"{who} got the same {samples}" if on_all else f"{samples} went to several of {who}"
+    by_field = f", going by field `{shared.field}`" if shared.field else ""
     yield ctx.finding(
         RANK_OVERLAP,
         severity="note" if doubt else "warning",
         title="Several ranks see the same samples",
-        message=message,
+        message=f"{capital(when(rounds) + what)}{by_field}{_examples(job, shared)}. Of the "
+        f"{len(shared.compared):,} that the ranks got together, {different:,} are "
+        f"distinct.{also(rounds)} {doubt or fix.cause}",
         advice=fix.advice,
         code=fix.code,
         field=shared.field,
-        rows=rows,
+        rows=np.concatenate([shared.rows for _, shared in cases]),
     )
 
 
