@@ -9,9 +9,11 @@ import dis
 import sys
 import types
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from loaderlens.model.caching import cached
+from loaderlens.record.state.statements import instructions, statements
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
@@ -39,13 +41,8 @@ class CodeFacts:
     writes: bool = False
 
     def add(self, other: "CodeFacts") -> None:
-        self.added_to |= other.added_to
-        self.reset |= other.reset
-        self.used |= other.used
-        self.global_names |= other.global_names
-        self.calls |= other.calls
-        self.seeds |= other.seeds
-        self.writes |= other.writes
+        for name, found in vars(other).items():
+            vars(self)[name] |= found
 
     def methods_of(self, name: str) -> set[str]:
         return {method for owner, method in self.calls if owner == name}
@@ -123,19 +120,13 @@ def read_code(code: types.CodeType) -> CodeFacts:
     facts = CodeFacts()
     if len(code.co_code) > _LONGEST_CODE:
         return facts
-    statement: list[dis.Instruction] = []
-    for step in dis.get_instructions(code):
-        if step.opname in ("EXTENDED_ARG", "SWAP", "COPY", "PUSH_NULL"):
-            continue
+    for previous, step in pairwise(instructions(code)):
         if step.opname in _LOADS:
-            _note_load(facts, step, statement[-1] if statement else None)
+            _note_load(facts, step, previous)
         elif step.opname == "BINARY_OP" and step.argrepr.endswith("="):
             facts.writes = True
-        if step.opname.startswith(("STORE_", "DELETE_", "POP_TOP", "POP_JUMP")):
-            _note_statement(facts, step, statement)
-            statement = []
-        else:
-            statement.append(step)
+    for last, operands in statements(code):
+        _note_statement(facts, last, operands)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             facts.add(read_code(constant))
@@ -144,12 +135,12 @@ def read_code(code: types.CodeType) -> CodeFacts:
     return facts
 
 
-def _note_load(facts: CodeFacts, step: dis.Instruction, previous: dis.Instruction | None) -> None:
+def _note_load(facts: CodeFacts, step: dis.Instruction, previous: dis.Instruction) -> None:
     name: str = step.argval
     facts.used.add(name)
     if step.opname == "LOAD_GLOBAL":
         facts.global_names.add(name)
-    elif step.opname != "LOAD_DEREF" and previous and previous.opname in _LOADS:
+    elif step.opname != "LOAD_DEREF" and previous.opname in _LOADS:
         facts.calls.add((previous.argval, name))
         if name in _EMPTYING:
             facts.reset.add(previous.argval)
