@@ -106,6 +106,26 @@ def test_kinds(tmp_path):
     assert found["value"].summary == "shared c_int = 7"
 
 
+def test_an_older_entry_gets_its_typed_fields_from_its_summary():
+    held = {
+        "count": -3,
+        "rate": 0.5,
+        "tensor": torch.arange(3.0),
+        "array": np.arange(3),
+        "torch": torch.Generator(),
+        "numpy": np.random.default_rng(0),
+    }
+    found = snapshot(**held, digits="3")
+    for name in held:
+        stored = msgspec.to_builtins(found[name])
+        older = {
+            key: stored[key] for key in stored.keys() - {"type_name", "is_number", "value_range"}
+        }
+        assert msgspec.convert(older, StateEntry) == found[name]
+    assert {name for name in (*held, "digits") if found[name].is_number} == {"count", "rate"}
+    assert found["tensor"].value_range == "0 to 2"
+
+
 def test_white_images_are_not_taken_for_empty_slots():
     white = torch.full((8, 4, 4), 255, dtype=torch.uint8)
     found = snapshot(tensor=white, array=white.numpy(), slots=torch.full((8,), -1))

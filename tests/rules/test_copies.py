@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +16,10 @@ import loaderlens as ll
 from tests.rules.support import Table, alarms, load, needs_fork, only, row, watch_epochs
 
 pytestmark = needs_fork
+
+
+def attributes_named(finding):
+    return re.findall(r"`(dataset\b[^`]*)`", finding.message)
 
 
 def appends(self, index):
@@ -93,7 +98,8 @@ def test_lost_state(name):
     get, make = LOST[name]
     trace = ll.diagnose(load(Table(get, state=make())))
     assert alarms(trace) == ["worker-state-lost"]
-    assert "`dataset.state`" in only(trace, "worker-state-lost").message
+    finding = only(trace, "worker-state-lost")
+    assert (attributes_named(finding), finding.workers) == (["dataset.state"], [0, 1])
     assert alarms(ll.diagnose(load(Table(get, state=make()), 0))) == []
 
 
@@ -138,7 +144,8 @@ def fills_a_dict(self, index):
 def test_table_that_each_worker_fills_alike_is_only_a_note(get, make, size):
     trace = ll.diagnose(load(Table(get, 16, table=make(), size=size), shuffle=True))
     assert alarms(trace) == []
-    assert "filled on first use" in only(trace, "worker-state-lost").message
+    finding = only(trace, "worker-state-lost")
+    assert (finding.severity, finding.workers, finding.code) == ("note", [0, 1], "")
 
 
 def test_lost_counter_is_found_without_values():
@@ -316,7 +323,20 @@ def test_mutation_by_collate_fn_names_the_tensor():
         return torch.stack([features.mul_(2) for (features,) in samples])
 
     trace = ll.trace(load(TensorDataset(torch.rand(12, 2)), 0, collate_fn=collate))
-    assert only(trace, "dataset-mutated").message.startswith("`dataset.tensors[0]`")
+    assert attributes_named(only(trace, "dataset-mutated")) == ["dataset.tensors[0]"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [torch.ones(12, 2), torch.nn.Parameter(torch.ones(12, 2), False), np.ones((12, 2), "f4")],
+    ids=lambda rows: type(rows).__name__,
+)
+def test_the_suggested_copy_works_for_the_type_that_is_stored(rows):
+    dataset = Table(halves, rows=rows)
+    names = {"self": dataset, "index": 0}
+    exec(only(ll.trace(load(dataset, 0)), "dataset-mutated").code, names)
+    names["x"] *= 0
+    assert rows[0].tolist() == [0.5, 0.5]
 
 
 def test_mutation_that_starts_from_zeros_shows_in_the_second_epoch():
@@ -387,9 +407,22 @@ def test_stale_workers(name):
 
     trace = run(persistent_workers=True)
     assert alarms(trace) == ["stale-workers"]
-    assert f"changed `{name}`" in only(trace, "stale-workers").message
-    assert "The same goes" not in only(trace, "stale-workers").message
+    finding = only(trace, "stale-workers")
+    assert (attributes_named(finding), finding.workers) == ([name], [0, 1])
     assert alarms(run()) == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "offered"), [(0.5, 1e-05, True), (0, 0.5, False), (None, 2, False)]
+)
+def test_a_shared_number_is_offered_only_if_it_can_hold_the_new_value(first, second, offered):
+    loader = load(Table(lambda self, index: row(index), rate=first), 1, persistent_workers=True)
+    trace = watch_epochs(loader, before=lambda e: e and setattr(loader.dataset, "rate", second))
+    _, *shared = only(trace, "stale-workers").code.split("\n\n")
+    assert bool(shared) == offered
+    if offered:
+        exec(shared[0], {"self": loader.dataset, "loader": loader, "torch": torch})
+        assert loader.dataset.rate.item() == pytest.approx(second)
 
 
 def test_change_in_shared_memory_is_not_stale():
@@ -420,7 +453,9 @@ def seeks(self, index):
 
 
 def test_shared_file(records):
-    assert alarms(ll.trace(load(Table(seeks, file=records)))) == ["shared-file-handle"]
+    trace = ll.trace(load(Table(seeks, file=records)))
+    assert alarms(trace) == ["shared-file-handle"]
+    assert only(trace, "shared-file-handle").workers == [0, 1]
     assert alarms(ll.trace(load(Table(seeks, file=records), 1))) == []
 
 

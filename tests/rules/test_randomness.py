@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 
 import numpy as np
 import pytest
@@ -87,13 +88,14 @@ def test_field_that_holds_the_draw_is_counted():
         lambda self, index: (index, np.float32(self.rng.random())), 16, rng=random.Random()
     )
     message = only(ll.trace(load(dataset)), "repeated-random").message
-    assert "field `[1]` has only 8 distinct values in 16 samples" in message
+    assert re.findall(r"\d+", message.partition("`[1]`")[2]) == ["8", "16"]
 
 
 def test_one_worker_repeats_only_across_epochs():
     loader = load(held(rng=random.Random(0)), 1)
     assert alarms(ll.trace(loader)) == []
-    assert only(ll.diagnose(loader), "repeated-random").message.startswith("Epoch 1 repeats")
+    finding = only(ll.diagnose(loader), "repeated-random")
+    assert (finding.severity, finding.workers) == ("warning", [0])
 
 
 def from_globals(self, index):
@@ -110,7 +112,11 @@ def seed_all(seed):
 def test_three_global_generators_are_one_cause(init):
     finding = only(ll.diagnose(load(Table(from_globals), worker_init_fn=init)), "repeated-random")
     assert finding.severity == "warning"
-    assert "`random`, `numpy.random` and `torch.random`" in finding.message
+    assert re.findall(r"([\w.]+)\(seed\)", finding.code) == [
+        "random.seed",
+        "np.random.seed",
+        "torch.manual_seed",
+    ]
 
 
 def fixed_seed(self, index):
@@ -119,10 +125,9 @@ def fixed_seed(self, index):
 
 
 def test_fixed_seed_for_each_sample():
-    assert (
-        "`__getitem__` seeds it"
-        in only(ll.trace(load(Table(fixed_seed))), "repeated-random").message
-    )
+    finding = only(ll.trace(load(Table(fixed_seed))), "repeated-random")
+    assert (finding.severity, finding.workers, finding.code) == ("warning", [0, 1], "")
+    assert "`__getitem__`" in finding.message
 
 
 def made_on_first_use(self, index):
@@ -207,7 +212,7 @@ def test_sound_randomness_is_quiet(name):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_seeding_before_each_validation_pass_is_no_alarm(workers):
+def test_seeding_before_each_validation_epoch_is_no_alarm(workers):
     with torch.random.fork_rng():
         loader = load(Table(from_globals), workers)
         assert alarms(watch_epochs(loader, before=lambda _: torch.manual_seed(0))) == []

@@ -1,4 +1,4 @@
-"""A stencil is only a quicker way to what a scan finds."""
+"""A `FastWalker` is only a quicker way to what `walk` finds."""
 
 import collections
 import dataclasses
@@ -72,10 +72,10 @@ def make(spec, n):
     return CONTAINERS[container](FIELDS[first](n), FIELDS[second](n))
 
 
-def read(stencil, batch):
+def read(walker, batch):
     reading = Reading(None, [])
-    fingerprints = stencil.fingerprints(batch, reading)
-    sizes = zip(batch, *stencil.size_columns(reading), strict=False)
+    fingerprints = walker.fingerprints(batch, reading)
+    sizes = zip(batch, *walker.size_columns(reading), strict=False)
     return fingerprints, [list(each[1:]) for each in sizes], flat(reading.fields)
 
 
@@ -85,19 +85,19 @@ def flat(fields):
 
 @settings(max_examples=600, derandomize=True, deadline=None, database=None)
 @given(recipes, recipes, st.integers(0, 3), st.lists(st.integers(0, 5), min_size=2, max_size=5))
-def test_a_stencil_agrees_with_a_scan_or_refuses(spec, other, changed, numbers):
+def test_the_fast_walker_agrees_with_walk_or_refuses(spec, other, changed, numbers):
     """The last sample differs from the recipe in one part at most."""
     odd = tuple(other[n] if n == changed else part for n, part in enumerate(spec))
     batch = [*(make(spec, n) for n in numbers[:-1]), make(odd, numbers[-1])]
     fields = []
-    forms, fingerprints = walk(batch, fields)
-    skeletons, sizes = zip(*map(split_sizes, forms), strict=True)
-    stencil = FastWalker(batch[0])
+    nodes, fingerprints = walk(batch, fields)
+    skeletons, sizes = zip(*map(split_sizes, nodes), strict=True)
+    walker = FastWalker(batch[0])
     if len(set(skeletons)) > 1:
         with pytest.raises((StructureMismatch, ValueError)):
-            read(stencil, batch)
+            read(walker, batch)
     elif "short or long list" not in spec + odd:
-        assert read(stencil, batch) == (fingerprints, list(sizes), flat(fields))
+        assert read(walker, batch) == (fingerprints, list(sizes), flat(fields))
 
 
 @pytest.mark.parametrize("collate_fn", [None, list])
@@ -114,7 +114,7 @@ def test_a_stencil_agrees_with_a_scan_or_refuses(spec, other, changed, numbers):
         ("array", "array"),
     ],
 )
-def test_one_odd_sample_late_in_a_pass_is_recorded_as_it_is(usual, odd, grad, collate_fn):
+def test_one_odd_sample_late_in_an_epoch_is_recorded_as_it_is(usual, odd, grad, collate_fn):
     rows = [make(("dict", odd if n == 41 else usual, "int"), n) for n in range(60)]
     with torch.set_grad_enabled(grad):
         recording = ll.trace(DataLoader(rows, 4, collate_fn=collate_fn)).recording

@@ -43,10 +43,10 @@ samples = st.recursive(
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.lists(samples, min_size=1, max_size=6))
 def test_a_samples_result_depends_on_neither_its_neighbours_nor_its_address(batch):
-    forms, hashes = walk(batch)
+    nodes, hashes = walk(batch)
     alone = [walk([copy.deepcopy(sample)]) for sample in batch]
     assert hashes == [each[1][0] for each in alone]
-    assert forms == [each[0][0] for each in alone]
+    assert nodes == [each[0][0] for each in alone]
     assert all(hashes)
 
 
@@ -87,6 +87,14 @@ def test_equal_content_has_one_fingerprint_however_it_is_held():
     grid = torch.arange(6.0).reshape(2, 3)
     assert len({fingerprint(each) for each in (grid, grid.T.contiguous().T, grid.numpy())}) == 1
     assert fingerprint({"a": 1, "b": 2}) == fingerprint(collections.UserDict(b=2, a=1))
+
+
+def test_lazy_conjugates_have_the_fingerprint_of_their_values():
+    numbers = torch.tensor([1 + 2j, 3 - 1j])
+    assert (
+        fingerprint(numbers.conj()) == fingerprint(numbers.conj_physical()) != fingerprint(numbers)
+    )
+    assert fingerprint(numbers.conj().imag) == fingerprint(torch.tensor([-2.0, 1.0]))
 
 
 def test_content_that_cannot_be_read_has_no_fingerprint(tmp_path):

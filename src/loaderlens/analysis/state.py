@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from loaderlens.model.events import Snapshot
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
-from loaderlens.model.tables import MAIN
+from loaderlens.model.tables import MAIN, Fetches, Samples
 
 
 class ProcessState(NamedTuple):
@@ -16,6 +19,16 @@ class ProcessState(NamedTuple):
     worker: int
     before: dict[str, StateEntry]
     after: dict[str, StateEntry]
+
+    @property
+    def epoch_key(self) -> tuple[int, int]:
+        """What it has in common with the other processes of its epoch."""
+        return self.epoch, self.global_rank
+
+    def owns(self, table: Samples | Fetches) -> NDArray[np.bool_]:
+        """For each row, whether this process fetched it in this epoch."""
+        in_epoch = (table.epoch == self.epoch) & (table.global_rank == self.global_rank)
+        return np.asarray(in_epoch & (table.worker == self.worker))
 
     def changes(self) -> list[tuple[StateEntry, StateEntry]]:
         """Each attribute that is on both sides and differs."""
@@ -35,15 +48,17 @@ class StateChange(NamedTuple):
 
 
 def process_states(recording: Recording) -> list[ProcessState]:
-    """Every process's view, by rank, epoch and worker, with the main process first."""
-    views: dict[tuple[int, int, int], ProcessState] = {}
+    """Every process's state, by rank, epoch and worker, with the main process first."""
+    processes: dict[tuple[int, int, int], ProcessState] = {}
     for snapshot in recording.events_of(Snapshot):
         key = (snapshot.global_rank, snapshot.epoch, snapshot.worker)
-        if key not in views:
-            views[key] = ProcessState(snapshot.epoch, snapshot.global_rank, snapshot.worker, {}, {})
-        side = views[key].before if snapshot.moment == "before" else views[key].after
+        if key not in processes:
+            processes[key] = ProcessState(
+                snapshot.epoch, snapshot.global_rank, snapshot.worker, {}, {}
+            )
+        side = processes[key].before if snapshot.moment == "before" else processes[key].after
         side.update({entry.attribute: entry for entry in snapshot.entries})
-    return [views[key] for key in sorted(views)]
+    return [processes[key] for key in sorted(processes)]
 
 
 def state_changes(recording: Recording) -> list[StateChange]:
@@ -52,22 +67,22 @@ def state_changes(recording: Recording) -> list[StateChange]:
     An attribute that the main process changed between two epochs is listed in the later one.
     """
     epochs: dict[tuple[int, int], list[ProcessState]] = {}
-    for view in process_states(recording):
-        epochs.setdefault((view.global_rank, view.epoch), []).append(view)
+    for process in process_states(recording):
+        epochs.setdefault((process.global_rank, process.epoch), []).append(process)
     rows = []
     last_seen: dict[int, dict[str, StateEntry]] = {}
-    for (rank, epoch), views in epochs.items():
-        sides = [side for view in views for side in (view.before, view.after) if side]
+    for (rank, epoch), processes in epochs.items():
+        sides = [side for process in processes for side in (process.before, process.after) if side]
         compared = [*sides, last_seen[rank]] if last_seen.get(rank) else sides
         for attribute in dict.fromkeys(name for side in sides for name in side):
             if _varies(attribute, compared):
                 rows += [
-                    StateChange(epoch, rank, view.worker, attribute, *pair)
-                    for view in views
-                    if any(pair := (view.before.get(attribute), view.after.get(attribute)))
+                    StateChange(epoch, rank, process.worker, attribute, *pair)
+                    for process in processes
+                    if any(pair := (process.before.get(attribute), process.after.get(attribute)))
                 ]
-        if views[0].worker == MAIN:
-            last_seen[rank] = views[0].after or views[0].before
+        if processes[0].worker == MAIN:
+            last_seen[rank] = processes[0].after or processes[0].before
     return rows
 
 
@@ -80,45 +95,43 @@ Change = tuple[ProcessState, StateEntry, StateEntry]
 
 
 class Snapshots:
-    """A recording's views, paired up once for all rules."""
+    """A recording's snapshots, paired up once for all rules."""
 
     def __init__(self, recording: Recording) -> None:
-        self.views = process_states(recording)
-        self.parents = {(v.epoch, v.global_rank): v for v in self.views if v.worker == MAIN}
+        self.processes = process_states(recording)
+        self.parents = {p.epoch_key: p for p in self.processes if p.worker == MAIN}
         self.changes: dict[str, list[Change]] = {}
-        for view in self.views:
-            for old, new in view.changes():
-                self.changes.setdefault(old.attribute, []).append((view, old, new))
-        root = next(
-            (view.before["dataset"] for view in self.views if "dataset" in view.before), None
-        )
-        self.dataset_traits = root.traits if root else ()
+        for process in self.processes:
+            for old, new in process.changes():
+                self.changes.setdefault(old.attribute, []).append((process, old, new))
+        roots = (p.before["dataset"] for p in self.processes if "dataset" in p.before)
+        self.dataset_traits = next((root.traits for root in roots), ())
 
     def draws(self) -> list[Change]:
         """Each generator that moved in a process that fetched, where only fetching can move it."""
         return [
-            (view, old, new)
+            (process, old, new)
             for changes in self.changes.values()
-            for view, old, new in changes
+            for process, old, new in changes
             if old.kind == "generator" == new.kind
             # Every loader draws a seed from torch's generator in the main process.
-            if view.worker != MAIN or old.attribute != "torch.random"
+            if process.worker != MAIN or old.attribute != "torch.random"
         ]
 
     def made(self) -> list[Change]:
         """Each generator that a worker made as it fetched. It stands for its own start."""
         return [
-            (view, new, new)
-            for view in self.views
-            if view.worker != MAIN and view.before
-            for name, new in view.after.items()
+            (process, new, new)
+            for process in self.processes
+            if process.worker != MAIN and process.before
+            for name, new in process.after.items()
             if new.kind == "generator" and new.digest and "library" not in new.traits
-            if name not in view.before or view.before[name].kind != "generator"
+            if name not in process.before or process.before[name].kind != "generator"
         ]
 
     def first(self, kind: str) -> StateEntry | None:
         """The first attribute of a kind that the dataset held at the start."""
-        held = self.views[0].before.values() if self.views else ()
+        held = self.processes[0].before.values() if self.processes else ()
         return next((e for e in held if e.kind == kind and is_of_dataset(e.attribute)), None)
 
 

@@ -1,8 +1,9 @@
-"""A process's view of the dataset's attributes and of the global random generators."""
+"""What a snapshot keeps of one attribute of the dataset, or of a global random generator."""
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 StateKind = Literal[
     "value",  # None, a number, a string, a path, a function
@@ -21,6 +22,7 @@ StateKind = Literal[
 
 GLOBAL_GENERATORS = ("random", "numpy.random", "torch.random")
 WORKER_SEED = "get_worker_info().seed"
+TENSOR, TORCH_GENERATOR, NUMPY_GENERATOR = "torch.Tensor", "torch.Generator", "numpy.Generator"
 
 
 class StateEntry(Struct, frozen=True, omit_defaults=True):
@@ -39,7 +41,7 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
         A container's length, or the size of an array's first dimension.
     shape
         An array's shape.
-    form
+    item_types
         A digest of the types and keys of a container's items, without their values.
     unordered
         A digest that does not change when the items are shuffled; 0 if they were only sampled.
@@ -54,6 +56,12 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
         (``reseeded``), or draws from it only to shuffle (``orders``).
         On the dataset itself: that code ``shuffles``, or ``writes`` something in place; and the
         dataset ``checkpoints`` its progress in a `state_dict`.
+    type_name
+        The class's name. `TENSOR`, `TORCH_GENERATOR` and `NUMPY_GENERATOR` cover subclasses too.
+    is_number
+        Whether `summary` is a finite number, written as Python reads it.
+    value_range
+        An array's least and greatest value, as `summary` gives them: ``0 to 255``.
     """
 
     attribute: str
@@ -62,13 +70,41 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
     kind: StateKind = "value"
     length: int | None = None
     shape: tuple[int, ...] | None = None
-    form: int = 0
+    item_types: int = field(default=0, name="form")
     unordered: int = 0
     offset: int | None = None
     traits: tuple[str, ...] = ()
+    type_name: str = ""
+    is_number: bool = False
+    value_range: str = ""
+
+    def __post_init__(self) -> None:
+        if self.type_name:
+            return
+        # An older file has these facts only in its summary, whose wording there is fixed.
+        text, type_name = self.description, ""
+        if self.kind == "generator":
+            type_name = text.replace(" ", ".")
+        elif self.kind == "array":
+            type_name = TENSOR if "Tensor" in text else "ndarray"
+            force_setattr(self, "value_range", text.partition(", values ")[2])
+        elif text.lstrip("-").replace(".", "", 1).isdecimal():
+            type_name = "float" if "." in text else "int"
+            force_setattr(self, "is_number", True)
+        force_setattr(self, "type_name", type_name)
+
+    @property
+    def description(self) -> str:
+        """The summary without its digest."""
+        return self.summary.removesuffix(digest_mark(self.digest))
 
     def differs_from(self, other: "StateEntry") -> bool:
         """Whether the contents are known to differ."""
         if (self.kind, self.length, self.offset) != (other.kind, other.length, other.offset):
             return True
         return bool(self.digest and other.digest) and self.digest != other.digest
+
+
+def digest_mark(digest: int) -> str:
+    """A few digits by which a reader can tell two states apart."""
+    return f" #{digest & 0xFFFFFF:06x}" if digest else ""

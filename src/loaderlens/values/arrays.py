@@ -14,42 +14,47 @@ MAX_BFLOAT16 = 1 << 16
 """numpy has no bfloat16, so such a tensor alone is copied, if it is small."""
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _TYPE_CODES = {getattr(torch, name): np.dtype(name).str for name in _DTYPES}
-_TYPE_CODES[torch.bfloat16] = np.dtype("uint16").str
 
 
 def view(value: Any) -> NDArray[Any] | None:
     """An array over the real numbers of a tensor or array, if they are in reach. Only read it."""
-    if type(value) is torch.Tensor:
-        return _tensor_view(value)
     kind = kind_of(value)
     if kind == "array":
         plain = np.ndarray.view(value, np.ndarray)
         return plain if plain.dtype.kind in "biuf" else None
     if kind != "tensor":
         return None
-    with plain_torch():
-        return _tensor_view(value) if has_values(value) else None
-
-
-def _tensor_view(tensor: torch.Tensor) -> NDArray[Any] | None:
-    # `Tensor.numpy` would mark the storage as not resizable, for good.
-    dtype = tensor.dtype
-    code = _TYPE_CODES.get(dtype)
-    dense = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
-    if code is None or not dense or tensor.is_neg():
-        return None
-    shape, address = tuple(tensor.shape), tensor.data_ptr()
-    if not address:
-        return np.empty(shape, code) if 0 in shape else None
-    interface = {"shape": shape, "typestr": code, "data": (address, True)}
-    if not tensor.is_contiguous():
-        interface["strides"] = tuple([stride * dtype.itemsize for stride in tensor.stride()])
-    numbers = np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
-    if dtype is not torch.bfloat16:
+    with torch._C.DisableTorchFunction():
+        numbers, dtype = tensor_memory(value), value.dtype
+    if numbers is None or dtype in _TYPE_CODES:
         return numbers
-    if numbers.size > MAX_BFLOAT16:
-        return None
-    return np.asarray(numbers.astype(np.uint32) << 16).view(np.float32)
+    if dtype is torch.bfloat16 and numbers.size <= MAX_BFLOAT16:
+        return np.asarray(numbers.astype(np.uint32) << 16).view(np.float32)
+    return None
+
+
+def tensor_memory(tensor: torch.Tensor) -> NDArray[Any] | None:
+    """A read-only array over a dense CPU tensor's memory, which it keeps alive.
+
+    A dtype that is not a real one of numpy's is read as whole numbers of its size.
+    `Tensor.numpy` is of no use here: it marks the storage as not resizable, for good.
+    """
+    # A subclass, or a mode, would run code of its own for each call below.
+    with torch._C.DisableTorchFunction():
+        dense = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
+        if not dense or not has_values(tensor) or tensor.is_neg() or tensor.is_conj():
+            return None
+        shape, size, address = tuple(tensor.shape), tensor.element_size(), tensor.data_ptr()
+        code = _TYPE_CODES.get(tensor.dtype) or np.dtype(f"i{size}" if size <= 8 else "V16").str
+        if 0 in shape:
+            return np.empty(shape, code)
+        strides = tuple([stride * size for stride in tensor.stride()])
+        span = size + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        # A storage can be shrunk beneath its tensor.
+        if not address or tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
+            return None
+    interface = {"shape": shape, "typestr": code, "data": (address, True), "strides": strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
 
 
 def plain_torch() -> AbstractContextManager[None]:

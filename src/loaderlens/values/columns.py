@@ -1,4 +1,4 @@
-"""Reading live samples without a trace: no copy, no user code, no change to a tensor."""
+"""Each field's values across the samples of a batch, read without running the user's code."""
 
 from collections import deque
 from collections.abc import Sequence

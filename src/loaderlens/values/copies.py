@@ -21,7 +21,6 @@ from loaderlens.values.containers import (
 
 _CONTAINERS = (list, dict, set, deque, defaultdict, OrderedDict)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
-_PLAIN = (bool, int, float, str, bytes, type(None))
 
 
 def copy_samples(samples: list[Any], *, with_data: bool) -> list[Any]:
@@ -64,13 +63,13 @@ def _leaf_copies(samples: list[Any], with_data: bool) -> dict[int, Any]:
             continue
         seen[id(value)] = value
         if kind not in CONTAINERS:
-            copies[id(value)] = _twin(value) if with_data else value
+            copies[id(value)] = _copy_leaf(value) if with_data else value
         elif not (kind == "sequence" and holds_plain_values(packed_items(value))):
             waiting += [child for _, child in children(value)]
     return copies
 
 
-def _twin(value: Any) -> Any:
+def _copy_leaf(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.detach().clone().requires_grad_(value.requires_grad)
     if isinstance(value, np.ndarray):
@@ -79,6 +78,18 @@ def _twin(value: Any) -> Any:
             return value.copy(order="K")
         return np.flip(np.flip(value, reversed_axes).copy(), reversed_axes)
     return value.copy() if loaded_image(value) else value
+
+
+def shallow_copy(thing: Any) -> Any:
+    """A new object with the same attributes, made by none of its own code; else `thing` itself."""
+    cls: Any = type(thing)
+    # A copy's __del__ would close what the two share.
+    if hasattr(cls, "__del__") or cls.__new__ is not object.__new__:
+        return thing
+    copied = object.__new__(cls)
+    for name, held in attributes(thing).items():
+        object.__setattr__(copied, name, held)
+    return copied
 
 
 class ShallowCopier:
@@ -103,13 +114,12 @@ class ShallowCopier:
             return list(map(self.of, thing))
         if cls in _CONTAINERS:
             return copy.copy(thing)
-        # A twin's __del__ would close what the two share.
-        if cls in _PLAIN or hasattr(cls, "__del__") or cls.__new__ != object.__new__:
-            return thing
-        twin = self._made[id(thing)] = object.__new__(cls)
-        for name, held in attributes(thing).items():
-            object.__setattr__(twin, name, self.of(held) if self._follows(held) else held)
-        return twin
+        copied = self._made[id(thing)] = shallow_copy(thing)
+        if copied is not thing:
+            for name, held in attributes(thing).items():
+                if self._follows(held):
+                    object.__setattr__(copied, name, self.of(held))
+        return copied
 
     def _follows(self, held: Any) -> bool:
         own = type(held) in (*_CONTAINERS, *_GENERATORS, torch.Generator)

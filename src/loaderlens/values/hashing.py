@@ -1,8 +1,4 @@
-"""Reads and hashes the bytes of tensors and arrays where they lie.
-
-`Tensor.numpy()` is of no use here: it marks the storage as no longer resizable, which the user's
-code could notice, it refuses bfloat16, and it costs more than hashing a small sample does.
-"""
+"""Hashes tensors and arrays by address: even a view costs more than hashing a small one does."""
 
 import ctypes
 import struct
@@ -30,20 +26,6 @@ _COPIED_ROW_BYTES = 512
 _MOST_COPIED_ROWS = 4096
 
 
-def tensor_bytes(tensor: torch.Tensor) -> memoryview | None:
-    """A read-only view of a dense tensor's values in row-major order, or None if it has none.
-
-    Nothing is copied for a contiguous CPU tensor. The view keeps the memory alive.
-    """
-    with plain_torch():
-        if not has_values(tensor) or tensor.is_nested or tensor.layout is not torch.strided:
-            return None
-        dense = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous()
-        if not dense.nbytes:
-            return memoryview(b"")
-        return np.asarray(_Exposed(dense)).data if dense.data_ptr() else None
-
-
 def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
     """Hash any tensor's values, copying a chunk at a time at most; 0 if it has none."""
     with plain_torch():
@@ -57,14 +39,13 @@ def hash_tensor(tensor: torch.Tensor, seed: int) -> int:
         digest = xxh3_64(seed=seed)
         for part in parts:
             in_place = part.is_cpu and part.is_contiguous()
-            if in_place and not part.is_complex() and (start := part.data_ptr()):
-                digest.update(ADDRESS_SPACE[start : start + part.nbytes])
-                continue
             for chunk in [part] if in_place else chunks(part):
-                view = tensor_bytes(chunk)
-                if view is None:
+                if not in_place or chunk.is_complex():
+                    chunk = chunk.resolve_conj().resolve_neg().cpu().contiguous()
+                start, size = chunk.data_ptr(), chunk.nbytes
+                if size and not start:
                     return 0
-                digest.update(view)
+                digest.update(ADDRESS_SPACE[start : start + size])
         return digest.intdigest()
 
 
@@ -85,6 +66,15 @@ def hash_array(array: np.ndarray[Any, Any], seed: int) -> int:
     for chunk in [array] if array.flags.c_contiguous else chunks(array):
         if chunk.nbytes:
             digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
+    return digest.intdigest()
+
+
+def hash_text(text: str) -> int:
+    if len(text) <= CHUNK_BYTES:
+        return xxh3_64_intdigest(str.encode(text, "utf-8", "surrogatepass"))
+    digest = xxh3_64()
+    for first in range(0, len(text), CHUNK_BYTES):
+        digest.update(text[first : first + CHUNK_BYTES].encode("utf-8", "surrogatepass"))
     return digest.intdigest()
 
 
@@ -124,14 +114,3 @@ def _dense_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
         return [tensor]
     coordinates = tensor.to_sparse_coo().coalesce()
     return [coordinates.indices(), coordinates.values()]
-
-
-class _Exposed:
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self.tensor = tensor
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (tensor.nbytes,),
-            "data": (tensor.data_ptr(), True),
-        }

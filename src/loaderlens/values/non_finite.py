@@ -49,7 +49,8 @@ def surely_finite(tensor: torch.Tensor) -> bool:
     if size <= _READ_DIRECTLY and tensor.is_contiguous() and (start := tensor.data_ptr()):
         # The top byte of NaN or infinity has all 7 bits of exponent set, as few other values do.
         width = dtype.itemsize
-        top = ADDRESS_SPACE[start : start + size].tobytes()[(width - 1) * _LITTLE_ENDIAN :: width]
+        first = width - 1 if _LITTLE_ENDIAN else 0
+        top = ADDRESS_SPACE[start : start + size].tobytes()[first::width]
         return 0x7F not in top and 0xFF not in top
     return not tensor.requires_grad and math.isfinite(tensor.sum())
 

@@ -131,7 +131,7 @@ class _Reader:
         if array is None:
             return f"{name}(…)"
         shown = self.cells[path] = tuple(map(value_text, array.flat[:MAX_VALUES].tolist()))
-        inner = ", ".join(shown) + ", …" * (array.size > len(shown))
+        inner = ", ".join((*shown, "…") if array.size > len(shown) else shown)
         shape = f", shape={list(array.shape)}" if array.ndim > 1 or array.size > MAX_VALUES else ""
         return f"{name}([{inner}]{shape})" if array.ndim else f"{name}({inner})"
 

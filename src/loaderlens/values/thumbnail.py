@@ -59,7 +59,7 @@ def _array_pixels(array: NDArray[Any]) -> NDArray[np.uint8] | None:
 
 
 def _png(pixels: NDArray[np.uint8]) -> bytes:
-    # Not Pillow's encoder: importing it in every worker costs more than all the studies there.
+    # Not Pillow's encoder: importing it in every worker costs more than all the previews there.
     height, width, channels = pixels.shape
     lines = np.zeros((height, 1 + width * channels), np.uint8)
     lines[:, 1:] = pixels.reshape(height, -1)

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from loaderlens.values.arrays import tensor_memory
+
 _RUN = 256
 """The most values that are read in one place of a row."""
-_TYPE_CODES = {torch.uint8: "u1", torch.float16: "f2", torch.float32: "f4", torch.float64: "f8"}
-"""Any other dtype is read as signed integers of its size."""
 
 
 class Excerpt(NamedTuple):
@@ -53,27 +53,16 @@ class ArrayInfo(NamedTuple):
 
 
 def inspect_array(value: torch.Tensor | NDArray[Any]) -> ArrayInfo:
-    """A view of the value's own memory. It is valid only as long as the value lives."""
     if issubclass(type(value), np.ndarray):
         return _inspect_numpy(np.ndarray.view(value, np.ndarray))  # type: ignore[arg-type]
     tensor: Any = value
-    # A subclass, or a mode, would run code of its own for each call below.
+    memory = tensor_memory(tensor)
+    view = memory if memory is not None and memory.size else None
     with torch._C.DisableTorchFunction():
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        if tensor.is_nested or tensor.layout != torch.strided:
-            return ArrayInfo((), dtype, None, mapped=False, shared=False)
-        shape, size = tuple(tensor.shape), tensor.element_size()
-        address = tensor.data_ptr() if tensor.is_cpu and tensor.numel() and size <= 8 else 0
-        strides = [stride * size for stride in tensor.stride()]
-        span = size + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-        # A storage can be shrunk beneath its tensor.
-        if not address or tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
-            return ArrayInfo(shape, dtype, None, mapped=False, shared=False)
-        # `tensor.numpy()` would mark the storage as one that can never be resized.
-        memory: Any = (ctypes.c_char * span).from_address(address)
-        code = _TYPE_CODES.get(tensor.dtype, f"i{size}")
-        view: NDArray[Any] = np.ndarray(shape, code, memory, strides=strides)
-        return ArrayInfo(shape, dtype, view, mapped=False, shared=tensor.is_shared())
+        dense = tensor.layout is torch.strided and not tensor.is_nested
+        shape, dtype = tuple(tensor.shape) if dense else (), str(tensor.dtype)
+        shared = view is not None and tensor.is_shared()
+    return ArrayInfo(shape, dtype.removeprefix("torch."), view, mapped=False, shared=shared)
 
 
 def _inspect_numpy(array: NDArray[Any]) -> ArrayInfo:

@@ -21,7 +21,7 @@ from loaderlens.model.state import StateKind
 from loaderlens.record.state.arrays import ArrayInfo, inspect_array, take_excerpt
 from loaderlens.record.state.bytecode import is_library
 from loaderlens.values.containers import attributes
-from loaderlens.values.structure.leaves import hash_text
+from loaderlens.values.hashing import hash_text
 
 CONTAINERS = ("sequence", "mapping", "set")
 FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
@@ -36,7 +36,7 @@ _WHOLE = 512
 
 
 @cached
-def kind_of(cls: type) -> StateKind:
+def state_kind(cls: type) -> StateKind:
     """The kind of a class's instances."""
     by_base: tuple[tuple[Any, StateKind], ...] = (
         (_SIMPLE, "value"),
@@ -75,19 +75,19 @@ def is_shared_ctype(cls: type) -> bool:
 
 def is_machinery(value: Any) -> bool:
     """A dataset, a transform or an open thing, as opposed to a record of data."""
-    kind = kind_of(type(value))
+    kind = state_kind(type(value))
     if kind in ("value", "object"):
         return callable(value) or issubclass(type(value), Dataset)
     return kind not in (*CONTAINERS, "array")
 
 
-def length_of(container: Any) -> int:
+def stored_length(container: Any) -> int:
     return int(_base_of(type(container)).__len__(container))
 
 
-def items_of(container: Any, limit: int) -> list[Any]:
+def stored_items(container: Any, limit: int) -> list[Any]:
     """Up to `limit` items, from all over if that is cheap. A mapping gives (key, value) pairs."""
-    base, length = _base_of(type(container)), length_of(container)
+    base, length = _base_of(type(container)), stored_length(container)
     if base in (list, tuple) and length > limit:
         gaps = max(limit - 1, 1)
         return [base.__getitem__(container, step * (length - 1) // gaps) for step in range(limit)]
@@ -139,8 +139,7 @@ def digest_generator(generator: Any) -> int:
     if issubclass(cls, torch.Generator):
         if generator.device.type != "cpu":
             return 0
-        state = torch.Generator.get_state(generator)  # named, so that it outlives the view of it
-        return _digest_array(inspect_array(state), 8192)
+        return _digest_array(inspect_array(torch.Generator.get_state(generator)), 8192)
     if issubclass(cls, random.Random):
         if issubclass(cls, random.SystemRandom):
             return 0
@@ -166,19 +165,19 @@ class Contents(NamedTuple):
     """What a container holds, as far as it was read. See `StateEntry`."""
 
     digest: int
-    form: int
+    item_types: int
     unordered: int
     traits: tuple[str, ...]
     cost: int
 
 
 def read_container(container: Any) -> Contents:
-    kind, length = kind_of(type(container)), length_of(container)
-    items = items_of(container, _ITEMS)
+    kind, length = state_kind(type(container)), stored_length(container)
+    items = stored_items(container, _ITEMS)
     values = [pair[1] for pair in items] if kind == "mapping" else items
-    kinds = {kind_of(type(value)) for value in values}
+    kinds = {state_kind(type(value)) for value in values}
     if kinds == {"value"} and _ITEMS < length <= _WHOLE and kind != "mapping":
-        items = items_of(container, _WHOLE)
+        items = stored_items(container, _WHOLE)
     whole = len(items) == length
     if kind == "set" and not whole:
         items = []  # Which items come first depends on each process's string hashes.
@@ -188,7 +187,7 @@ def read_container(container: Any) -> Contents:
     digests = [digest for digest, _ in read]
     unordered = hash((length, sum(digests))) & _MASK
     digest = unordered if kind == "set" else hash((length, *digests)) & _MASK
-    form = hash(tuple(sorted({form for _, form in read}))) & _MASK
+    item_types = hash(tuple(sorted({of_type for _, of_type in read}))) & _MASK
     traits = {
         "blank": 4 * sum(map(_is_blank, values)) >= len(values) > 0,
         "handles": reader.handles,
@@ -196,12 +195,12 @@ def read_container(container: Any) -> Contents:
         "data": bool(kinds - {"value"}),
     }
     held = tuple(name for name, holds in traits.items() if holds)
-    return Contents(digest, form, unordered if whole else 0, held, reader.cost)
+    return Contents(digest, item_types, unordered if whole else 0, held, reader.cost)
 
 
 def _is_blank(value: Any) -> bool:
-    if kind_of(type(value)) in CONTAINERS:
-        return not length_of(value)
+    if state_kind(type(value)) in CONTAINERS:
+        return not stored_length(value)
     return value is None or (type(value) in (bool, int, float) and value in (0, -1))
 
 
@@ -216,30 +215,30 @@ class _Reader:
     def read(self, value: Any, allowance: int, depth: int = 0) -> tuple[int, int]:
         """A digest of the value, and one of its types and keys alone."""
         cls = type(value)
-        kind, form = kind_of(cls), _digest_class(cls)
+        kind, of_type = state_kind(cls), _digest_class(cls)
         self.cost += 1
         if kind == "value":
-            return hash_text(plain_text(value)), form
+            return hash_text(plain_text(value)), of_type
         if kind == "array":
-            return self._read_array(value), form
+            return self._read_array(value), of_type
         if is_machinery(value):
             self.handles |= kind != "object"
-            return form, form
+            return of_type, of_type
         if kind == "object":
             if is_library(cls.__module__) and cls is not types.SimpleNamespace:
-                return form, form
+                return of_type, of_type
             value, kind = attributes(value), "mapping"
-        length = length_of(value)
+        length = stored_length(value)
         if kind == "set" or depth >= 4 or not allowance:
-            return length, form
-        items = items_of(value, min(allowance, _ITEMS))
+            return length, of_type
+        items = stored_items(value, min(allowance, _ITEMS))
         share = allowance // max(len(items), 1)
         if kind == "mapping":
             items = [item for _, item in items]
         read = [self.read(item, share, depth + 1) for item in items]
-        forms = sorted({form for _, form in read})
+        of_types = sorted({of_type for _, of_type in read})
         digest = hash((length, *(digest for digest, _ in read))) & _MASK
-        return digest, hash((form, length if kind == "mapping" else 0, *forms)) & _MASK
+        return digest, hash((of_type, length if kind == "mapping" else 0, *of_types)) & _MASK
 
     def _read_array(self, array: Any) -> int:
         self.cost += 10

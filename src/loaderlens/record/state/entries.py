@@ -4,11 +4,17 @@ import ctypes
 import inspect
 import io
 import os
+import re
 import stat
 import types
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from loaderlens.model.state import StateEntry
+import numpy as np
+import torch
+
+from loaderlens.model.state import NUMPY_GENERATOR, TENSOR, TORCH_GENERATOR, StateEntry, digest_mark
 from loaderlens.model.text import clip
 from loaderlens.record.state.arrays import inspect_array, take_excerpt
 from loaderlens.record.state.digests import (
@@ -16,119 +22,123 @@ from loaderlens.record.state.digests import (
     FUNCTIONS,
     digest_generator,
     is_shared_ctype,
-    kind_of,
-    length_of,
     plain_text,
     read_container,
+    state_kind,
+    stored_length,
 )
 from loaderlens.values.containers import attributes
-from loaderlens.values.structure.leaves import hash_text
+from loaderlens.values.hashing import hash_text
 
 _WHOLE_ARRAY = 1 << 16
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+"""Python's way to write a finite number. A string has quotes round it."""
 _FILE_WRAPPERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
+_TYPE_NAMES = {
+    torch.Tensor: TENSOR,
+    torch.Generator: TORCH_GENERATOR,
+    np.random.Generator: NUMPY_GENERATOR,
+}
+
+NewEntry = Callable[..., StateEntry]
+"""`StateEntry`, with its attribute and type already given."""
 
 
-def describe(path: str, value: Any, *, values: bool, contents: bool) -> tuple[StateEntry, int]:
+def describe_attribute(
+    path: str, value: Any, *, values: bool, contents: bool
+) -> tuple[StateEntry, int]:
     """The entry, and the work that it took, in plain values read.
 
     With `contents` false, a container or array gets its size and no digest.
     """
     cls = type(value)
-    kind, name = kind_of(cls), cls.__name__
+    kind, name = state_kind(cls), cls.__name__
+    type_name = next((_TYPE_NAMES[base] for base in cls.__mro__ if base in _TYPE_NAMES), name)
+    entry = partial(StateEntry, path, type_name=type_name)
     if kind == "value":
         text = plain_text(value)
         shown = values or value is None or issubclass(cls, FUNCTIONS)
-        return StateEntry(path, clip(text, 60) if shown else name, hash_text(text)), 1
+        summary = clip(text, 60) if shown else name
+        return entry(summary, hash_text(text), is_number=bool(_NUMBER.fullmatch(summary))), 1
     if kind == "array":
-        return _describe_array(path, value, values, contents), 60
+        return _describe_array(entry, value, values, contents), 60
     if kind in CONTAINERS:
-        return _describe_container(path, value, contents)
+        return _describe_container(entry, value, contents)
     if kind == "generator":
         digest = digest_generator(value)
         summary = f"{cls.__module__.partition('.')[0]} {name}".removeprefix("random ")
-        return StateEntry(path, summary + _mark(digest), digest, kind), 10
+        return entry(summary + digest_mark(digest), digest, kind), 10
     if kind == "file":
-        return _describe_file(path, value), 5
+        return _describe_file(entry, value), 5
     if is_shared_ctype(cls):
-        return _describe_ctype(path, value, values), 5
+        return _describe_ctype(entry, value, values), 5
     if cls is types.GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED:
         name = "spent generator"
     shared = ("shared",) if cls.__module__.startswith("multiprocessing.") else ()
-    return StateEntry(path, name, hash_text(name), kind, traits=shared), 1
+    return entry(name, hash_text(name), kind, traits=shared), 1
 
 
-def _mark(digest: int) -> str:
-    """A few digits by which a reader can tell two states apart."""
-    return f" #{digest & 0xFFFFFF:06x}" if digest else ""
-
-
-def _describe_container(path: str, container: Any, contents: bool) -> tuple[StateEntry, int]:
-    kind, length = kind_of(type(container)), length_of(container)
+def _describe_container(entry: NewEntry, container: Any, contents: bool) -> tuple[StateEntry, int]:
+    kind, length = state_kind(type(container)), stored_length(container)
     summary = f"{type(container).__name__} of {length:,}"
     if not contents:
-        return StateEntry(path, summary, 0, kind, length), 1
-    held = read_container(container)
-    entry = StateEntry(
-        path,
-        summary + (_mark(held.digest) if length else ""),
-        held.digest,
-        kind,
-        length,
-        form=held.form,
-        unordered=held.unordered,
-        traits=held.traits,
+        return entry(summary, 0, kind, length), 1
+    digest, item_types, unordered, traits, cost = read_container(container)
+    summary += digest_mark(digest) if length else ""
+    found = entry(
+        summary, digest, kind, length, item_types=item_types, unordered=unordered, traits=traits
     )
-    return entry, held.cost
+    return found, cost
 
 
-def _describe_array(path: str, array: Any, values: bool, contents: bool) -> StateEntry:
+def _describe_array(entry: NewEntry, array: Any, values: bool, contents: bool) -> StateEntry:
     info = inspect_array(array)
     excerpt = take_excerpt(info, _WHOLE_ARRAY) if contents else None
     digest = hash_text(f"{info.shape}{info.dtype}{excerpt.digest()}") if excerpt else 0
     name = f"shared {type(array).__name__}" if info.shared else type(array).__name__
-    summary = f"{name} {info.dtype} {list(info.shape)}"
+    summary, value_range = f"{name} {info.dtype} {list(info.shape)}", ""
     readable = info.dtype.startswith(("int", "float16", "float32", "float64"))
     if excerpt and excerpt.whole and values and readable:
         low, high = excerpt.rows.min(), excerpt.rows.max()
-        summary += f" = {low:g}" if excerpt.rows.size == 1 else f", values {low:g} to {high:g}"
-    summary += _mark(digest)
+        value_range = f"{low:g} to {high:g}" if excerpt.rows.size > 1 else ""
+        summary += f", values {value_range}" if value_range else f" = {low:g}"
     traits = {"shared": info.shared, "blank": excerpt is not None and excerpt.blank()}
-    return StateEntry(
-        path,
-        summary,
+    return entry(
+        summary + digest_mark(digest),
         digest,
         "array",
         length=info.shape[0] if info.shape else None,
         shape=info.shape,
         unordered=excerpt.unordered() if excerpt else 0,
         traits=tuple(name for name, holds in traits.items() if holds),
+        value_range=value_range,
     )
 
 
-def _describe_file(path: str, file: Any) -> StateEntry:
+def _describe_file(entry: NewEntry, file: Any) -> StateEntry:
     raw = file
     while type(raw) in _FILE_WRAPPERS:
         raw = raw.buffer if type(raw) is io.TextIOWrapper else raw.raw
     name = type(file).__name__
     if type(raw) is not io.FileIO:
         # It lives in memory, or it wraps a real file, which the walk finds among its attributes.
-        return StateEntry(path, name, hash_text(name), "object")
+        return entry(name, hash_text(name), "object")
     if raw.closed:
-        return StateEntry(path, "closed file", hash_text("closed file"), "object")
+        return entry("closed file", hash_text("closed file"), "object")
     number = raw.fileno()
     status = os.fstat(number)
     if not stat.S_ISREG(status.st_mode):
-        return StateEntry(path, "pipe or terminal", hash_text("pipe"), "channel")
+        return entry("pipe or terminal", hash_text("pipe"), "channel")
     # `file.tell()` would refresh a buffered file's own idea of its position.
     offset = os.lseek(number, 0, os.SEEK_CUR)
     # A forked process has the same object at the same address; one that reopens the file has not.
     digest = hash_text(f"{status.st_dev} {status.st_ino} {number} {id(file)}")
     traits = ("readable",) if raw.readable() else ()
     summary = f"open file at byte {offset:,}"
-    return StateEntry(path, summary, digest, "file", offset=offset, traits=traits)
+    return entry(summary, digest, "file", offset=offset, traits=traits)
 
 
-def _describe_ctype(path: str, value: Any, values: bool) -> StateEntry:
+def _describe_ctype(entry: NewEntry, value: Any, values: bool) -> StateEntry:
     # Going round the wrapper avoids its lock, which a dead worker may hold for ever.
     held = attributes(value).get("_obj", value)
     size = ctypes.sizeof(held)
@@ -136,5 +146,5 @@ def _describe_ctype(path: str, value: Any, values: bool) -> StateEntry:
     shared = "_wrapper" in attributes(held)
     summary = f"shared {type(held).__name__}" if shared else type(held).__name__
     number = type(held) in (ctypes.c_int, ctypes.c_long, ctypes.c_double, ctypes.c_bool)
-    summary += f" = {held.value}" if number and values else _mark(digest)
-    return StateEntry(path, summary, digest, "object", traits=("shared",) if shared else ())
+    summary += f" = {held.value}" if number and values else digest_mark(digest)
+    return entry(summary, digest, "object", traits=("shared",) if shared else ())

@@ -32,11 +32,11 @@ from loaderlens.record.state.digests import (
     CONTAINERS,
     is_machinery,
     is_shared_ctype,
-    items_of,
-    kind_of,
-    length_of,
+    state_kind,
+    stored_items,
+    stored_length,
 )
-from loaderlens.record.state.entries import describe
+from loaderlens.record.state.entries import describe_attribute
 from loaderlens.values.containers import attributes
 
 _MAX_DEPTH = 12
@@ -72,7 +72,7 @@ def take_snapshot(dataset: Any, collate_fn: Any, *, values: bool) -> tuple[State
     walk.waiting += [_Place("dataset", dataset), _Place("collate_fn", collate_fn)]
     entries = walk.run()
     if info := get_worker_info():
-        entries.append(describe(WORKER_SEED, info.seed, values=True, contents=True)[0])
+        entries.append(describe_attribute(WORKER_SEED, info.seed, values=True, contents=True)[0])
     return tuple(entries)
 
 
@@ -99,14 +99,16 @@ class _Walk:
 
     def _visit(self, place: _Place) -> None:
         value = place.value
-        kind = kind_of(type(value))
+        kind = state_kind(type(value))
         again = id(value) in self.opened
         if place.path in self.found or (again and kind in ("generator", "file")):
             return
         wanted = not place.internal and len(self.found) < _MAX_ENTRIES
         if wanted or kind in _ALWAYS_KEPT:
             contents = self.work < _MAX_WORK
-            entry, work = describe(place.path, value, values=self.values, contents=contents)
+            entry, work = describe_attribute(
+                place.path, value, values=self.values, contents=contents
+            )
             self.found[place.path] = (place, entry)
             self.work += work
         if again or place.depth >= _MAX_DEPTH or (kind == "value" and not callable(value)):
@@ -131,28 +133,28 @@ class _Walk:
             return
         child = parent._replace(path=parent.path + step, value=value, depth=parent.depth + 1)
         child = child._replace(**changes)
-        kind = kind_of(type(value))
+        kind = state_kind(type(value))
         plain = kind in ("value", "array") and not callable(value)
-        if not (child.internal and (plain or (kind in CONTAINERS and not length_of(value)))):
+        if not (child.internal and (plain or (kind in CONTAINERS and not stored_length(value)))):
             self.waiting.append(child)
 
     def _open_container(self, place: _Place) -> None:
         """Follow settings and machinery. A container of data is one entry, whatever it holds."""
-        container, kind = place.value, kind_of(type(place.value))
-        small = length_of(container) <= _MAX_CHILDREN // 2
+        container, kind = place.value, state_kind(type(place.value))
+        small = stored_length(container) <= _MAX_CHILDREN // 2
         if kind == "mapping":
-            pairs = items_of(container, _MAX_CHILDREN) if small else []
+            pairs = stored_items(container, _MAX_CHILDREN) if small else []
             for position, (key, item) in enumerate(pairs):
                 if type(key) is str:
                     # A key may be content: a file name, a word, a person.
                     step = clip(repr(key), 60) if self.values else f"key {position}"
                     self._add(place, f"[{step}]", item)
-                elif type(key) is int and kind_of(type(item)) in _ALWAYS_KEPT:
+                elif type(key) is int and state_kind(type(item)) in _ALWAYS_KEPT:
                     self._add(place, f"[{key if self.values else f'key {position}'}]", item)
         elif kind == "sequence":
             base = next(b for b in (list, tuple, deque) if issubclass(type(container), b))
             for position, item in zip(range(_MAX_CHILDREN), base.__iter__(container), strict=False):
-                column = base is tuple and small and kind_of(type(item)) != "value"
+                column = base is tuple and small and state_kind(type(item)) != "value"
                 if column or is_machinery(item):
                     self._add(place, f"[{position}]", item)
 
@@ -191,7 +193,7 @@ class _Walk:
                     path = f"{name} in {function.__qualname__ if is_method else place.path}"
                     self.waiting.append(_Place(path, value, name, place.depth + 1))
         for position, default in enumerate(function.__defaults__ or ()):
-            if kind_of(type(default)) == "generator":
+            if state_kind(type(default)) == "generator":
                 path = f"{function.__qualname__}.__defaults__[{position}]"
                 self.waiting.append(_Place(path, default, "", place.depth + 1))
 
@@ -251,7 +253,7 @@ def _class_state(cls: type) -> tuple[tuple[type, str], ...]:
         for base in reversed(cls.__mro__)
         for name, value in vars(base).items()
         if not name.startswith(("__", "_abc_"))
-        if kind_of(type(value)) == "generator"
+        if state_kind(type(value)) == "generator"
         or not (is_library(base.__module__) or hasattr(type(value), "__get__"))
     )
 

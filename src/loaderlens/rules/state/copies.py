@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from loaderlens.analysis.state import ProcessState, is_inside, is_of_dataset
+from loaderlens.analysis.state import Change, ProcessState, Snapshots, is_inside, is_of_dataset
 from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
 from loaderlens.rules.context import Context, rule
-from loaderlens.rules.phrases import as_code, bare, quoted, quoted_all
+from loaderlens.rules.phrases import as_code, quoted, quoted_all
 from loaderlens.text.grammar import capital, numbered, plural
 from loaderlens.text.units import worker_names
 
@@ -18,41 +18,39 @@ SHARED_FILE_HANDLE = Kind("shared-file-handle", Family.STATE, "warning", view="s
 @rule(STALE_WORKERS)
 def stale_workers(ctx: Context) -> Iterator[Finding]:
     snapshots = ctx.analysis.snapshots
-    persistent = {
-        (e.epoch, e.global_rank) for e in ctx.recording.epochs if e.settings.persistent_workers
-    }
+    epochs = ctx.recording.epochs
+    persistent = {(e.epoch, e.global_rank) for e in epochs if e.settings.persistent_workers}
     starts: dict[tuple[int, int], tuple[ProcessState, ProcessState]] = {}
-    stale: dict[str, list[tuple[ProcessState, StateEntry, StateEntry]]] = {}
-    for view in snapshots.views:
-        parent = snapshots.parents.get((view.epoch, view.global_rank))
-        if (
-            view.worker == MAIN
-            or parent is None
-            or (view.epoch, view.global_rank) not in persistent
-        ):
+    stale: dict[str, list[Change]] = {}
+    for process in snapshots.processes:
+        parent = snapshots.parents.get(process.epoch_key)
+        if process.worker == MAIN or parent is None or process.epoch_key not in persistent:
             continue
         parent_then, worker_then = starts.setdefault(
-            (view.global_rank, view.worker), (parent, view)
+            (process.global_rank, process.worker), (parent, process)
         )
         for name, now in parent.before.items():
-            then, held = parent_then.before.get(name), view.before.get(name)
+            then, held = parent_then.before.get(name), process.before.get(name)
             if then is None or held is None or not _is_setting_changed(then, now):
                 continue
             untouched = not held.differs_from(worker_then.before.get(name, now))
             if untouched and held.differs_from(now):
-                stale.setdefault(name, []).append((view, held, now))
+                stale.setdefault(name, []).append((process, held, now))
     # A changed item also changes its container, and a replaced object all that it holds.
     names = [name for name in stale if not _is_told_better(name, stale)]
     if not names:
         return
-    view, held, now = stale[names[0]][0]
-    views = [view for name in names for view, _, _ in stale[name]]
-    workers = sorted({view.worker for view in views})
-    legible = bare(held) != bare(now)
-    change = f" from {bare(held)} to {bare(now)}" if legible else ""
+    process, held, now = stale[names[0]][0]
+    workers = sorted({p.worker for name in names for p, _, _ in stale[name]})
+    stale_epochs = sorted({p.epoch for name in names for p, _, _ in stale[name]})
+    legible = held.description != now.description
+    change = f" from {held.description} to {now.description}" if legible else ""
+    used = held.description if legible else "the old value"
     also = f" The same goes for {quoted_all(names[1:])}." if len(names) > 1 else ""
     code = "loader = DataLoader(dataset, ..., persistent_workers=False)"
-    if now.summary.lstrip("-").replace(".", "", 1).isdecimal() and is_of_dataset(names[0]):
+    # A tensor that is made of a whole number would cut off a later fraction.
+    numbers = held.is_number and now.is_number and held.type_name == now.type_name
+    if numbers and is_of_dataset(names[0]):
         inside, outside = as_code(names[0]), as_code(names[0], "loader.dataset")
         code += (
             f"\n\n# Or share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"
@@ -61,10 +59,10 @@ def stale_workers(ctx: Context) -> Iterator[Finding]:
     yield ctx.finding(
         STALE_WORKERS,
         title="Persistent workers did not see a change to the dataset",
-        message=f"Your process changed {quoted(names[0])}{change} before epoch {view.epoch}, "
-        f"but {worker_names(workers)} still used {bare(held) if legible else 'the old value'} in "
-        f"{numbered('epoch', sorted({view.epoch for view in views}))}.{also} Workers copy the "
-        "dataset when they start, and with `persistent_workers=True` they start only once.",
+        message=f"Your process changed {quoted(names[0])}{change} before epoch {process.epoch}, "
+        f"but {worker_names(workers)} still used {used} in {numbered('epoch', stale_epochs)}."
+        f"{also} Workers copy the dataset when they start, and with `persistent_workers=True` "
+        "they start only once.",
         advice="Let the workers restart for each epoch, or keep the value in shared memory and "
         "change it in place.",
         code=code,
@@ -82,12 +80,10 @@ def _is_setting_changed(then: StateEntry, now: StateEntry) -> bool:
     return not (by_fetching or live or (in_shared_memory and then.shape == now.shape))
 
 
-def _is_told_better(
-    name: str, stale: dict[str, list[tuple[ProcessState, StateEntry, StateEntry]]]
-) -> bool:
+def _is_told_better(name: str, stale: dict[str, list[Change]]) -> bool:
     def is_replaced(attribute: str) -> bool:
         _, held, now = stale[attribute][0]
-        return bare(held) != bare(now)
+        return held.description != now.description
 
     if any(is_inside(name, outer) and is_replaced(outer) for outer in stale):
         return True
@@ -97,28 +93,14 @@ def _is_told_better(
 @rule(SHARED_FILE_HANDLE)
 def shared_file_handle(ctx: Context) -> Iterator[Finding]:
     snapshots = ctx.analysis.snapshots
-    users: dict[tuple[str, int, int], list[ProcessState]] = {}
-    for view in snapshots.views:
-        parent = snapshots.parents.get((view.epoch, view.global_rank))
-        if view.worker == MAIN or parent is None or ctx.settings.start_method != "fork":
-            continue
+    shared: dict[str, tuple[ProcessState, list[ProcessState]]] = {}
+    for parent in snapshots.parents.values() if ctx.settings.start_method == "fork" else ():
         for name, entry in parent.before.items():
-            if entry.kind == "file" and "readable" in entry.traits:
-                held = (view.after or view.before).get(name)
-                if held and held.digest == entry.digest:
-                    users.setdefault((name, view.epoch, view.global_rank), []).append(view)
-    shared: dict[str, tuple[list[ProcessState], set[int]]] = {}
-    for (name, epoch, rank), views in users.items():
-        parent = snapshots.parents[epoch, rank]
-        sides = [side for view in (parent, *views) for side in (view.before, view.after)]
-        offsets = {side[name].offset or 0 for side in sides if name in side}
-        # A file that is kept open only for mmap or pread never moves.
-        if len(views) > 1 and (len(offsets) > 1 or "seeks" in parent.before[name].traits):
-            shared.setdefault(name, (views, offsets))
+            if entry.kind == "file" and (users := _sharers(snapshots, parent, entry)):
+                shared.setdefault(name, (parent, users))
     if not shared:
         return
-    name, (views, _) = next(iter(shared.items()))
-    parent = snapshots.parents[views[0].epoch, views[0].global_rank]
+    name, (parent, _) = next(iter(shared.items()))
     before, after = parent.before[name], parent.after.get(name)
     moved = ""
     if after and after.offset is not None and after.offset != before.offset:
@@ -126,7 +108,7 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
     lock = snapshots.first("lock")
     guarded = lock is not None and "shared" in lock.traits
     doubt = f" {quoted(lock.attribute)} may guard against that." if lock and guarded else ""
-    workers = sorted({view.worker for views, _ in shared.values() for view in views})
+    workers = sorted({user.worker for _, users in shared.values() for user in users})
     effect = (
         "each gets arbitrary pieces of the file, and records can be cut in two"
         if ctx.settings.stream
@@ -145,3 +127,19 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
         code=f'def {method}:\n    with open(self.path, "rb") as file:\n        ...',
         workers=workers,
     )
+
+
+def _sharers(snapshots: Snapshots, parent: ProcessState, file: StateEntry) -> list[ProcessState]:
+    """The workers that kept their parent's open file, if several use its position."""
+    name = file.attribute
+    users = [
+        p
+        for p in snapshots.processes
+        if p.epoch_key == parent.epoch_key and p.worker != MAIN
+        if (held := (p.after or p.before).get(name)) and held.digest == file.digest
+    ]
+    sides = [side for p in (parent, *users) for side in (p.before, p.after)]
+    # A file that is kept open only for mmap or pread never moves.
+    moves = len({side[name].offset or 0 for side in sides if name in side}) > 1
+    used = "readable" in file.traits and (moves or "seeks" in file.traits)
+    return users if used and len(users) > 1 else []

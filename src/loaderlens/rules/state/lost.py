@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.rows import Rows, distinct
-from loaderlens.analysis.state import Change, ProcessState, is_inside, is_of_dataset
+from loaderlens.analysis.rows import distinct
+from loaderlens.analysis.state import Change, is_inside, is_of_dataset
 from loaderlens.model.finding import Family, Finding, Kind, Severity
-from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
 from loaderlens.rules.context import Context, rule
@@ -33,9 +32,9 @@ def worker_state_lost(ctx: Context) -> Iterator[Finding]:
     if not lost:
         return
     severity, changes = min(lost, key=lambda pair: pair[0] == "note")
-    view, old, new = changes[0]
+    process, old, new = changes[0]
     together = _in_first_epoch(changes)
-    names = worker_names(view.worker for view, _, _ in together)
+    names = worker_names(p.worker for p, _, _ in together)
     if _growth(old, new) > 0:
         growth = [_growth(before, after) for _, before, after in together]
         each = len(growth) > 1 and len(set(growth)) == 1
@@ -51,7 +50,7 @@ def worker_state_lost(ctx: Context) -> Iterator[Finding]:
         steps = f", from {old.summary} to {join(c[2].summary for c in together)}" if shown else ""
         fact = f"{capital(names)} advanced {quoted(old.attribute)}{steps}."
         kept = f"is still {old.summary}" if shown else "did not change"
-    parent = snapshots.parents.get((view.epoch, view.global_rank))
+    parent = snapshots.parents.get(process.epoch_key)
     mine = parent.after.get(old.attribute) if parent else None
     kept = kept if mine is not None and not mine.differs_from(old) else "gets none of that"
     others = [known[0][1].attribute for _, known in lost if known is not changes]
@@ -71,22 +70,13 @@ def worker_state_lost(ctx: Context) -> Iterator[Finding]:
         f"process with its own copy of the dataset{fate}. Only batches travel back.{doubt}",
         advice=advice,
         code=code,
-        workers=sorted({view.worker for _, known in lost for view, _, _ in known}),
+        workers=sorted({process.worker for _, known in lost for process, _, _ in known}),
     )
 
 
 def _in_first_epoch(changes: list[Change]) -> list[Change]:
     first = changes[0][0]
-    return [
-        c for c in changes if (c[0].epoch, c[0].global_rank) == (first.epoch, first.global_rank)
-    ]
-
-
-def _rows_of(recording: Recording, view: ProcessState) -> Rows:
-    """The samples that one process began to fetch in one epoch."""
-    samples = recording.samples
-    in_epoch = (samples.epoch == view.epoch) & (samples.global_rank == view.global_rank)
-    return np.flatnonzero(in_epoch & (samples.worker == view.worker))
+    return [c for c in changes if c[0].epoch_key == first.epoch_key]
 
 
 def _growth(old: StateEntry, new: StateEntry) -> int:
@@ -104,7 +94,7 @@ def _accumulates(old: StateEntry, new: StateEntry) -> bool:
 
 
 def _how_bad(ctx: Context, changes: list[Change]) -> Severity | None:
-    view, old, new = changes[0]
+    process, old, new = changes[0]
     recording, settings = ctx.recording, ctx.settings
     counter = "counter" in old.traits
     if settings.stream and "checkpoints" in ctx.analysis.snapshots.dataset_traits:
@@ -120,7 +110,7 @@ def _how_bad(ctx: Context, changes: list[Change]) -> Severity | None:
         return "note"
     # A few big entries, such as whole shards, are used many times within one epoch.
     caches_data = old.kind == "mapping" and "data" in new.traits and not counter
-    if caches_data and 2 * _growth(old, new) <= len(_rows_of(recording, view)):
+    if caches_data and 2 * _growth(old, new) <= process.owns(recording.samples).sum():
         return "note"
     return "warning"
 
@@ -135,12 +125,12 @@ def _is_lookup(ctx: Context, changes: list[Change]) -> bool:
     ordered = old.kind == "sequence" or (old.kind == "mapping" and "counter" not in old.traits)
     if not ordered or not new.digest or any(after.digest != new.digest for _, _, after in changes):
         return False
-    filled = {view.worker for view, _, _ in _in_first_epoch(changes)}
+    filled = {p.worker for p, _, _ in _in_first_epoch(changes)}
     shares = {
-        view.worker: rows
-        for view in ctx.analysis.snapshots.views
-        if (view.epoch, view.global_rank) == (first.epoch, first.global_rank) and view.after
-        if len(rows := _rows_of(recording, view))
+        process.worker: rows
+        for process in ctx.analysis.snapshots.processes
+        if process.epoch_key == first.epoch_key and process.after
+        if len(rows := np.flatnonzero(process.owns(recording.samples)))
     }
     keys = ctx.analysis.sample_keys.identity if ctx.settings.stream else recording.samples.index
     if not filled >= shares.keys() or len({keys[rows[0]] for rows in shares.values()}) < 2:

@@ -10,10 +10,10 @@ from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import Change, is_inside
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.model.state import StateEntry
+from loaderlens.model.state import TENSOR, StateEntry
 from loaderlens.model.tables import MAIN, NO_INDEX
 from loaderlens.rules.context import Context, rule
-from loaderlens.rules.phrases import as_code, bare, quoted, quoted_all
+from loaderlens.rules.phrases import as_code, quoted, quoted_all
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_names
 
@@ -92,11 +92,11 @@ def dataset_mutated(ctx: Context) -> Iterator[Finding]:
         return
     names.sort(key=lambda name: found[name][0] == "note")
     severity, changes = found[names[0]]
-    view, old, new = changes[0]
-    contents = bare(old)
-    if ", values " in old.summary and bare(new) != contents:
-        contents += f", then {bare(new).rpartition(', values ')[2]}"
-    workers = sorted({view.worker for view, _, _ in changes})
+    process, old, new = changes[0]
+    contents = old.description
+    if old.value_range and new.description != contents:
+        contents += f", then {new.value_range or new.description}"
+    workers = sorted({p.worker for p, _, _ in changes})
     rows, compared = evidence.drift or (np.empty(0, np.intp), 0)
     if _lasts(ctx.recording, changes):
         effect = "The change stays, so each epoch starts from the result of the last"
@@ -119,7 +119,7 @@ def dataset_mutated(ctx: Context) -> Iterator[Finding]:
         DATASET_MUTATED,
         severity=severity,
         title="Fetching changes the stored data",
-        message=f"{capital(quoted(names[0]))} ({contents}) changed during epoch {view.epoch}, "
+        message=f"{capital(quoted(names[0]))} ({contents}) changed during epoch {process.epoch}, "
         f"in {worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, "
         f"such as `x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
         advice="Compute a new value (`x = x / 255`), or copy the item before you change it.",
@@ -137,8 +137,8 @@ def _is_rewritten(old: StateEntry, new: StateEntry) -> bool:
 
 def _lasts(recording: Recording, changes: list[Change]) -> bool:
     """Whether the next epoch gets the changed data, and not a new copy."""
-    view, old, _ = changes[0]
-    return view.worker == MAIN or recording.settings.persistent_workers or "shared" in old.traits
+    process, old, _ = changes[0]
+    return process.worker == MAIN or recording.settings.persistent_workers or "shared" in old.traits
 
 
 def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
@@ -151,7 +151,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
             return None  # The main process fetches nothing, so this is the user's own doing.
     lasts = _lasts(recording, changes)
     drifts = evidence.drift is not None and len(evidence.drift[0]) > 0
-    again = len({view.epoch for view, _, _ in changes}) > 1
+    again = len({p.epoch for p, _, _ in changes}) > 1
     if lasts and evidence.drift is not None and not drifts and not again:
         return None  # It was written once, and the samples stay the same: a cache.
     piles_up = lasts and again and drifts
@@ -160,7 +160,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     # A buffer that is overwritten, or has one sample's shape, is scratch.
     if "reset" in old.traits or (old.kind == "array" and old.shape in evidence.sample_shapes):
         return None
-    first = next(v.before[old.attribute] for v in snapshots.views if old.attribute in v.before)
+    first = next(v.before[old.attribute] for v in snapshots.processes if old.attribute in v.before)
     holds_all = (old.length or 0) >= evidence.dataset_size or _is_part_of_a_store(old)
     began_empty = "blank" in first.traits or first.kind != old.kind
     flat = len(old.shape or ()) < 2
@@ -173,7 +173,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
         shuffles = settings.stream or "shuffles" in snapshots.dataset_traits
         if (shuffles and not old.unordered) or evidence.fills_a_cache:
             return None
-        if old.form != new.form and recording.error is None:
+        if old.item_types != new.item_types and recording.error is None:
             return "note"  # Items gained keys, or paths became tensors: perhaps decoded lazily.
     if settings.stream and not old.unordered and "shuffles" in snapshots.dataset_traits:
         return None
@@ -194,4 +194,4 @@ def _copy_code(entry: StateEntry) -> str:
         item = "sample"
     if entry.kind != "array":
         return f"item = copy.deepcopy({item})"
-    return f"x = {item}.{'clone' if 'Tensor' in entry.summary else 'copy'}()"
+    return f"x = {item}.{'clone' if entry.type_name == TENSOR else 'copy'}()"

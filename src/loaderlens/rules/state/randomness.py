@@ -10,10 +10,16 @@ from loaderlens.analysis.state import Change, ProcessState, is_of_dataset
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
-from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
+from loaderlens.model.state import (
+    GLOBAL_GENERATORS,
+    NUMPY_GENERATOR,
+    TORCH_GENERATOR,
+    WORKER_SEED,
+    StateEntry,
+)
 from loaderlens.model.tables import MAIN, NO_INDEX, Fact
 from loaderlens.rules.context import Context, rule
-from loaderlens.rules.phrases import as_code, bare, quoted_all
+from loaderlens.rules.phrases import as_code, quoted_all
 from loaderlens.text.grammar import capital, counted, join, numbered, plural
 from loaderlens.text.units import worker_names
 
@@ -73,27 +79,27 @@ def _find_repeats(recording: Recording, draws: list[Change]) -> _Repeat:
     private = "library" in entry.traits and entry.attribute.rpartition(".")[2].startswith("_")
     must_agree = settings.stream and ("orders" in entry.traits or private)
     groups: dict[tuple[int, ...], list[ProcessState]] = {}
-    for view, old, new in draws:
+    for process, old, new in draws:
         # In the main process the user's loop also draws and seeds, so a start proves nothing.
-        if view.worker != MAIN and old is not new:
+        if process.worker != MAIN and old is not new:
             # Code that seeds as it fetches makes the start irrelevant, unless the ends agree too.
             end = new.digest if reseeded or "library" in entry.traits else 0
-            groups.setdefault((view.global_rank, old.digest, end), []).append(view)
-    for views in groups.values():
+            groups.setdefault((process.global_rank, old.digest, end), []).append(process)
+    for processes in groups.values():
         by_epoch: dict[int, list[ProcessState]] = {}
-        for view in views:
-            by_epoch.setdefault(view.epoch, []).append(view)
+        for process in processes:
+            by_epoch.setdefault(process.epoch, []).append(process)
         together = next((group for group in by_epoch.values() if len(group) > 1), [])
         if together and not must_agree:
             repeat.workers = repeat.workers or together
-            repeat.involved |= {view.worker for view in views}
+            repeat.involved |= {p.worker for p in processes}
         # Seeding each sample by its index is how a validation set is kept the same.
         if len(by_epoch) > 1 and not reseeded and not (private and settings.stream):
             repeat.epochs = repeat.epochs or [group[0] for group in by_epoch.values()]
-            repeat.involved |= {view.worker for view in views}
+            repeat.involved |= {p.worker for p in processes}
     if (reseeded or made_while_fetching) and not must_agree:
         repeat.constant = _same_end(recording, draws)
-        repeat.involved |= {view.worker for view in repeat.constant}
+        repeat.involved |= {p.worker for p in repeat.constant}
     return repeat
 
 
@@ -101,39 +107,37 @@ def _same_end(recording: Recording, draws: list[Change]) -> list[ProcessState]:
     """The processes, if all left the generator in one state although they fetched other samples."""
     rank = draws[0][0].global_rank
     draws = [d for d in draws if d[0].global_rank == rank and d[0].worker != MAIN]
-    views = [view for view, _, _ in draws]
-    if len({new.digest for _, _, new in draws}) != 1 or len(views) < 2:
+    processes = [process for process, _, _ in draws]
+    if len({new.digest for _, _, new in draws}) != 1 or len(processes) < 2:
         return []
     if recording.settings.stream:
-        return views if len({view.worker for view in views}) > 1 else []
-    samples, epochs = recording.samples, {(e.epoch, e.global_rank): e for e in recording.epochs}
-    last_indices = set()
-    for view in views[:16]:
-        span = recording.sample_rows_of(epochs[view.epoch, view.global_rank])
-        last_indices.update(samples.index[span][samples.worker[span] == view.worker][-1:].tolist())
-    return views if len(last_indices - {NO_INDEX}) > 1 else []
+        return processes if len({p.worker for p in processes}) > 1 else []
+    samples = recording.samples
+    last_indices = {index for p in processes[:16] for index in samples.index[p.owns(samples)][-1:]}
+    return processes if len(last_indices - {NO_INDEX}) > 1 else []
 
 
 def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
     workers = next((repeat.workers for repeat in repeats if repeat.workers), [])
     epochs = next((repeat.epochs for repeat in repeats if repeat.epochs), [])
-    numbers = [view.epoch for view in epochs]
+    numbers = [p.epoch for p in epochs]
     replay = f"{numbered('epoch', numbers[1:])} {plural(len(numbers) - 1, 'repeats', 'repeat')}"
     if not workers:
         return f"{capital(replay)} the random numbers of epoch {numbers[0]}"
-    text = f"{capital(worker_names(view.worker for view in workers))} draw the same random numbers"
+    text = f"{capital(worker_names(p.worker for p in workers))} draw the same random numbers"
     if batches := _first_batches(recording, workers):
         text += f" (for {numbered('batch', batches)}, and again for each later round)"
     text += _repeating_field(recording, workers[0])
     return f"{text}. {capital(replay)} those of epoch {numbers[0]}" if epochs else text
 
 
-def _repeating_field(recording: Recording, view: ProcessState) -> str:
+def _repeating_field(recording: Recording, process: ProcessState) -> str:
     """A field that differs within each worker and is the same in all: the draw itself."""
     facts, samples = recording.facts, recording.samples
     facts = facts.take(facts.fact == Fact.FINGERPRINT)
     rows = facts.sample
-    inside = (samples.epoch[rows] == view.epoch) & (samples.global_rank[rows] == view.global_rank)
+    epoch, rank = process.epoch_key
+    inside = (samples.epoch[rows] == epoch) & (samples.global_rank[rows] == rank)
     facts = facts.take(inside & (samples.worker[rows] >= 0))
     for label in distinct(facts.field).tolist():
         mine = facts.take(facts.field == label)
@@ -146,11 +150,9 @@ def _repeating_field(recording: Recording, view: ProcessState) -> str:
     return ""
 
 
-def _first_batches(recording: Recording, views: list[ProcessState]) -> list[int]:
+def _first_batches(recording: Recording, processes: list[ProcessState]) -> list[int]:
     fetches = recording.fetches
-    inside = (fetches.epoch == views[0].epoch) & (fetches.global_rank == views[0].global_rank)
-    inside &= fetches.batch >= 0
-    firsts = [fetches.batch[inside & (fetches.worker == view.worker)][:1] for view in views]
+    firsts = [fetches.batch[p.owns(fetches) & (fetches.batch >= 0)][:1] for p in processes]
     batches = sorted(int(first[0]) for first in firsts if len(first))
     return batches if len(batches) > 1 else []
 
@@ -161,12 +163,12 @@ def _workers(repeats: list[_Repeat]) -> list[int]:
 
 def _held_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
     entry, settings = repeats[0].entry, ctx.settings
-    view = (repeats[0].workers or repeats[0].epochs)[0]
-    parent = ctx.analysis.snapshots.parents.get((view.epoch, view.global_rank))
+    process = (repeats[0].workers or repeats[0].epochs)[0]
+    parent = ctx.analysis.snapshots.parents.get(process.epoch_key)
     original = parent.before.get(entry.attribute) if parent else None
-    copied = original is None or original.digest == view.before[entry.attribute].digest
+    copied = original is None or original.digest == process.before[entry.attribute].digest
     names = quoted_all(repeat.entry.attribute for repeat in repeats)
-    subject = f"{names} (a {bare(entry)}) is" if len(repeats) == 1 else f"{names} are"
+    subject = f"{names} (a {entry.description}) is" if len(repeats) == 1 else f"{names} are"
     if copied:
         why = (
             f"{subject} copied into each worker in the same state. torch gives new seeds only to "
@@ -200,13 +202,13 @@ def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> t
     if not (is_of_dataset(entry.attribute) or entry.attribute.startswith("global ")):
         return advice, ""
     target = as_code(entry.attribute, "info.dataset")
-    if entry.summary.startswith("numpy Generator"):
+    if entry.type_name == NUMPY_GENERATOR:
         seeding = (
             f"{target}.bit_generator.state = np.random.default_rng(info.seed).bit_generator.state"
         )
         if is_of_dataset(entry.attribute) and not target.endswith("]"):
             seeding = f"{target} = np.random.default_rng(info.seed)"
-    elif entry.summary.startswith("torch"):
+    elif entry.type_name == TORCH_GENERATOR:
         seeding = f"{target}.manual_seed(info.seed)"
     else:
         seeding = f"{target}.seed(info.seed % 2**32)"
@@ -220,7 +222,7 @@ def _is_replayed(repeats: list[_Repeat]) -> bool:
     """Only epochs repeat, and torch itself gave the workers the same seeds in them."""
     if any(repeat.workers for repeat in repeats):
         return False
-    seeds = [view.before.get(WORKER_SEED) for view in repeats[0].epochs]
+    seeds = [process.before.get(WORKER_SEED) for process in repeats[0].epochs]
     return None not in seeds and len(set(seeds)) == 1
 
 
@@ -265,13 +267,13 @@ def _seeded_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
 
 
 def _constant_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
-    views = repeats[0].constant
-    epochs = len({view.epoch for view in views})
+    processes = repeats[0].constant
+    epochs = len({p.epoch for p in processes})
     method = "__iter__" if ctx.settings.stream else "__getitem__"
     return ctx.finding(
         REPEATED_RANDOM,
         title="The same random numbers are drawn again and again",
-        message=f"{capital(worker_names(view.worker for view in views))} left "
+        message=f"{capital(worker_names(p.worker for p in processes))} left "
         f"{quoted_all(repeat.entry.attribute for repeat in repeats)} in one and the same state, in "
         f"{counted(epochs, 'epoch')}. Code that runs in `{method}` seeds it, and with a fixed "
         "number the draws that follow are the same every time.",

@@ -1,7 +1,7 @@
-"""Reads samples that are built like an earlier one, in a fraction of the time of a scan.
+"""Reads samples that are built like an earlier one, in a fraction of the time of `walk`.
 
-A scan finds out what each field is. A stencil knows, and only checks that every sample fits, which
-leaves the sizes and the hashes to be read. Its results are those of `walk`.
+`walk` finds out what each field is. A `FastWalker` knows, and only checks that every sample fits,
+which leaves the sizes and the hashes to be read. The results are the same.
 """
 
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ class StructureMismatch(Exception):
 
 
 class Reading:
-    """One batch on its way through a stencil.
+    """One batch on its way through a `FastWalker`.
 
     Attributes
     ----------
@@ -64,16 +64,16 @@ class Reading:
 
 
 class FastWalker:
-    """Cut from one sample. Raises MisfitError if only a scan can read such a sample."""
+    """Built from one sample. Raises StructureMismatch if only `walk` can read such a sample."""
 
     def __init__(self, sample: Any) -> None:
         self.sizes: list[int] = []
         self._parts_left = _MOST_PARTS
-        self._top = self._cut(sample, "", 0)
-        (form,), fingerprints = walk([sample])
+        self._top = self._build(sample, "", 0)
+        (node,), fingerprints = walk([sample])
         found = self.fingerprints([sample], Reading(None, None))
-        # They differ where a scan folds a list, or cuts a structure short.
-        if (self.sizes, found) != (split_sizes(form)[1], fingerprints):
+        # They differ where `walk` folds a list, or cuts a structure short.
+        if (self.sizes, found) != (split_sizes(node)[1], fingerprints):
             raise StructureMismatch
 
     def fingerprints(self, samples: Column, reading: Reading) -> list[int]:
@@ -85,7 +85,7 @@ class FastWalker:
         """For each place in `sizes`, every sample's size. Those that did not change never end."""
         return [reading.sizes.get(place) or repeat(size) for place, size in enumerate(self.sizes)]
 
-    def _cut(self, value: Any, path: str, depth: int) -> "_Part":
+    def _build(self, value: Any, path: str, depth: int) -> "_Part":
         self._parts_left -= 1
         if self._parts_left < 0 or depth > _MOST_DEPTH:
             raise StructureMismatch
@@ -94,12 +94,12 @@ class FastWalker:
         if kind in ("mapping", "namedtuple", "object"):
             held = entries(value)
             pairs = zip(record_head(cls, tuple(held))[0].steps, held.values(), strict=False)
-            parts = [self._cut(child, path + step, depth + 1) for step, child in pairs]
+            parts = [self._build(child, path + step, depth + 1) for step, child in pairs]
             return _Record(cls, tuple(held), parts)
         if kind == "sequence" and cls not in (bytearray, range) and len(value) <= RECORD_LENGTH:
             self.sizes.append(len(value))
             row = enumerate(items(value))
-            return _Short(cls, [self._cut(item, f"{path}[{n}]", depth + 1) for n, item in row])
+            return _Short(cls, [self._build(item, f"{path}[{n}]", depth + 1) for n, item in row])
         leaf = _leaf_for(value)(value, path, len(self.sizes))
         self.sizes += leaf.sizes
         return leaf
@@ -149,13 +149,13 @@ class _Short:
 
 
 class _Leaf:
-    """A field that a scanner reads. Its sizes begin at `place` in the stencil's."""
+    """A field that is read whole. Its sizes begin at `place` in `FastWalker.sizes`."""
 
     def __init__(self, value: Any, path: str, place: int) -> None:
         self.cls, self.path, self.place = type(value), path, place
-        self.scanner = LEAF_WALKERS.get(classify(self.cls)[0], _scan_long)
-        self.form = self.scanner(self.cls, [value], False)[0][0]
-        self.stripped, self.sizes = split_sizes(self.form)
+        self.walker = LEAF_WALKERS.get(classify(self.cls)[0], _walk_long)
+        self.node = self.walker(self.cls, [value], False)[0][0]
+        self.stripped, self.sizes = split_sizes(self.node)
 
     def read(self, values: Column, reading: Reading) -> list[int]:
         if countOf(map(type, values), self.cls) != len(values):
@@ -166,20 +166,20 @@ class _Leaf:
         return hashes
 
     def hashes(self, values: Column, reading: Reading) -> list[int]:
-        forms, hashes = self.scanner(self.cls, values, True)
-        if forms.count(self.form) != len(forms):
-            self._note_sizes(forms, reading)
+        nodes, hashes = self.walker(self.cls, values, True)
+        if nodes.count(self.node) != len(nodes):
+            self._note_sizes(nodes, reading)
         if not all(hashes):
             raise StructureMismatch
         return hashes
 
-    def _note_sizes(self, forms: list[PackedNode], reading: Reading) -> None:
-        heads, shapes, *contents = zip(*forms, strict=True)
-        if heads.count(self.form[0]) != len(forms):
+    def _note_sizes(self, nodes: list[PackedNode], reading: Reading) -> None:
+        heads, shapes, *contents = zip(*nodes, strict=True)
+        if heads.count(self.node[0]) != len(nodes):
             raise StructureMismatch
         if contents:
-            skeletons, shapes = zip(*map(_split_sizes, forms), strict=True)
-            if skeletons.count(self.stripped) != len(forms):
+            skeletons, shapes = zip(*map(_split_sizes, nodes), strict=True)
+            if skeletons.count(self.stripped) != len(nodes):
                 raise StructureMismatch
         places = range(self.place, self.place + len(self.sizes))
         reading.sizes.update(zip(places, zip(*shapes, strict=True), strict=True))
@@ -219,7 +219,7 @@ def _leaf_for(value: Any) -> type[_Leaf]:
     return _Tensor if plain else _Leaf
 
 
-def _scan_long(cls: type, values: Column, hashing: bool) -> Walked:
+def _walk_long(cls: type, values: Column, hashing: bool) -> Walked:
     if cls is not bytearray and cls is not range and min(map(len, values)) <= RECORD_LENGTH:
         raise StructureMismatch  # each item of a short one is a field
     return walk_field(cls, values, hashing)

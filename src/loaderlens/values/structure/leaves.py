@@ -1,4 +1,4 @@
-"""Forms and hashes for a column of values of one class that are neither containers nor tensors."""
+"""Nodes and hashes for a column of values of one class that are neither containers nor tensors."""
 
 import datetime
 import decimal
@@ -15,15 +15,15 @@ from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
 from loaderlens.model.caching import cached
-from loaderlens.values.containers import attributes, classify
-from loaderlens.values.hashing import CHUNK_BYTES, hash_array
+from loaderlens.values.containers import classify, loaded_image
+from loaderlens.values.hashing import CHUNK_BYTES, hash_array, hash_text
 from loaderlens.values.structure.packed import Head, PackedNode, head
 
 Walked = tuple[list[PackedNode], list[int]]
-"""A form and a hash for each value. A hash of 0 is unknown; without hashing the list is empty."""
+"""A node and a hash for each value. A hash of 0 is unknown; without hashing the list is empty."""
 
 MARSHAL_VERSION = 2
 """Later versions mark shared objects, so equal values could give other bytes."""
@@ -58,15 +58,15 @@ def walk_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Walked:
             seed = shape_seed(top.dtype, first.shape)
             hashes = list(map(xxh3_64_intdigest, arrays, repeat(seed)))
             return [(top, first.shape)] * len(arrays), hashes
-    forms = [
+    nodes = [
         (_array_head(cls, array.dtype, min(array.strides, default=0) < 0), array.shape)
         for array in arrays
     ]
     if not hashing:
-        return forms, []
-    return forms, [
+        return nodes, []
+    return nodes, [
         _hash_array(array, shape_seed(top.dtype, shape))
-        for array, (top, shape) in zip(arrays, forms, strict=True)
+        for array, (top, shape) in zip(arrays, nodes, strict=True)
     ]
 
 
@@ -94,17 +94,17 @@ def _hash_array(array: np.ndarray[Any, Any], seed: int) -> int:
 
 
 def walk_scalars(cls: type, scalars: Sequence[Any], hashing: bool) -> Walked:
-    forms = [plain_form(cls)] * len(scalars)
+    nodes = [plain_node(cls)] * len(scalars)
     if not hashing:
-        return forms, []
+        return nodes, []
     if issubclass(cls, np.generic):
-        seed = shape_seed(forms[0][0].dtype, ())
-        return forms, [xxh3_64_intdigest(scalar.tobytes(), seed) for scalar in scalars]
+        seed = shape_seed(nodes[0][0].dtype, ())
+        return nodes, [xxh3_64_intdigest(scalar.tobytes(), seed) for scalar in scalars]
     if cls in _NUMBER_CODES:
-        return forms, hash_numbers(cls, scalars)
+        return nodes, hash_numbers(cls, scalars)
     if issubclass(cls, int):
-        return forms, hash_numbers(int, list(map(int.__int__, scalars)))
-    return forms, hash_numbers(float, list(map(float.__float__, scalars)))
+        return nodes, hash_numbers(int, list(map(int.__int__, scalars)))
+    return nodes, hash_numbers(float, list(map(float.__float__, scalars)))
 
 
 def hash_numbers(cls: type, numbers: Sequence[Any]) -> list[int]:
@@ -119,46 +119,36 @@ def hash_numbers(cls: type, numbers: Sequence[Any]) -> list[int]:
 
 
 def walk_texts(cls: type, texts: Sequence[Any], hashing: bool) -> Walked:
-    forms = [plain_form(cls)] * len(texts)
+    nodes = [plain_node(cls)] * len(texts)
     if not hashing:
-        return forms, []
+        return nodes, []
     if issubclass(cls, bytes):
-        return forms, list(map(xxh3_64_intdigest, texts))
+        return nodes, list(map(xxh3_64_intdigest, texts))
     if cls is str and max(map(len, texts)) <= CHUNK_BYTES:
         try:
-            return forms, list(map(xxh3_64_intdigest, map(str.encode, texts)))
+            return nodes, list(map(xxh3_64_intdigest, map(str.encode, texts)))
         except UnicodeEncodeError:  # a lone surrogate
             pass
-    return forms, list(map(hash_text, texts))
-
-
-def hash_text(text: str) -> int:
-    if len(text) <= CHUNK_BYTES:
-        return xxh3_64_intdigest(str.encode(text, "utf-8", "surrogatepass"))
-    digest = xxh3_64()
-    for first in range(0, len(text), CHUNK_BYTES):
-        digest.update(text[first : first + CHUNK_BYTES].encode("utf-8", "surrogatepass"))
-    return digest.intdigest()
+    return nodes, list(map(hash_text, texts))
 
 
 def walk_nones(cls: type, nones: Sequence[Any], hashing: bool) -> Walked:
-    return [plain_form(cls)] * len(nones), [_NONE_HASH] * len(nones) if hashing else []
+    return [plain_node(cls)] * len(nones), [_NONE_HASH] * len(nones) if hashing else []
 
 
 def walk_opaque(cls: type, values: Sequence[Any], hashing: bool) -> Walked:
     if "image" in classify(cls)[1]:
-        forms = [
+        nodes = [
             (head("opaque", cls.__name__, image.mode, ("image",), ()), image.size[::-1])
             for image in values
         ]
-        return forms, list(map(_hash_image, values)) if hashing else []
-    return [plain_form(cls)] * len(values), list(map(_hash_opaque, values)) if hashing else []
+        return nodes, list(map(_hash_image, values)) if hashing else []
+    return [plain_node(cls)] * len(values), list(map(_hash_opaque, values)) if hashing else []
 
 
 def _hash_image(image: Any) -> int:
-    held = attributes(image)
     # Pillow reads a file's pixels on first use, which may raise. That moment is the user's.
-    if held.get("tile") or held.get("_im", held.get("im")) is None:
+    if not loaded_image(image):
         return 0
     return xxh3_64_intdigest(image.tobytes(), shape_seed(image.mode, image.size))
 
@@ -175,8 +165,8 @@ def _hash_opaque(value: Any) -> int:
 
 
 @cached
-def plain_form(cls: type) -> PackedNode:
-    """The form of every instance of a class that has neither shape nor contents."""
+def plain_node(cls: type) -> PackedNode:
+    """The node of every instance of a class that has neither shape nor contents."""
     kind, traits = classify(cls)
     dtype = np.dtype(cls).name if "numpy" in traits else None
     return (head(kind, cls.__name__, dtype, traits, ()), None)

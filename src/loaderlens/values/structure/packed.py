@@ -1,7 +1,7 @@
 """Structures as nested tuples, which are quick to build and hash. `to_skeleton` makes a Node.
 
-A form is ``(head, shape, *children)``. A head holds all but the sizes, and is interned, so that
-hashing a form touches no strings.
+A packed node is ``(head, shape, *children)``. A head holds all but the sizes, and is interned, so
+that hashing a node touches no strings.
 """
 
 from collections.abc import Sequence
@@ -44,13 +44,13 @@ def cut(type_name: str, reason: str) -> PackedNode:
 _POSITIONS = tuple(f"[{position}]" for position in range(MAX_ITEMS))
 
 
-def sequence_form(
+def sequence_node(
     type_name: str, traits: tuple[str, ...], items: Sequence[PackedNode]
 ) -> PackedNode:
     """A sequence of these items, folded or cut short as `Node` describes."""
     length = len(items)
     if length > MAX_ITEMS:
-        common = _common_form(list(dict.fromkeys(items)))
+        common = _common_node(list(dict.fromkeys(items)))
     elif length and items[0][0].kind in PLAIN_VALUES and items.count(items[0]) == length:
         common = items[0]
     else:
@@ -63,11 +63,11 @@ def sequence_form(
     return (shown, (length,), *items[:MAX_ITEMS])
 
 
-def _common_form(distinct: list[PackedNode]) -> PackedNode | None:
+def _common_node(distinct: list[PackedNode]) -> PackedNode | None:
     first = distinct[0]
     if len(distinct) == 1:
         return first
-    heads = list(dict.fromkeys(form[0] for form in distinct))
+    heads = list(dict.fromkeys(node[0] for node in distinct))
     if len(heads) > 1:
         plain = [each for each in heads if each.kind in PLAIN_VALUES]
         if not plain or any(each.kind != "none" for each in heads if each not in plain):
@@ -75,25 +75,25 @@ def _common_form(distinct: list[PackedNode]) -> PackedNode | None:
         names = " | ".join(sorted({each.type_name for each in heads}))
         return (head(plain[0].kind, names, None, (), ()), None)
 
-    shapes = [form[1] for form in distinct]
+    shapes = [node[1] for node in distinct]
     if len({None if shape is None else len(shape) for shape in shapes}) > 1:
         return None
     shape = shapes[0] and tuple(
         sizes[0] if len(set(sizes)) == 1 else VARIES for sizes in zip(*shapes, strict=True)
     )
-    columns = zip(*(form[2:] for form in distinct), strict=True)
-    children = [_common_form(list(dict.fromkeys(column))) for column in columns]
+    columns = zip(*(node[2:] for node in distinct), strict=True)
+    children = [_common_node(list(dict.fromkeys(column))) for column in columns]
     return None if None in children else (first[0], shape, *children)
 
 
-def split_sizes(form: PackedNode) -> tuple[PackedNode, list[int]]:
-    """The form with each shape replaced by its length, and its sizes in `Node.walk` order."""
+def split_sizes(node: PackedNode) -> tuple[PackedNode, list[int]]:
+    """The node with each shape replaced by its length, and its sizes in `Node.walk` order."""
     sizes: list[int] = []
-    return _strip(form, sizes, [MAX_NODES]), sizes
+    return _strip(node, sizes, [MAX_NODES]), sizes
 
 
-def _strip(form: PackedNode, sizes: list[int], room: list[int]) -> PackedNode:
-    top, shape, *children = form
+def _strip(node: PackedNode, sizes: list[int], room: list[int]) -> PackedNode:
+    top, shape, *children = node
     room[0] -= 1
     if children and room[0] < len(children):
         return cut(top.type_name, "size")
@@ -111,6 +111,6 @@ def to_skeleton(stripped: PackedNode) -> Node:
     return Node(top.kind, top.type_name, top.dtype, shape, top.traits, top.steps, nodes)
 
 
-def leading_sizes(form: PackedNode) -> frozenset[int]:
-    """The first size of each tensor, array and sequence in the form."""
-    return frozenset(form[1][:1] if form[1] else ()).union(*map(leading_sizes, form[2:]))
+def leading_sizes(node: PackedNode) -> frozenset[int]:
+    """The first size of each tensor, array and sequence in the node."""
+    return frozenset(node[1][:1] if node[1] else ()).union(*map(leading_sizes, node[2:]))

@@ -1,4 +1,4 @@
-"""Forms and hashes for a column of tensors.
+"""Nodes and hashes for a column of tensors.
 
 Asking a tensor for an attribute costs about as much as hashing a small one, so beside the general
 way there are three that ask little: stacked, joined and in place. All four give the same hashes.
@@ -39,17 +39,17 @@ _DATA_PTR = torch.Tensor.data_ptr
 def walk_tensors(cls: type, tensors: Sequence[Any], hashing: bool) -> Walked:
     if cls is torch.Tensor:
         try:
-            scanned = _scan_in_place(tensors, hashing)
+            walked = _walk_in_place(tensors, hashing)
         except RuntimeError:  # nested and some sparse tensors have no sizes or strides
-            scanned = None
-        if scanned is not None:
-            return scanned
+            walked = None
+        if walked is not None:
+            return walked
     with plain_torch():
-        forms = [_tensor_form(tensor) for tensor in tensors]
+        nodes = [_tensor_node(tensor) for tensor in tensors]
     if not hashing:
-        return forms, []
-    seeds = [shape_seed(form[0].dtype, form[1]) for form in forms]
-    return forms, list(map(hash_tensor, tensors, seeds))
+        return nodes, []
+    seeds = [shape_seed(node[0].dtype, node[1]) for node in nodes]
+    return nodes, list(map(hash_tensor, tensors, seeds))
 
 
 class TensorsLike:
@@ -99,7 +99,7 @@ class TensorsLike:
         return readable and countOf(map(_DTYPE, parts), self._dtype) == len(parts)
 
 
-def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Walked | None:
+def _walk_in_place(tensors: Sequence[Any], hashing: bool) -> Walked | None:
     """CPU tensors of one dtype: all contiguous, or all large and permuted alike."""
     kinds = set(map(_TENSOR_KIND, tensors))
     dtype, requires_grad, is_cpu = kinds.pop()
@@ -115,17 +115,17 @@ def _scan_in_place(tensors: Sequence[Any], hashing: bool) -> Walked | None:
         if strides or not (large and alike and tensors[0].permute(order).is_contiguous()):
             return None
     top = _plain_tensor_head(dtype, requires_grad)
-    forms = [(top, shapes[0])] * len(shapes) if alike else list(zip(repeat(top), shapes))
+    nodes = [(top, shapes[0])] * len(shapes) if alike else list(zip(repeat(top), shapes))
     if not hashing:
-        return forms, []
+        return nodes, []
     addresses = list(map(_DATA_PTR, tensors))
     if 0 in addresses and any(t.nbytes for t, at in zip(tensors, addresses, strict=True) if not at):
         return None
     memory, digest = ADDRESS_SPACE, xxh3_64_intdigest
     if alike:
         size, seed = tensors[0].nbytes, reseed(shape_seed(top.dtype, shapes[0]), order)
-        return forms, [digest(memory[start : start + size], seed) for start in addresses]
-    return forms, [
+        return nodes, [digest(memory[start : start + size], seed) for start in addresses]
+    return nodes, [
         digest(memory[start : start + tensor.nbytes], shape_seed(top.dtype, shape))
         for start, tensor, shape in zip(addresses, tensors, shapes, strict=True)
     ]
@@ -137,7 +137,7 @@ def _plain_tensor_head(dtype: torch.dtype, requires_grad: bool) -> Head:
     return head("tensor", "Tensor", str(dtype).removeprefix("torch."), traits, ())
 
 
-def _tensor_form(tensor: torch.Tensor) -> PackedNode:
+def _tensor_node(tensor: torch.Tensor) -> PackedNode:
     nested = tensor.is_nested
     marks = {
         "requires_grad": tensor.requires_grad,

@@ -17,14 +17,15 @@ from xxhash import xxh3_64_intdigest
 from loaderlens.model.caching import cached
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_KEYS, Node
 from loaderlens.values.containers import classify, entries, items, step_to
+from loaderlens.values.hashing import hash_text
 from loaderlens.values.structure import leaves
-from loaderlens.values.structure.leaves import MARSHAL_VERSION, Walked, hash_text, plain_form
+from loaderlens.values.structure.leaves import MARSHAL_VERSION, Walked, plain_node
 from loaderlens.values.structure.packed import (
     Head,
     PackedNode,
     cut,
     head,
-    sequence_form,
+    sequence_node,
     split_sizes,
     to_skeleton,
 )
@@ -68,7 +69,7 @@ def describe(value: Any) -> Node:
 
 
 def pack(value: Any) -> PackedNode:
-    return _Scan(1, hashing=False).column([value], None, "", ())[0][0]
+    return _Walk(1, hashing=False).column([value], None, "", ())[0][0]
 
 
 def fingerprint(value: Any) -> int:
@@ -77,15 +78,15 @@ def fingerprint(value: Any) -> int:
 
 
 def walk(values: Column, fields: list[FieldHashes] | None = None) -> Walked:
-    """Each value's form and signed fingerprint. Each field's hashes are added to `fields`."""
+    """Each value's node and signed fingerprint. Each field's hashes are added to `fields`."""
     positions = None if fields is None else range(len(values))
-    forms, hashes = _Scan(len(values), True, fields).column(values, positions, "", ())
-    return forms, signed(hashes)
+    nodes, hashes = _Walk(len(values), True, fields).column(values, positions, "", ())
+    return nodes, signed(hashes)
 
 
 def walk_field(cls: type, values: Column, hashing: bool) -> Walked:
-    """As a leaf scanner, for values of any kind. The hashes are those that a parent combines."""
-    return _Scan(len(values), hashing).column(values, None, "", ())
+    """As a leaf's walker, for values of any kind. The hashes are those that a parent combines."""
+    return _Walk(len(values), hashing).column(values, None, "", ())
 
 
 def signed(hashes: list[int]) -> list[int]:
@@ -93,7 +94,7 @@ def signed(hashes: list[int]) -> list[int]:
     return [each - (1 << 64) if each >= 1 << 63 else each for each in hashes]
 
 
-class _Scan:
+class _Walk:
     """One walk. `positions` is None wherever field hashes are not wanted."""
 
     __slots__ = ("fields", "hashing", "work_left")
@@ -110,9 +111,9 @@ class _Scan:
             return self._in_groups(values, classes, positions, path, above)
         kind = classify(cls)[0]
         try:
-            scan_leaves = LEAF_WALKERS.get(kind)
-            if scan_leaves is not None:
-                return self._field(scan_leaves(cls, values, self.hashing), positions, path)
+            walk_leaves = LEAF_WALKERS.get(kind)
+            if walk_leaves is not None:
+                return self._field(walk_leaves(cls, values, self.hashing), positions, path)
             self.work_left -= 1 + len(values) // 8
             if self.work_left < 0:
                 return self._cut(cls, "size", len(values))
@@ -149,23 +150,23 @@ class _Scan:
         top, order, salt = record_head(cls, keys[0][: MAX_KEYS + 1])
         above = (*above, values)
         columns = zip(*[record.values() for record in records], strict=True)
-        scanned = [
+        walked = [
             self.column(column, positions, path + step, above)
             for step, column in zip(top.steps, columns, strict=False)
         ]
         count = len(values)
-        children = [each[0] for each in scanned]
+        children = [each[0] for each in walked]
         if _all_alike(children, count):
-            forms = [(top, None, *[column[0] for column in children])] * count
+            nodes = [(top, None, *[column[0] for column in children])] * count
         else:
-            forms = list(zip(repeat(top), repeat(None), *children))
+            nodes = list(zip(repeat(top), repeat(None), *children))
         if not self.hashing:
-            return forms, []
-        hashes = [[salt] * count, *[scanned[place][1] for place in order]]
+            return nodes, []
+        hashes = [[salt] * count, *[walked[place][1] for place in order]]
         if len(keys[0]) > MAX_KEYS:
             rest = [list(islice(record.items(), MAX_KEYS, None)) for record in records]
             hashes.append(self.column(rest, None, path, above)[1])
-        return forms, _combine(hashes, count)
+        return nodes, _combine(hashes, count)
 
     def _sequences(
         self, cls: type, values: Column, positions: Any, path: str, above: Above
@@ -181,40 +182,40 @@ class _Scan:
             return self._in_groups(values, groups, positions, path, above)
 
         above = (*above, values)
-        scanned = [
+        walked = [
             self.column(column, positions, f"{path}[{place}]", above)
             for place, column in enumerate(zip(*rows, strict=True))
         ]
         count = len(values)
-        children = [each[0] for each in scanned]
+        children = [each[0] for each in walked]
         if _all_alike(children, count):
-            forms = [_short_form(cls, tuple([column[0] for column in children]))] * count
+            nodes = [_short_node(cls, tuple([column[0] for column in children]))] * count
         else:
-            forms = list(map(_short_form, repeat(cls), zip(*children, strict=True)))
-        return forms, _combine([each[1] for each in scanned], count) if self.hashing else []
+            nodes = list(map(_short_node, repeat(cls), zip(*children, strict=True)))
+        return nodes, _combine([each[1] for each in walked], count) if self.hashing else []
 
     def _long(self, cls: type, values: Column, rows: Column, above: Above) -> Walked:
-        forms, hashes = [], []
+        nodes, hashes = [], []
         for value, row in zip(values, rows, strict=True):
             item_type = type(row[0])
             packed = _pack_flat(row, item_type) if item_type in _FLAT_TYPES else None
             if packed is not None:
-                forms.append(_flat_form(cls, item_type, len(row)))
+                nodes.append(_flat_node(cls, item_type, len(row)))
                 hashes.append(xxh3_64_intdigest(packed))
                 continue
-            item_forms, item_hashes = self.column(row, None, "", (*above, (value,)))
-            forms.append(sequence_form(cls.__name__, classify(cls)[1], item_forms))
+            item_nodes, item_hashes = self.column(row, None, "", (*above, (value,)))
+            nodes.append(sequence_node(cls.__name__, classify(cls)[1], item_nodes))
             hashes.append(0 if 0 in item_hashes else hash(tuple(item_hashes)))
-        return forms, hashes if self.hashing else []
+        return nodes, hashes if self.hashing else []
 
     def _packed(self, cls: type, values: Column) -> Walked:
         """Sequences of ints that would be far larger as lists."""
-        forms = [
-            _flat_form(cls, int, len(value)) if value else _short_form(cls, ()) for value in values
+        nodes = [
+            _flat_node(cls, int, len(value)) if value else _short_node(cls, ()) for value in values
         ]
         if not self.hashing:
-            return forms, []
-        return forms, [
+            return nodes, []
+        return nodes, [
             hash_text(repr(value)) if cls is range else xxh3_64_intdigest(value) for value in values
         ]
 
@@ -224,28 +225,28 @@ class _Scan:
         groups: dict[Hashable, list[int]] = {}
         for place, key in enumerate(keys):
             groups.setdefault(key, []).append(place)
-        forms: list[PackedNode] = [()] * len(values)
+        nodes: list[PackedNode] = [()] * len(values)
         hashes = [0] * len(values) if self.hashing else []
         for places in groups.values():
             where = None if positions is None else [positions[place] for place in places]
             found = self.column([values[place] for place in places], where, path, above)
-            for place, form in zip(places, found[0], strict=True):
-                forms[place] = form
+            for place, node in zip(places, found[0], strict=True):
+                nodes[place] = node
             for place, digest in zip(places, found[1], strict=False):
                 hashes[place] = digest
-        return forms, hashes
+        return nodes, hashes
 
-    def _field(self, scanned: Walked, positions: Any, path: str) -> Walked:
+    def _field(self, walked: Walked, positions: Any, path: str) -> Walked:
         if positions is not None:
-            self.fields.append(FieldHashes(path, positions, signed(scanned[1])))
-        return scanned
+            self.fields.append(FieldHashes(path, positions, signed(walked[1])))
+        return walked
 
     def _cut(self, cls: type, reason: str, count: int) -> Walked:
         return [cut(cls.__name__, reason)] * count, [0] * count if self.hashing else []
 
 
 def _all_alike(columns: list[list[PackedNode]], count: int) -> bool:
-    """If so, one form serves every sample, and comparing it later is a test of identity."""
+    """If so, one node serves every sample, and comparing it later is a test of identity."""
     return all(column[0] is column[-1] and column.count(column[0]) == count for column in columns)
 
 
@@ -273,14 +274,14 @@ def _pack_flat(row: Any, item_type: type) -> bytes | None:
 
 
 @cached
-def _flat_form(cls: type, item_type: type, length: int) -> PackedNode:
+def _flat_node(cls: type, item_type: type, length: int) -> PackedNode:
     top = head("sequence", cls.__name__, None, classify(cls)[1], (EVERY,))
-    return (top, (length,), plain_form(item_type))
+    return (top, (length,), plain_node(item_type))
 
 
 @cached
-def _short_form(cls: type, contents: tuple[PackedNode, ...]) -> PackedNode:
-    return sequence_form(cls.__name__, classify(cls)[1], contents)
+def _short_node(cls: type, contents: tuple[PackedNode, ...]) -> PackedNode:
+    return sequence_node(cls.__name__, classify(cls)[1], contents)
 
 
 @cached
