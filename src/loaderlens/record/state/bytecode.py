@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import Any
 
 from loaderlens.model.caching import cached
-from loaderlens.record.state.statements import instructions, statements
+from loaderlens.record.state.statements import PLUMBING, statements
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
@@ -120,12 +120,13 @@ def read_code(code: types.CodeType) -> CodeFacts:
     facts = CodeFacts()
     if len(code.co_code) > _LONGEST_CODE:
         return facts
-    for previous, step in pairwise(instructions(code)):
+    steps = list(dis.get_instructions(code))
+    for previous, step in pairwise(step for step in steps if step.opname not in PLUMBING):
         if step.opname in _LOADS:
             _note_load(facts, step, previous)
         elif step.opname == "BINARY_OP" and step.argrepr.endswith("="):
             facts.writes = True
-    for last, operands in statements(code):
+    for last, operands in statements(steps):
         _note_statement(facts, last, operands)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

@@ -8,26 +8,22 @@ with each slot holding the instructions that made its value.
 import dis
 from collections.abc import Iterator
 from dis import Instruction
-from types import CodeType
 
-_PLUMBING = {"EXTENDED_ARG", "SWAP", "COPY", "PUSH_NULL", "NOP", "NOT_TAKEN"}
+PLUMBING = {"EXTENDED_ARG", "SWAP", "COPY", "PUSH_NULL", "NOP", "NOT_TAKEN"}
+"""Instructions that stand for nothing in the source."""
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _EXITS = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_VALUE", "RETURN_CONST", "RAISE_", "RERAISE")
+_EMPTY: frozenset[int] = frozenset()
 
 Stack = list[frozenset[int]]
 """For each slot, the offsets of instructions."""
 
 
-def instructions(code: CodeType) -> list[Instruction]:
-    """The instructions that stand for something in the source."""
-    return [step for step in dis.get_instructions(code) if step.opname not in _PLUMBING]
-
-
-def statements(code: CodeType) -> list[tuple[Instruction, list[Instruction]]]:
+def statements(steps: list[Instruction]) -> list[tuple[Instruction, list[Instruction]]]:
     """Each store, deletion or unused result of a call, and the instructions behind its operands."""
     # The compiler may repeat the end of a statement in each branch of a conditional expression.
     found: dict[object, tuple[Instruction, dict[object, Instruction]]] = {}
-    for last, operands in _consumers(code):
+    for last, operands in _consumers(steps):
         _, merged = found.setdefault(_origin(last), (last, {}))
         for step in operands:
             merged.pop(_origin(step), None)
@@ -40,27 +36,31 @@ def _origin(step: Instruction) -> object:
     return (step.opname, step.arg, step.positions) if has_columns else step.offset
 
 
-def _consumers(code: CodeType) -> Iterator[tuple[Instruction, list[Instruction]]]:
-    by_offset = {step.offset: step for step in instructions(code)}
+def _consumers(steps: list[Instruction]) -> Iterator[tuple[Instruction, list[Instruction]]]:
+    by_offset = {step.offset: step for step in steps if step.opname not in PLUMBING}
     at_target: dict[int, Stack] = {}
     stack: Stack = []
     previous = ""
-    for step in dis.get_instructions(code):
+    for step in steps:
         if (jumped := at_target.pop(step.offset, None)) is not None:
             joins = not previous.startswith(_EXITS) and len(jumped) == len(stack)
             stack = [a | b for a, b in zip(jumped, stack, strict=True)] if joins else jumped
         name, effect = step.opname, dis.stack_effect(step.opcode, step.arg, jump=False)
         taken = 1 if name == "STORE_FAST_LOAD_FAST" else max(-effect, 0)
         kept = stack[: max(len(stack) - taken, 0)]
-        offsets = frozenset[int]().union(*stack[len(kept) :])
-        operands = [by_offset[offset] for offset in sorted(offsets & by_offset.keys())]
+        offsets = _EMPTY.union(*stack[len(kept) :])
+        ends = name.startswith(("STORE_", "DELETE_"))
+        if ends or name == "POP_TOP":
+            operands = [by_offset[offset] for offset in sorted(offsets) if offset in by_offset]
+            # `POP_TOP` also drops the left side of ``f() or g()``.
+            ends = ends or (_is_call(operands) and not previous.startswith("POP_JUMP"))
         if step.opcode in _JUMPS and step.argval > step.offset:
             change = dis.stack_effect(step.opcode, step.arg, jump=True)
-            there = stack[:change] if change < 0 else stack + [frozenset()] * change
+            there = stack[:change] if change < 0 else stack + [_EMPTY] * change
             at_target.setdefault(step.argval, there)
-        if name.startswith(("STORE_", "DELETE_")) or _drops_result(name, previous, operands):
+        if ends:
             yield step, operands
-            stack = kept + [frozenset()] * (taken + effect)
+            stack = kept + [_EMPTY] * (taken + effect)
         elif name.startswith("POP_JUMP"):
             stack = kept
         elif name == "SWAP" and step.argval <= len(stack):
@@ -75,8 +75,7 @@ def _consumers(code: CodeType) -> Iterator[tuple[Instruction, list[Instruction]]
         previous = previous if name == "NOT_TAKEN" else name
 
 
-def _drops_result(name: str, previous: str, operands: list[Instruction]) -> bool:
-    """`POP_TOP` also drops a loop's iterator, and the left side of ``f() or g()``."""
-    makers = [step.opname for step in operands if step.opname.startswith(("CALL", "GET_ITER"))]
-    called = bool(makers) and makers[-1] != "GET_ITER"
-    return name == "POP_TOP" and called and not previous.startswith("POP_JUMP")
+def _is_call(steps: list[Instruction]) -> bool:
+    """Whether a value is what a call returned, and not a loop's iterator over that."""
+    makers = [step.opname for step in steps if step.opname.startswith(("CALL", "GET_ITER"))]
+    return bool(makers) and makers[-1] != "GET_ITER"
