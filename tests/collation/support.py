@@ -1,5 +1,7 @@
 """Short ways to trace a list of samples, and to run a finding's code."""
 
+import re
+
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
@@ -24,6 +26,10 @@ def loud(findings):
 def only(findings, kind):
     (finding,) = [finding for finding in findings if finding.kind == kind]
     return finding
+
+
+def numbers(text):
+    return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
 def pasted(code):

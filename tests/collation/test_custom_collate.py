@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, default_collate
 
 import loaderlens as ll
-from tests.collation.support import findings_of, loud, only
+from tests.collation.support import findings_of, loud, numbers, only
 
 SEQUENCES = [torch.arange(1, n + 1) + 10 * i for i, n in enumerate([3, 6, 2, 5])]
 RECORDS = [{"x": torch.rand(3) + i, "y": i + 5, "name": f"n{i}"} for i in range(4)]
@@ -27,25 +27,26 @@ def test_padding_with_its_dimension_value_and_share():
         return tokens, torch.tensor([len(s) for s in samples]), tokens >= 0
 
     padded, lengths, mask = ll.explain(SEQUENCES, pad).steps
-    assert "padded with -1 in dimension 0 (33% is padding)" in padded.text
+    assert (padded.action, numbers(padded.text)) == ("padded", [1, 0, 33, 0])
+    assert "-1" in padded.text
     assert (padded.after, lengths.action, mask.action) == ("int64 [4, 6]", "lengths", "mask")
 
 
-@pytest.mark.parametrize(
-    ("collate_fn", "words"),
-    [
-        (pad_sequence, "new dimension 1"),
-        (lambda b: pad_sequence([s.flip(0) for s in b], True).flip(1), "at the start of"),
-        (lambda b: torch.stack([s[:2] for s in b]), "cut short"),
-        (lambda b: pad_sequence(b, True).float(), "cast from int64 to float32"),
-        (torch.cat, "concatenated along dimension 0"),
-        (lambda b: b, "kept as they are, in a list"),
-        (lambda b: pad_sequence(b, True) * 2, "unknown"),
-    ],
-)
-def test_ways_to_join_sequences(collate_fn, words):
+JOINS = {
+    "time first": (pad_sequence, "padded"),
+    "left": (lambda b: pad_sequence([s.flip(0) for s in b], True).flip(1), "padded"),
+    "cut": (lambda b: torch.stack([s[:2] for s in b]), "truncated"),
+    "cast": (lambda b: pad_sequence(b, True).float(), "padded"),
+    "cat": (torch.cat, "concatenated"),
+    "list": (lambda b: b, "kept"),
+    "scaled": (lambda b: pad_sequence(b, True) * 2, "unknown"),
+}
+
+
+@pytest.mark.parametrize(("collate_fn", "action"), JOINS.values(), ids=JOINS)
+def test_ways_to_join_sequences(collate_fn, action, snapshot):
     (step,) = ll.explain(SEQUENCES, collate_fn).steps
-    assert words in step.text
+    assert (step.action, str(step)) == (action, snapshot)
 
 
 def test_renamed_dropped_and_added():
@@ -168,7 +169,7 @@ def test_taking_only_the_first_sample_drops_the_others():
     assert only(found, "collate-drops-samples").indices == [1, 3]
 
 
-def test_dropped_samples_are_named_in_every_batch_not_only_the_studied_ones():
+def test_dropped_samples_are_named_in_every_batch_not_only_the_first_few():
     samples = [None if i % 7 == 3 else torch.rand(3) for i in range(200)]
     found = findings_of(
         samples, batch_size=4, collate_fn=lambda b: torch.stack([s * 2 for s in b if s is not None])
@@ -205,10 +206,9 @@ def test_a_late_batch_borrows_the_steps_but_has_its_own_numbers():
     samples = SEQUENCES * 20 + [torch.ones(n, dtype=torch.int64) for n in (10, 2, 2, 2)]
     trace = ll.trace(DataLoader(samples, batch_size=4, collate_fn=lambda b: pad_sequence(b, True)))
     explanation = trace.collation(20)
-    assert "60% is padding" in explanation.steps[0].text
+    assert "60%" in explanation.steps[0].text
     assert "earlier batch" in repr(explanation)
-    real = 16 * 21
-    assert f"from {real} values to {24 * 20 + 40}" in only(trace.findings, "padding-waste").message
+    assert numbers(only(trace.findings, "padding-waste").message) == [16 * 21, 24 * 20 + 40, 35]
 
 
 def tokenized(length, pad_id=0, end_id=99):
@@ -222,8 +222,8 @@ def tokenized(length, pad_id=0, end_id=99):
 def test_padding_that_came_with_the_samples(keys):
     samples = [{key: tokenized(n)[key] for key in keys} for n in (3, 8, 5, 4)]
     finding = only(findings_of(samples, batch_size=4), "padding-waste")
-    assert "108 of 128 tokens at `['ids']` are padding" in finding.message
-    assert "would leave 38%" in finding.message
+    assert finding.field == "['ids']"
+    assert numbers(finding.message) == [1, 108, 128, 0, 32, 38]
 
 
 @pytest.mark.parametrize(("pad_id", "expected"), [(99, [("lost-labels", "['ids']")]), (0, [])])

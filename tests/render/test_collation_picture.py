@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.render.collation import collation_html, collation_text, count_steps
 
 FEATURES = [([i + 0.0, i + 0.1, i + 0.2], float(i % 2)) for i in range(4)]
@@ -22,13 +23,13 @@ LARGE = {
 }
 
 
-def recording_of(samples, collate_fn=None, **options):
+def analysis_of(samples, collate_fn=None, **options):
     loader = DataLoader(samples, batch_size=len(samples), collate_fn=collate_fn)
-    return ll.trace(loader, **options).recording
+    return Analysis(ll.trace(loader, **options).recording)
 
 
 def test_the_text_twin_shows_the_transposition():
-    assert collation_text(recording_of(FEATURES), 0).split("\n\n")[:2] == [
+    assert collation_text(analysis_of(FEATURES), 0).split("\n\n")[:2] == [
         "4 samples  each a tuple of 2\n"
         "             [0][0] [0][1] [0][2]    [1]\n"
         "  index 0 ([ 0.0    0.1    0.2    ], 0.0 )\n"
@@ -43,25 +44,38 @@ def test_the_text_twin_shows_the_transposition():
     ]
 
 
+PICTURES = {
+    "transposed": (FEATURES[:2], None),
+    "failed": ([{"x": torch.ones(n), "name": "a"} for n in (2, 2, 3)], None),
+    "padded": ([torch.tensor([7]), torch.tensor([1, 2, 3])], lambda b: pad_sequence(b, True)),
+}
+
+
+@pytest.mark.parametrize(("samples", "collate_fn"), PICTURES.values(), ids=PICTURES)
+def test_the_html(samples, collate_fn, snapshot):
+    html = collation_html(analysis_of(samples, collate_fn), 0)
+    assert re.sub(r"RuntimeError: [^<]*", "torch's own words", html) == snapshot
+
+
 def test_stepping_reveals_the_batch_row_by_row():
-    recording = recording_of(FEATURES)
+    analysis = analysis_of(FEATURES)
     looks = [
-        re.findall(r"llc-as-(\w+)", collation_html(recording, 0, step=step))
-        for step in range(count_steps(recording, 0))
+        re.findall(r"llc-as-(\w+)", collation_html(analysis, 0, step=step))
+        for step in range(count_steps(analysis, 0))
     ]
     assert looks == [["unborn"] * 3 + ["ghost"], ["ghost"] * 4, ["tensor"] * 4]
 
 
 def test_an_odd_sample_is_shown_wherever_it_is():
-    text = collation_text(recording_of(GREY_AT_20), 0)
+    text = collation_text(analysis_of(GREY_AT_20), 0)
     assert re.search(r"index 20 ! \( \[1, 8, 8\] +20 ", text)
     assert "… 16 more" in text
     assert "stack expects each tensor" in text
 
 
 def test_the_selected_sample_and_field_are_brought_into_view():
-    recording = recording_of(LARGE["50 keys"] * 4)
-    html = collation_html(recording, 0, selected_position=30, selected_field="['feature_44']")
+    analysis = analysis_of(LARGE["50 keys"] * 4)
+    html = collation_html(analysis, 0, selected_position=30, selected_field="['feature_44']")
     assert re.search(
         r'llc-chosen" data-position="30" data-hue="\d" data-field="\S+feature_44', html
     )
@@ -74,7 +88,7 @@ def test_a_sample_without_boxes_is_drawn():
 
 def batch_row(samples, collate_fn=None):
     """The values in the first row of the batch's side, as the text twin has them."""
-    text = collation_text(recording_of(samples, collate_fn), 0)
+    text = collation_text(analysis_of(samples, collate_fn), 0)
     return text.split("\n\n")[1].splitlines()[1].split("  ", 3)[3]
 
 
@@ -130,7 +144,7 @@ def test_users_text_stays_text():
 
 
 def test_light_detail_shows_the_batch_and_says_what_is_missing():
-    text = collation_text(recording_of(FEATURES, detail="light"), 0)
+    text = collation_text(analysis_of(FEATURES, detail="light"), 0)
     assert "[0][2]  float64 [4]" in text
     assert 'detail="light"' in text
 
@@ -140,7 +154,7 @@ def test_a_fetch_that_never_reached_collation_says_so():
         def __getitem__(self, index):
             return 1 / (1 - index)
 
-    assert "never collated" in collation_text(recording_of(Broken([0, 0, 0])), 0)
+    assert "never collated" in collation_text(analysis_of(Broken([0, 0, 0])), 0)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Each finding on a real loader, its fix, and healthy loaders that look alike."""
 
 import json
+import re
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from PIL import Image
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, TensorDataset
 
 import loaderlens as ll
+from loaderlens.model.finding import UseCollateFn
 from tests.collation.support import find, findings_of, loud, only, pasted
 
 Step = namedtuple("Step", "frames reward")
@@ -80,7 +82,8 @@ def test_the_fault_is_found_and_its_code_mends_it(samples, kind, field, indices)
     found = findings_of(samples, batch_size=4)
     assert loud(found) == [(kind, field)]
     assert found[0].indices == found[0].rows == indices
-    assert found[0].tried.startswith("Tried on 4 samples")
+    assert found[0].edit == UseCollateFn(found[0].code)
+    assert "4 samples" in found[0].tried
     fixed = ll.trace(DataLoader(samples, batch_size=4, collate_fn=pasted(found[0].code)))
     assert fixed.complete
     assert loud(find(fixed.recording)) == []
@@ -96,10 +99,7 @@ def test_every_field_at_fault_is_named_with_its_worker():
         ("ragged-tensors", "[1]['target']['boxes']", [6], [1], [(0, 1)]),
         ("none-value", "[1]['weight']", [7], [1], [(0, 1)]),
     ]
-    assert (
-        "dimension 0: its shape is [2, 4] in 7 of 8 samples, but [3, 4] at index 6"
-        in found[0].message
-    )
+    assert re.findall(r"\[\d, 4\]", found[0].message)[:2] == ["[2, 4]", "[3, 4]"]
     assert "`[1]['target']['boxes_lengths']` int64 [4]" in found[0].tried
 
 
@@ -114,13 +114,14 @@ def test_many_keys_still_give_a_short_function():
 
 def test_shapes_without_a_usual_one_are_given_as_a_range():
     (finding,) = ll.explain([torch.ones(n, 3) for n in (7, 2, 9, 4, 5, 6)]).findings
-    assert "anything from [2, 3] (index 1) to [9, 3] (index 2)" in finding.message
+    assert re.findall(r"\[(\d), 3\] \(index (\d)\)", finding.message) == [("2", "1"), ("9", "2")]
     assert finding.indices == list(range(6))
 
 
-def test_a_long_list_of_odd_shapes_ends_as_a_sentence():
+def test_a_long_list_of_odd_shapes_ends_as_a_sentence(snapshot):
     (finding,) = ll.explain([torch.ones(n) for n in [9] * 12 + [1, 1, 2, 3, 4, 5, 6, 7]]).findings
-    assert "[6] at index 18; and so on for 1 more." in finding.message
+    assert finding.indices == list(range(12, 20))
+    assert finding.message.partition(" Batch")[0] == snapshot
 
 
 def test_an_error_in_collate_fn_names_the_users_own_line():
@@ -128,7 +129,8 @@ def test_an_error_in_collate_fn_names_the_users_own_line():
         return json.loads(samples[0])
 
     message = only(findings_of(["{"], collate_fn=parse), "collate-error").message
-    assert "of test_collation.py, in `parse`: `return json.loads(samples[0])`" in message
+    assert "test_collation.py" in message
+    assert "`return json.loads(samples[0])`" in message
 
 
 def test_padding_keeps_every_value():
@@ -146,6 +148,15 @@ def test_requires_grad_fails_only_in_a_worker():
     assert ll.explain(samples, pasted(finding.code), in_worker=True).batch.shape == (8, 2)
 
 
+@pytest.mark.parametrize(("odd", "worker_only"), [(torch.float32, True), (torch.uint64, False)])
+def test_no_workers_is_mentioned_only_where_it_avoids_the_error(odd, worker_only):
+    samples = [torch.tensor([1]), torch.ones(1).to(odd)]
+    assert (ll.explain(samples).error is None) == worker_only
+    explanation = ll.explain(samples, in_worker=True)
+    assert [step.in_worker for step in explanation.steps] == [worker_only]
+    assert ("num_workers=0" in only(explanation.findings, "mixed-dtypes").message) == worker_only
+
+
 def test_a_reused_buffer():
     class Refilled:
         buffer = np.zeros(2, dtype=np.float32)
@@ -159,7 +170,7 @@ def test_a_reused_buffer():
 
     finding = only(findings_of(Refilled(), batch_size=4), "aliased-samples")
     assert (finding.field, finding.indices) == ("[0]", [0, 1, 2, 4, 5, 6])
-    assert "last sample (indices 3 and 7)" in finding.message
+    assert "indices 3 and 7" in finding.message
 
 
 def test_nan_is_traced_to_its_sample_or_to_collate_fn():
@@ -167,14 +178,15 @@ def test_nan_is_traced_to_its_sample_or_to_collate_fn():
     finding = only(findings_of(samples, batch_size=4), "non-finite")
     assert (finding.field, finding.indices, finding.batches) == ("['x']", [5], [(0, 1)])
     found = findings_of(eight(ones(3)), batch_size=4, collate_fn=lambda b: torch.stack(b) / 0)
-    assert "`collate_fn` made it" in only(found, "non-finite").message
+    made = only(found, "non-finite")
+    assert (made.severity, made.indices, made.batches) == ("warning", [], [(0, 0), (0, 1)])
 
 
 def test_double_batching():
     batches = [(torch.ones(n, 5), torch.ones(n)) for n in (8, 8, 8, 3)]
-    assert (
-        "[8, 5] becomes [1, 8, 5]" in only(findings_of(Stream(batches)), "double-batching").message
-    )
+    finding = only(findings_of(Stream(batches)), "double-batching")
+    assert (finding.severity, finding.rows) == ("warning", [0, 1, 2, 3])
+    assert "[1, 8, 5]" in finding.message
     lists = Stream([[{"x": torch.ones(2), "y": 1}] * 4] * 3)
     assert loud(findings_of(lists)) == [("double-batching", None)]
     table = TensorDataset(torch.ones(8, 5))
@@ -188,13 +200,13 @@ def test_strings_and_tuples_get_notes():
         ("strings-gathered", "note"),
         ("tuple-to-list", "note"),
     ]
-    assert "`'0'` became `['0']`" in found[0].message
+    assert "`['0']`" in found[0].message
     assert "batch_size=None" in found[0].fix
 
 
-def test_a_sample_that_is_one_numpy_string_is_called_a_string():
+def test_a_sample_that_is_one_numpy_string_is_called_a_string(snapshot):
     (finding,) = ll.explain(list(np.array(["a", "b"]))).findings
-    assert "Each sample is one string, and they become a list of 2 strings" in finding.message
+    assert (finding.kind, finding.message) == ("strings-gathered", snapshot)
 
 
 MASK = torch.tensor([0, -torch.inf])

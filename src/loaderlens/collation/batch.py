@@ -1,7 +1,6 @@
 """All that a recording knows about the collation of one batch."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,9 +83,7 @@ def explain_batch(analysis: Analysis, fetch: int) -> CollatedBatch:
     fetches, settings = recording.fetches, recording.settings
     status, count = Status(fetches.status[fetch]), int(fetches.n_samples[fetch])
     samples, worker = samples_of(recording, fetch), int(fetches.worker[fetch])
-    collate_settings = CollateSettings(
-        worker != MAIN, settings.default_dtype, sample_fields.registered
-    )
+    collating = CollateSettings(worker != MAIN, settings.default_dtype, sample_fields.registered)
     batch = recording.layouts.node(int(fetches.layout[fetch]))
     detail, error = sample_fields.details.get(fetch), sample_fields.errors.get(fetch)
     failed = status == Status.COLLATE_FAILED
@@ -97,11 +94,11 @@ def explain_batch(analysis: Analysis, fetch: int) -> CollatedBatch:
     if not samples or status in _NOT_COLLATED:
         pass
     elif settings.collates:
-        steps = collate_steps(samples, collate_settings, batch)
+        steps = collate_steps(samples, collating, batch)
     elif not settings.custom_collate:
         steps = convert_steps(next(iter(samples.values())), batch)
     elif error and settings.batched:
-        steps = faults_behind(error, samples, collate_settings)
+        steps = faults_behind(error, samples, collating)
     elif batch:
         routes, order = _routes(analysis, fetch, samples, batch, notes)
         steps = route_steps(samples, batch, routes, order)
@@ -154,20 +151,15 @@ def _routes(
 def _with_odd_samples(step: Step, sample_fields: SampleFields) -> Step:
     """torch blames whatever differs from the first sample. Blame what differs from most."""
     path, column = step.field or "", step.column
-    key: Callable[[Node], Any]
     if kinds := RAGGED_KINDS.get(step.fault):
         shapes = {p: size_of(node) for p, node in column.items() if node.kind in kinds}
         usual_shape = sample_fields.usual_shape(path, shapes.values())
         odd = tuple(position for position, shape in shapes.items() if shape != usual_shape)
         return replace(step, odd=odd or step.odd)
-    if step.fault == CollateFault.MIXED_TYPES:
-        key = type_family
-    elif step.fault == CollateFault.MIXED_DTYPES or (
-        step.odd and step.action in ("stacked", "converted")
-    ):
-        key = number_dtype
-    else:
+    was_cast = step.odd and step.action in ("stacked", "converted")
+    if not was_cast and step.fault not in (CollateFault.MIXED_TYPES, CollateFault.MIXED_DTYPES):
         return step
+    key = type_family if step.fault == CollateFault.MIXED_TYPES else number_dtype
     common = usual(sample_fields.tally(path, key) or Counter(map(key, column.values())))
     odd = tuple(p for p, node in column.items() if key(node) != common and node.kind != "none")
     return replace(step, odd=odd) if common is not None and odd else step

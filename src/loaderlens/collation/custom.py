@@ -1,9 +1,6 @@
 """The steps of a custom `collate_fn`: its routes in words, and the faults behind its error."""
 
-import math
 from collections.abc import Sequence
-
-from msgspec.structs import replace
 
 from loaderlens.collation.default import collate_steps
 from loaderlens.collation.default_leaves import CollateSettings, full_shape
@@ -18,7 +15,6 @@ from loaderlens.model.structure import (
     node_at,
     number_dtype,
     plain_items,
-    varying_dims,
 )
 from loaderlens.text.structures import column_label, dims_text, label, shape_text, type_text
 
@@ -51,15 +47,7 @@ def refit(route: Route, samples: NodeColumn, batch: Node) -> Route:
     if len(row) <= route.batch_dim or {len(shape) for shape in shapes} != {len(row) - 1}:
         return route
     rows = row.pop(route.batch_dim)
-    dims = tuple(varying_dims([row, *shapes]) or ())
-    cut = any(size > room for shape in shapes for size, room in zip(shape, row, strict=True))
-    return replace(
-        route,
-        action="truncated" if cut else "padded" if dims else "stacked",
-        dims=dims,
-        real=sum(math.prod(map(min, shape, row)) for shape in shapes),
-        total=rows * math.prod(row) if rows == len(shapes) else 0,
-    )
+    return route.with_sizes(shapes, row, rows)
 
 
 def faults_behind(error: ErrorInfo, samples: NodeColumn, settings: CollateSettings) -> list[Step]:

@@ -57,7 +57,8 @@ def refuse_mismatched(
     """Fault the samples that the first one's rule cannot take, and return the rest."""
     first = type_text(next(iter(column.values())))
     rule = f"after {article(first)} in the first sample, torch expects one in all"
-    outcome.fail(CollateFault.NONE_VALUE, f"{rule}, but finds `None`", where(column, _is_none))
+    nones = where(column, lambda node: node.kind == "none")
+    outcome.fail(CollateFault.NONE_VALUE, f"{rule}, but finds `None`", nones)
     mismatched = where(column, lambda node: not fits(node) and node.kind not in ("none", "cut"))
     if mismatched:
         found = article(type_text(column[mismatched[0]]))
@@ -74,16 +75,11 @@ def collate_leaves(column: NodeColumn, settings: CollateSettings, gathered_in: s
         return _numbers(column, settings)
     if first.kind == "text":
         return _gather(column, gathered_in)
+    text = f"torch has no rule for {article(type_text(first))}"
+    text += ", and does not look inside it" if first.children else ""
+    fault = CollateFault.NONE_VALUE if first.kind == "none" else CollateFault.UNSUPPORTED_TYPE
     outcome = Outcome("failed")
-    if first.kind == "none":
-        outcome.fail(
-            CollateFault.NONE_VALUE, "torch has no rule for `None`", where(column, _is_none)
-        )
-    else:
-        text = f"torch has no rule for {article(type_text(first))}"
-        text += ", and does not look inside it" if first.children else ""
-        odd = where(column, lambda node: node.kind == first.kind)
-        outcome.fail(CollateFault.UNSUPPORTED_TYPE, text, odd)
+    outcome.fail(fault, text, where(column, lambda node: node.kind == first.kind))
     return outcome
 
 
@@ -122,7 +118,7 @@ def _stack(column: NodeColumn, settings: CollateSettings) -> Outcome:
     for layout in ("sparse", "nested"):
         odd = tuple(position for position, node in usable.items() if layout in node.traits)
         outcome.fail(CollateFault.UNSUPPORTED_TYPE, f"torch does not batch {layout} tensors", odd)
-    odd = where(usable, lambda node: _device(node) != _device(first))
+    odd = where(usable, lambda node: node.device != first.device)
     outcome.fail(CollateFault.MIXED_TYPES, "tensors on different devices cannot be stacked", odd)
     if settings.in_worker:
         text = "a worker stacks into shared memory, which fails for tensors that require grad"
@@ -145,10 +141,8 @@ def _stack(column: NodeColumn, settings: CollateSettings) -> Outcome:
 
 def _ragged_text(shapes: list[tuple[int, ...]]) -> str:
     dims = varying_dims(shapes)
-    if dims is None:
-        sizes = " and ".join(list(dict.fromkeys(map(shape_text, shapes)))[:3])
-    else:
-        sizes = size_ranges(shapes, dims)
+    first_three = list(dict.fromkeys(map(shape_text, shapes)))[:3]
+    sizes = " and ".join(first_three) if dims is None else size_ranges(shapes, dims)
     return f"stacking needs one shape, but the samples differ in {dims_text(dims)} ({sizes})"
 
 
@@ -161,9 +155,8 @@ def _stacked_dtype(outcome: Outcome, column: NodeColumn, settings: CollateSettin
     promoted, mixture = common_dtype(names), " and ".join(map(str, names))
     first, widest = _torch_dtype(names[0]), _torch_dtype(promoted)
     if first is None or widest is None:
-        outcome.fail(
-            CollateFault.MIXED_DTYPES, f"torch has no common dtype for {mixture}", outcome.odd
-        )
+        text = f"torch has no common dtype for {mixture}"
+        outcome.fail(CollateFault.MIXED_DTYPES, text, outcome.odd)
     elif not settings.in_worker:
         outcome.text += f"; {mixture} are promoted to {promoted}"
     elif torch.can_cast(widest, first):
@@ -185,12 +178,11 @@ def _numbers(column: NodeColumn, settings: CollateSettings) -> Outcome:
         return node.kind == "scalar"
 
     usable = refuse_mismatched(outcome, column, fits)
-    names = list(dict.fromkeys(_as_tensor_dtype(node, settings) for node in usable.values()))
     if "float" in first.traits:
         dtype: str | None = "float64"
         outcome.text = "Python floats have 64 bits, so they become one float64 tensor"
     else:
-        dtype = common_dtype(names)
+        dtype = common_dtype([_as_tensor_dtype(node, settings) for node in usable.values()])
         source = "numpy numbers" if "numpy" in first.traits else f"Python {first.traits[0]}s"
         outcome.text = f"{source} become one {dtype} tensor"
         text = "torch cannot make a tensor from numpy uint64 numbers"
@@ -250,11 +242,3 @@ def common_dtype(names: list[str | None]) -> str | None:
         return str(reduce(torch.promote_types, dtypes)).removeprefix("torch.")
     except RuntimeError:
         return None
-
-
-def _device(node: Node) -> str:
-    return next((trait for trait in node.traits if trait.startswith("device:")), "")
-
-
-def _is_none(node: Node) -> bool:
-    return node.kind == "none"

@@ -189,9 +189,7 @@ class _Writer:
             return f"torch.stack({_each(item)})" if one_size else _each(item)
         shapes = [shape for shape in map(rectangle, nodes) if shape is not None]
         dtype = cast_dtype(nodes, self.settings.default_dtype)
-        devices = {trait for node in nodes for trait in node.traits if trait.startswith("device:")}
-        on_one_device = len(devices) <= 1 and all(devices <= set(node.traits) for node in nodes)
-        if len(shapes) < len(nodes) or dtype is None or not on_one_device:
+        if len(shapes) < len(nodes) or dtype is None or len({node.device for node in nodes}) > 1:
             arrays = all(node.kind == "array" for node in nodes)
             return _each(f"{value}.tolist()" if arrays else value)
         kinds: set[str] = {node.kind for node in nodes}

@@ -1,8 +1,13 @@
 """What was learnt about one batch while its samples were at hand."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
+
+from loaderlens.model.structure import varying_dims
 
 Action = Literal[
     "stacked",
@@ -58,6 +63,18 @@ class Route(Struct, frozen=True, omit_defaults=True):
     pad_left: bool = False
     real: int = 0
     total: int = 0
+
+    def with_sizes(self, shapes: Sequence[Sequence[int]], row: Sequence[int], rows: int) -> "Route":
+        """This route, for samples of these `shapes` that went into `rows` rows of shape `row`."""
+        dims = tuple(varying_dims([row, *shapes]) or ())
+        cut = any(size > room for shape in shapes for size, room in zip(shape, row, strict=True))
+        return replace(
+            self,
+            action="truncated" if cut else "padded" if dims else "stacked",
+            dims=dims,
+            real=sum(math.prod(map(min, shape, row)) for shape in shapes),
+            total=rows * math.prod(row) if rows == len(shapes) else 0,
+        )
 
 
 class ChangedValue(Struct, frozen=True):

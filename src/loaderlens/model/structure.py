@@ -84,6 +84,11 @@ class Node(Struct, frozen=True, omit_defaults=True):
             return self.children[0].dtype or self.children[0].type_name
         return self.dtype
 
+    @property
+    def device(self) -> str:
+        """Empty for all but a tensor that is not on the CPU."""
+        return next((trait for trait in self.traits if trait.startswith("device:")), "")
+
     def child(self, step: str) -> "Node | None":
         """The child at one step, looking through a fold."""
         if step in self.steps:

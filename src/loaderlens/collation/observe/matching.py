@@ -33,10 +33,9 @@ class Fit(NamedTuple):
 
     pad: Array | None = None
     left: bool = False
-    truncated: bool = False
 
 
-_EXACT = Fit()
+_UNPADDED = Fit()
 
 
 @lru_cache(maxsize=4096)
@@ -92,14 +91,14 @@ def fit(row: Array, piece: Piece, may_truncate: bool) -> Fit | None:
     """Whether `row` is the piece, perhaps padded with one value or cut short."""
     points = lattice(piece.shape)
     if row.shape == piece.shape:
-        return _EXACT if same_values(np.asarray(row[points]), piece.values) else None
+        return _UNPADDED if same_values(np.asarray(row[points]), piece.values) else None
     room = [width - size for width, size in zip(row.shape, piece.shape, strict=True)]
     if min(room) < 0:
         found = row[points]
         if not may_truncate or max(room) > 0 or found.size < 2:
             return None
         kept = piece.values[tuple(map(slice, found.shape))]
-        return Fit(truncated=True) if same_values(found, kept) else None
+        return _UNPADDED if same_values(found, kept) else None
     for left in (False, True):
         inner = row[tuple(slice(gap, None) for gap in room)] if left else row
         if same_values(inner[points], piece.values):
@@ -128,7 +127,7 @@ def fit_rows(rows: Array, pieces: Sequence[Piece], may_truncate: bool) -> list[F
         return None
     if rows.ndim == 1:
         together = np.array([piece.values for piece in pieces])
-        return [_EXACT] * len(rows) if same_values(rows, together) else None
+        return [_UNPADDED] * len(rows) if same_values(rows, together) else None
     fits = []
     for row, piece in zip(rows, pieces, strict=True):
         found = fit(row, piece, may_truncate)

@@ -203,19 +203,14 @@ class Inference:
     def _with_padding(
         self, route: Route, rows: Array, pieces: list[Piece], fits: list[Fit]
     ) -> Route:
-        pads = [found.pad for found in fits if found.pad is not None]
-        truncated = any(found.truncated for found in fits)
-        if not pads and not truncated:
-            return route
         shapes = [piece.shape for piece in pieces]
+        if set(shapes) <= {rows.shape[1:]}:
+            return route
+        pads = [found.pad for found in fits if found.pad is not None]
         return replace(
-            route,
-            action="truncated" if truncated else "padded",
-            dims=tuple(varying_dims([rows.shape[1:], *shapes]) or ()),
+            route.with_sizes(shapes, rows.shape[1:], len(rows)),
             pad_value=value_text(pads[0][0]) if pads and self.values else None,
             pad_left=any(found.left for found in fits),
-            real=int(np.minimum(shapes, rows.shape[1:]).prod(axis=1).sum()),
-            total=rows.size,
         )
 
     def _settled_order(self) -> Order | None:

@@ -52,7 +52,8 @@ def sample_cell(
         root = collated.samples.get(position)
         text = "None" if root and root.kind == "none" else "missing"
         return Cell(position, path, text, odd=odd, absent=True)
-    preview = _preview_of(collated, position)
+    previews = {preview.position: preview for preview in collated.detail.previews}
+    preview = previews.get(position) or SamplePreview(position, "")
     values = preview.cells.get(path, ())
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
@@ -99,11 +100,6 @@ def shorten(text: str, limit: int) -> str:
 
 def size(node: Node) -> int:
     return max(math.prod(node.shape or ()), 0)
-
-
-def _preview_of(collated: CollatedBatch, position: int) -> SamplePreview:
-    found = (preview for preview in collated.detail.previews if preview.position == position)
-    return next(found, SamplePreview(position, ""))
 
 
 def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> str:

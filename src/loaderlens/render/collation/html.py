@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.picture import BatchPicture, SampleLine
+from loaderlens.render.collation.picture import BatchPicture, SampleLine, compose
 from loaderlens.render.markup import render
 
 # In pixels, as in collation.css.
@@ -15,9 +16,20 @@ _ROW_MIDDLE = 36
 _LINK_WIDTH = 100
 
 
-def picture_html(
-    picture: BatchPicture, step: int | None, position: int | None, field: str | None
+def collation_html(
+    analysis: Analysis,
+    fetch: int,
+    *,
+    step: int | None = None,
+    selected_position: int | None = None,
+    selected_field: str | None = None,
 ) -> str:
+    """A fragment of static HTML, styled by `render.theme.stylesheet`.
+
+    `step` counts from 0, and shows the batch as it is after that step. Samples carry
+    ``data-position``, and fields ``data-field``.
+    """
+    picture = compose(analysis, fetch, selected_position, selected_field)
     last = len(picture.steps) - 1
     current = None if step is None else min(max(step, 0), last)
     rows = [_at_step(picture, row, last if current is None else current) for row in picture.rows]
@@ -29,8 +41,8 @@ def picture_html(
         height=max(_HEADING + sum(map(_height, picture.lines)), _ROW * len(rows)),
         link_width=_LINK_WIDTH,
         current=current,
-        chosen=position if position in picture.colours else picture.followed,
-        selected_field=field,
+        chosen=selected_position if selected_position in picture.colours else picture.followed,
+        selected_field=selected_field,
     )
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from loaderlens.collation.batch import CollatedBatch
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.collation.batch import CollatedBatch, explain_batch
 from loaderlens.collation.step import Step, fold_steps
 from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.collation.batch_side import Row, lay_out_batch
@@ -77,23 +78,27 @@ class BatchPicture:
         return next(iter([*odd, *self.colours]), None)
 
 
-def shown_steps(collated: CollatedBatch) -> tuple[list[ShownStep], int]:
+def _shown_steps(collated: CollatedBatch) -> tuple[list[ShownStep], int]:
     """The steps as a view lists them, and how many it leaves out. Faults are cut last."""
     groups = fold_steps(collated.steps)
-    ranked = sorted(
-        range(len(groups)), key=lambda n: (not groups[n][0].fault, not groups[n][0].odd)
-    )
-    shown = [ShownStep(groups[number]) for number in sorted(ranked[:MAX_STEPS])]
+    ranked = sorted(groups, key=lambda group: (not group[0].fault, not group[0].odd))
+    shown = [ShownStep(group) for group in groups if group in ranked[:MAX_STEPS]]
     return shown, len(collated.steps) - sum(len(group.steps) for group in shown)
 
 
+def count_steps(analysis: Analysis, fetch: int) -> int:
+    """How many steps `collation_html` can go through."""
+    return len(_shown_steps(explain_batch(analysis, fetch))[0])
+
+
 def compose(
-    collated: CollatedBatch, position: int | None = None, field: str | None = None
+    analysis: Analysis, fetch: int, position: int | None = None, field: str | None = None
 ) -> BatchPicture:
-    """The picture of a batch, with the selected sample and field in sight."""
+    """The picture of one row of `Recording.fetches`, with this sample and field in sight."""
+    collated = explain_batch(analysis, fetch)
     side = _sample_side(collated, position, field)
     rows, more_rows = lay_out_batch(collated, side, field)
-    shown, more_steps = shown_steps(collated)
+    shown, more_steps = _shown_steps(collated)
     nodes = list(collated.samples.values())
     caption = article(column_label(nodes)) if nodes else ""
     count, batch, error = collated.count, collated.batch, collated.error

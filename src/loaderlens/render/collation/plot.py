@@ -9,7 +9,6 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.collation.batch import explain_batch
 from loaderlens.render.collation.batch_side import Row
 from loaderlens.render.collation.cells import Cell
 from loaderlens.render.collation.picture import BatchPicture, compose
@@ -23,7 +22,7 @@ _CHARACTER_IN_EMS, _LINE_IN_EMS = 0.62, 1.3
 
 def plot_collation(analysis: Analysis, fetch: int, ax: Axes) -> Axes:
     """Draw one row of `Recording.fetches` on `ax`, with text sized to fit it."""
-    _Drawing(compose(explain_batch(analysis, fetch)), ax).draw()
+    _Drawing(compose(analysis, fetch), ax).draw()
     return ax
 
 

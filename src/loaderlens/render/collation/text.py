@@ -2,13 +2,15 @@
 
 import textwrap
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.render.collation.batch_side import Row
-from loaderlens.render.collation.picture import BatchPicture
+from loaderlens.render.collation.picture import compose
 
 WIDTH = 96
 
 
-def picture_text(picture: BatchPicture) -> str:
+def collation_text(analysis: Analysis, fetch: int) -> str:
+    picture = compose(analysis, fetch)
     headings = ["", *_between([""] * len(picture.marks), picture.headings)]
     samples = [headings] if any(picture.headings) else []
     for line in picture.lines:

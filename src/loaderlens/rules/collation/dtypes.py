@@ -110,9 +110,8 @@ def _mixed(
 
 
 def _batches(recording: Recording, fetches: Rows) -> str:
-    if len(fetches) == 1:
-        return batch_name(recording, int(fetches[0]))
-    return counted(len(fetches), "batch")
+    only = len(fetches) == 1
+    return batch_name(recording, int(fetches[0])) if only else counted(len(fetches), "batch")
 
 
 def _changes(ctx: Context, path: str) -> str:

@@ -67,11 +67,13 @@ def with_collate_fix(ctx: Context, finding: Finding) -> Finding:
     fix = ctx.shared(_choose_fix) if ctx.settings.collates else None
     if fix is None or not any(is_within(finding.field or "", field) for field in fix.fields):
         return finding
+    gives = [f"`{path}` {given}" if path else given for path, given in fix.gives.items()]
+    tried = f"Tried on {counted(fix.tried_on, 'sample')} of this run, it gives {join(gives, 6)}."
     return replace(
         finding,
         advice=finding.advice + _OFFER_OF_CODE,
         code=fix.code,
-        tried=_tried_text(fix),
+        tried=tried if fix.tried_on else "",
         edit=UseCollateFn(fix.code),
     )
 
@@ -93,10 +95,3 @@ def _choose_fix(ctx: Context) -> CollateFix | None:
         return same[max(same, key=lambda fetch: (same[fetch].tried_on > 0, fetch in failed))]
     # The detail of a failed batch keeps no code that failed its trial.
     return None if any(fetch in fixes and fixes[fetch] is None for fetch in failed) else written
-
-
-def _tried_text(fix: CollateFix) -> str:
-    if not fix.tried_on:
-        return ""
-    parts = [f"`{path}` {given}" if path else given for path, given in fix.gives.items()]
-    return f"Tried on {counted(fix.tried_on, 'sample')} of this run, it gives {join(parts, 6)}."

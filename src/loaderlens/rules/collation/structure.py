@@ -68,7 +68,10 @@ def _is_list(ctx: Context, node: Node, path: str) -> bool:
 def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -> Finding:
     size = int(ctx.recording.fetches.n_samples[ctx.recording.samples.fetch[rows[0]]])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
-    each = _item_text(result.children[0])
+    item = result.children[0]
+    each = article(label(item))
+    if item.kind == "tensor":
+        each = f"{article(type_text(item))} of shape {list(item.shape or ())}"
     groups = f"a {result.type_name} of {counted(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
@@ -99,12 +102,6 @@ def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -
         rows=rows,
     )
     return with_collate_fix(ctx, finding) if holds_values(node, path) else finding
-
-
-def _item_text(node: Node) -> str:
-    if node.kind == "tensor":
-        return f"{article(type_text(node))} of shape {list(node.shape or ())}"
-    return article(label(node))
 
 
 @rule(DROPPED_KEY)
