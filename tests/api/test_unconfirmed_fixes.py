@@ -1,11 +1,13 @@
 """A finding counts as fixed only where the later run could have shown it."""
 
-import time
+import dataclasses
 
 import pytest
+from msgspec.structs import replace
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import loaderlens as ll
+from tests.render.synthetic import synthetic
 
 
 class LosesTheRemainder(IterableDataset):
@@ -54,14 +56,18 @@ def test_a_run_without_the_names_that_showed_a_fault_confirms_nothing():
     assert "had no sample_id" in repr(change)
 
 
-def slowly(samples):
-    time.sleep(0.1)
-    return samples
+def waiting(seconds, driver="user"):
+    """A loop that waits so long for each batch, in the second that each takes."""
+    recording = synthetic()
+    fetches = dataclasses.replace(
+        recording.fetches, wait_start=recording.fetches.wait_end - seconds
+    )
+    about = replace(recording.about, driver=driver)
+    return ll.Trace(dataclasses.replace(recording, about=about, fetches=fetches))
 
 
-def test_a_run_with_no_training_step_does_not_confirm_that_the_loop_waits_less():
-    with ll.watch() as watched:
-        for _ in DataLoader(range(24), 2, collate_fn=slowly):
-            time.sleep(0.02)
-    change = ll.compare(watched.traces[0], ll.trace(DataLoader(range(24), 2, collate_fn=slowly)))
-    assert (change.fixed, change.unconfirmed) == ([], ["input-bound"])
+def test_only_a_run_with_a_training_step_confirms_that_the_loop_waits_less():
+    faster = ll.compare(waiting(0.7), waiting(0.01))
+    assert (faster.fixed, faster.unconfirmed) == (["input-bound"], [])
+    no_step = ll.compare(waiting(0.7), waiting(0.7, driver="trace"))
+    assert (no_step.fixed, no_step.unconfirmed) == ([], ["input-bound"])

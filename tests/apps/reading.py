@@ -3,6 +3,8 @@ import re
 
 import ipywidgets
 
+from tests.render.reading import texts
+
 
 def markup(widget):
     """The HTML that a playground has on show, less its styles and its explorer."""
@@ -13,3 +15,8 @@ def markup(widget):
 
 def shown(widget):
     return " ".join(html.unescape(re.sub("<[^>]*>", "", markup(widget))).split())
+
+
+def parts(widget, name):
+    """The text of each part that the templates mark with this ``data-test``."""
+    return texts(markup(widget), f"[data-test={name}]")

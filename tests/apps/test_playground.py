@@ -16,7 +16,7 @@ from loaderlens.apps.playground.runner import build_loader
 from loaderlens.apps.playground.settings import Settings, Subject, forbidden, in_effect
 from loaderlens.run.loader_spec import LoaderSpec
 from tests.apps.datasets import Noisy, Numbers, Ragged, Stream, shift_by_hundred, stack_twice
-from tests.apps.reading import markup, shown
+from tests.apps.reading import markup, parts, shown
 
 
 def order(trace):
@@ -41,7 +41,7 @@ def test_a_change_runs_a_real_loader_and_says_what_changed(opened):
     first.view = "samples"
     play.controls["drop_last"].value = True
     assert play.comparison.lost == [8, 9]
-    assert "Since the last run (drop_last False → True) · 2 samples lost" in shown(play)
+    assert "drop_last False → True" in parts(play, "changes")[0]
     assert (first.comm, play.explorer.view) == (None, "samples")
     play.set(num_workers=2, batch_size=37, drop_last=False, epochs=2)
     assert play.trace.batches.n_samples.tolist() == [10, 10]
@@ -98,7 +98,7 @@ def test_a_loaders_other_settings_are_kept(opened):
     )
     play = opened(ll.playground(loader, sample_id=lambda sample: int(sample[0])))
     assert play.trace.samples.sample_id.tolist() == [107, 105, 103, 101]
-    assert "own `sampler`, a list" in play.disabled["shuffle"]
+    assert "`sampler`" in play.disabled["shuffle"]
     again = run_code(play, loader=loader, **globals())
     assert again.recording.settings == play.trace.recording.settings
     assert again.recording.settings == ll.trace(loader).recording.settings
@@ -116,9 +116,7 @@ def test_a_plain_batch_sampler_gives_way_to_the_controls_and_another_does_not(op
     own = opened(ll.playground(DataLoader(Numbers(6), batch_sampler=[[0], [1, 2, 3]])))
     assert own.trace.batches.n_samples.tolist() == [1, 3]
     assert all(own.controls[name].disabled for name in ("batch_size", "shuffle", "drop_last"))
-    assert "batch_size, shuffle, drop_last are disabled: the loader's own batch_sampler" in shown(
-        own
-    )
+    assert parts(own, "reason")[0].startswith("batch_size, shuffle, drop_last")
 
 
 @pytest.mark.parametrize("kind", ["map", "stream", "sampler", "batch_sampler"])
@@ -149,10 +147,8 @@ def test_what_is_disabled_is_just_what_torch_forbids(kind):
 
 def test_a_disabled_control_says_why_and_keeps_its_position(opened):
     play = opened(ll.playground(Stream(range(3)), batch_size=2, drop_last=True))
-    assert "shuffle is disabled: an IterableDataset has no indices" in shown(play)
-    with pytest.raises(
-        ValueError, match="persistent_workers=True cannot be set: with `num_workers"
-    ):
+    assert "IterableDataset" in parts(play, "reason")[0]
+    with pytest.raises(ValueError, match=r"persistent_workers=True .*num_workers=0"):
         play.set(persistent_workers=True)
     play.set(batch_size=None)
     assert play.controls["drop_last"].disabled
@@ -171,7 +167,7 @@ def test_a_disabled_control_says_why_and_keeps_its_position(opened):
 def test_the_suggested_fix_mends_a_failing_loader_in_any_worker(opened, method):
     play = opened(ll.playground(Ragged(), max_seconds=120))
     assert isinstance(play.error, RuntimeError)
-    assert "set collate_fn to “suggested fix”" in shown(play)
+    assert "suggested fix" in parts(play, "remark")[0]
     play.set(
         collate_fn="suggested fix", num_workers=1, start_method=method, persistent_workers=True
     )
@@ -193,8 +189,9 @@ def test_the_users_functions_join_the_menu(opened):
 
 def test_a_used_up_dataset_asks_for_a_factory(opened):
     play = opened(ll.playground(Stream(iter(range(6)))))
+    assert not parts(play, "remark")
     play.set(batch_size=2)
-    assert "an earlier run used it up" in shown(play)
+    assert "playground(lambda:" in parts(play, "remark")[0]
 
     def make():
         return DataLoader(Stream(iter(range(6))), batch_size=3, collate_fn=lambda s: sum(s))
@@ -226,18 +223,18 @@ def test_an_empty_dataset_shows_and_cannot_be_shuffled(opened):
     play = opened(ll.playground([]))
     assert len(play.trace.samples) == 0
     play.set(shuffle=True)
-    assert "The loader could not be run" in shown(play)
+    assert "ValueError" in parts(play, "problem")[0]
     assert "num_samples" in str(play.error)
 
 
 def test_a_run_keeps_to_its_budget(opened):
     endless = opened(ll.playground(lambda: Stream(itertools.count()), max_batches=3))
     assert len(endless.trace.batches) == 3
-    assert "stops at max_batches=3" in shown(endless)
+    assert "max_batches=3" in parts(endless, "remark")[0]
     stuck = Numbers(4, delay=60)
     play = opened(ll.playground(stuck, max_seconds=0.2, num_workers=1, persistent_workers=True))
     assert not play.trace.complete
-    assert "stops at max_seconds=0.2" in shown(play)
+    assert "max_seconds=0.2" in parts(play, "remark")[0]
 
 
 def test_warnings_appear_in_the_widget(opened, recwarn):
@@ -272,7 +269,7 @@ def test_rapid_changes_from_another_thread_end_in_one_result_on_this_one(opened)
         play = opened(ll.playground(Gated(40)))
         thread = threading.Thread(target=browser, args=(play,))
         thread.start()
-        while not moved.is_set() or "Ran in" not in shown(play):
+        while not moved.is_set() or not parts(play, "done"):
             await asyncio.sleep(0.02)
         thread.join()
         return play

@@ -3,7 +3,7 @@ import torch
 
 import loaderlens as ll
 from loaderlens.apps.sandbox.widget import PRESETS
-from tests.apps.reading import markup, shown
+from tests.apps.reading import markup, parts, shown
 
 SCALE = 10
 LESSONS = {
@@ -89,4 +89,4 @@ def test_an_error_in_the_typed_code_appears_and_passes(sandbox, typed, error, me
     assert ".py" not in shown(sandbox)
     sandbox.set(sample="i")
     assert sandbox.explanation.batch.tolist() == [0, 1, 2, 3]
-    assert "No sample was made" not in shown(sandbox)
+    assert not parts(sandbox, "problem")

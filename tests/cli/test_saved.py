@@ -93,3 +93,10 @@ def test_json_does_not_give_0_for_samples_that_were_not_seen(capsys):
     assert main(["show", "unseen.llens", "--json"]) == 0
     (shown,) = json.loads(capsys.readouterr().out)["loaders"]
     assert (shown["samples"], shown["batches"]) == (None, 3)
+
+
+def test_check_warns_of_a_kind_that_does_not_exist(capsys):
+    assert main(["check", "floats.llens", "--ignore", "flaot64,"]) == 1
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "'flaot64'" in warning
+    assert "'float64'" in warning

@@ -19,7 +19,8 @@ def test_a_plot_draws_on_the_given_axes_and_keeps_dollars_as_text(name):
     figure, ax = plt.subplots()
     assert getattr(trace.plot, name)(ax=ax) is ax
     figure.canvas.draw()
-    assert ax.patches or ax.collections
+    labels = [text.get_text() for text in (*ax.texts, *ax.get_yticklabels())]
+    assert any(("oops{$" if name in ("shapes", "collation") else "main") in t for t in labels)
     assert plt.get_fignums() == [figure.number]
 
 
@@ -30,6 +31,17 @@ def test_the_bars_are_as_long_as_the_counts(duplicated):
         [0, 5, 5, 5],
     ]
     assert "20 delivered · 5 distinct" in ax.get_title("left")
+
+
+def test_the_timeline_draws_each_span_at_its_time():
+    ax = ll.Trace(synthetic(batches=2, batch_size=1)).plot.timeline()
+    spans = {
+        marks.get_label(): {tuple(path.vertices[:2, 0].round(6)) for path in marks.get_paths()}
+        for marks in ax.collections
+    }
+    assert spans["fetch"] == {(0, 0.5), (1, 1.5)}
+    assert spans["collate"] == {(0.5, 0.75), (1.5, 1.75)}
+    assert spans["waiting"] == {(0.25, 0.75), (1.25, 1.75)}
 
 
 def test_the_failed_batch_is_drawn_at_its_number(ragged):

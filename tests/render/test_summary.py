@@ -2,9 +2,13 @@ import pytest
 from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
 import loaderlens as ll
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.finding import Finding
 from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
-from loaderlens.render.verdict import loader_line
+from loaderlens.render.markdown import to_markdown
+from loaderlens.render.page import page_html
+from loaderlens.render.summary import summary_text
+from loaderlens.render.verdict import caveats, loader_line
 from loaderlens.text.units import duration
 from tests.render import loaders
 from tests.render.reading import parsed, texts, words
@@ -30,7 +34,7 @@ def test_the_verdict_comes_before_the_pictures(duplicated):
 
 
 def test_a_healthy_loader_is_called_healthy(healthy):
-    assert "No fault found." in words(parsed(healthy._repr_html_()))
+    assert parsed(healthy._repr_html_()).select("[data-test=verdict] .ll-good")
     assert texts(healthy._repr_html_(), ".ll-field") == [
         "batch size 2–4",
         "['image'] float32 [2–4, 3, 8, 8]",
@@ -40,9 +44,10 @@ def test_a_healthy_loader_is_called_healthy(healthy):
 
 def test_a_run_cut_short_is_not_called_healthy_nor_its_workers_idle():
     trace = ll.trace(loaders.healthy(), max_batches=1)
+    assert not parsed(trace._repr_html_()).select("[data-test=verdict] .ll-good")
+    assert len(caveats(trace.recording)) == 1
     for text in (words(parsed(trace._repr_html_())), repr(trace)):
-        assert "cut short after 1 batch" in text
-        assert "No fault found" not in text
+        assert "max_batches" in text
         assert "idle" not in text
 
 
@@ -60,11 +65,18 @@ def test_an_idle_worker_has_a_line():
     ]
 
 
-def test_fetches_that_were_not_seen_are_not_shown_as_zero_samples():
-    text = repr(ll.Trace(synthetic(seen=False)))
-    assert "Samples were not seen" in text
-    assert text.startswith("Trace of dataset · 8 batches · 2 workers")
-    assert "idle" not in text
+@pytest.mark.parametrize(
+    "size",
+    [{}, {"seen": False}, {"epochs": 2, "ranks": 2}],
+    ids=["plain", "fetches not seen", "epochs and ranks"],
+)
+def test_the_wording_of_each_view(size, snapshot):
+    recording = synthetic(batches=2, batch_size=2, **size)
+    analysis = Analysis(recording)  # without rules, whose wording is pinned with the examples
+    assert summary_text(analysis) == snapshot(name="text")
+    assert to_markdown(analysis) == snapshot(name="markdown")
+    page = parsed(page_html(analysis))
+    assert [words(each) for each in page.select("h3, h4, p, tr")] == snapshot(name="page")
 
 
 def test_markup_stays_text_and_nothing_is_loaded(full_of_markup):

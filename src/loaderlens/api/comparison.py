@@ -15,6 +15,11 @@ from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.render.comparison import comparison_html, comparison_text
+from loaderlens.render.comparison.rows import comparison_rows
+from loaderlens.render.comparison.wording import notes
+from loaderlens.render.markup import framed
+from loaderlens.rules.engine import analyse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -150,8 +155,6 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         """What could not be compared, and why."""
-        from loaderlens.render.comparison.wording import notes
-
         return notes(self.difference)
 
     @property
@@ -159,21 +162,14 @@ class Comparison:
         """The table that a cell shows, as text, with a row for each group and subject."""
         import pandas as pd
 
-        from loaderlens.render.comparison.rows import comparison_rows
-
         rows = [row[:5] for row in comparison_rows(self.difference)]
         columns = ["group", "subject", "before", "after", "change"]
         return pd.DataFrame(rows, columns=columns).set_index(["group", "subject"])
 
     def __repr__(self) -> str:
-        from loaderlens.render.comparison import comparison_text
-
         return comparison_text(self.difference)
 
     def _repr_html_(self) -> str:
-        from loaderlens.render.comparison import comparison_html
-        from loaderlens.render.markup import framed
-
         return framed(comparison_html(self.difference))
 
     def _kinds(self, wanted: Fate) -> list[str]:
@@ -211,8 +207,6 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
 
 def doubts(before: Analysis, after: Recording) -> Doubts:
     """The rules read `before` again, each time without one thing that `after` lacks."""
-    from loaderlens.rules.engine import analyse
-
     found: Doubts = {}
     for reason, lesser in _as_if_like(before.recording, after):
         kept = {(finding.kind, finding.field) for finding in analyse(lesser).findings}

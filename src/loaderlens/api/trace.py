@@ -6,9 +6,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from loaderlens.analysis.lookup import require_batch
+from loaderlens.model.atomic import replacing
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.storage import save_recording
+from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +115,6 @@ class Trace:
         self, batch: int = 0, epoch: int = 0, global_rank: int | None = None
     ) -> "Explanation":
         """How one recorded batch was collated, as it really ran."""
-        from loaderlens.analysis.lookup import require_batch
         from loaderlens.api.explanation import Explanation
 
         analysis = self.analysis
@@ -133,7 +136,6 @@ class Trace:
         allow_incomplete
             Let a run pass that was cut short, or that could not all be seen.
         """
-        from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
         from loaderlens.rules.catalogue import KINDS
 
         __tracebackhide__ = True  # pytest then points at the caller's line
@@ -145,13 +147,10 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `loaderlens.load` opens. An earlier file survives a failed save."""
-        from loaderlens.model.storage import save_recording
-
         save_recording(self.recording, path)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write one offline page with the verdict and all views; without a path, return it."""
-        from loaderlens.model.atomic import replacing
         from loaderlens.render.page import page_html
 
         page = page_html(self.analysis)

@@ -43,11 +43,6 @@ def themed(html: str) -> str:
     return f'<div class="{ROOT_CLASSES}">{html}</div>' if html.strip() else ""
 
 
-def classed(widget: Any, name: str) -> Any:
-    widget.add_class(name)
-    return widget
-
-
 def close_all(widget: Any) -> None:
     """ipywidgets keeps every widget, with its layout and style, until it is closed."""
     for child in getattr(widget, "children", ()):
@@ -70,14 +65,15 @@ class ControlPanel(ipywidgets.VBox):
         super().__init__()
         self.add_class("ll-playground")
         self._scheduler = RerunScheduler(self._refresh)
-        self._result = classed(ipywidgets.VBox(), "ll-result")
-        self._status = classed(ipywidgets.HTML(), "ll-status")
+        self._result = ipywidgets.VBox().add_class("ll-result")
+        self._status = ipywidgets.HTML().add_class("ll-status")
         self._muted = False
 
     def _lay_out(self, *top: Any) -> None:
         style = ipywidgets.HTML(f"<style>{stylesheet()}{_CSS}</style>", layout={"display": "none"})
         self.children = [style, *top, self._result]
-        for control in self.controls.values():
+        for name, control in self.controls.items():
+            control.add_class(f"ll-set-{name}")
             control.observe(self._on_change, "value")
 
     def _on_change(self, _change: Any) -> None:

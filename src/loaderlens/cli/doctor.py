@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 import loaderlens
 from loaderlens.cli.lab import files_to_copy, notebooks_folder
 
-_PATIENCE = 120
+_TIMEOUT = 120
 _LITTLE_SPACE = 256 << 20
 _SHARED_MEMORY = Path("/dev/shm")
 _LAB_EXTENSIONS = {
@@ -166,16 +166,17 @@ def check_shared_memory() -> Result:
         return Result("FAIL", said, advice)
     if not _SHARED_MEMORY.is_dir():
         return Result("ok", "a tensor of 16 MB can be shared")
-    free = shutil.disk_usage(_SHARED_MEMORY).free
-    found = f"{free >> 20:,} MB free in {_SHARED_MEMORY}"
-    return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, advice)
+    return _free_space(_SHARED_MEMORY, advice)
 
 
 def check_disk() -> Result:
-    folder = tempfile.gettempdir()
+    advice = "Traces are recorded there. Free some space, or set TMPDIR."
+    return _free_space(Path(tempfile.gettempdir()), advice)
+
+
+def _free_space(folder: Path, advice: str) -> Result:
     free = shutil.disk_usage(folder).free
     found = f"{free >> 20:,} MB free in {folder}"
-    advice = "Traces are recorded there. Free some space, or set TMPDIR."
     return Result("ok", found) if free >= _LITTLE_SPACE else Result("note", found, advice)
 
 
@@ -197,9 +198,9 @@ def _trial(code: str) -> tuple[bool, str]:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        return False, f"no answer within {_PATIENCE} s"
+        return False, f"no answer within {_TIMEOUT} s"
     lines = (ended.stderr if ended.returncode else ended.stdout).strip().splitlines()
     return not ended.returncode, lines[-1] if lines else f"exit code {ended.returncode}"

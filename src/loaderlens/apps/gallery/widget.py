@@ -7,7 +7,7 @@ import ipywidgets
 from loaderlens import examples
 from loaderlens.api.comparison import Comparison, compare
 from loaderlens.api.trace import Trace
-from loaderlens.apps.panel import ControlPanel, classed, close_all, problem_html, themed
+from loaderlens.apps.panel import ControlPanel, close_all, problem_html, themed
 from loaderlens.explorer.widget import Explorer
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.gallery import sides_html
@@ -42,9 +42,7 @@ class Gallery(ControlPanel):
             "family": ipywidgets.Dropdown(options=list(examples.families()), description="Family"),
             "kind": ipywidgets.Dropdown(description="Example"),
         }
-        for name, control in self.controls.items():
-            control.add_class(f"ll-set-{name}")
-        bar = classed(ipywidgets.Box([*self.controls.values(), self._status]), "ll-controls")
+        bar = ipywidgets.Box([*self.controls.values(), self._status]).add_class("ll-controls")
         self._lay_out(bar, self._description)
         self.select(kind)
 

@@ -8,7 +8,7 @@ import ipywidgets
 
 from loaderlens.api.comparison import Comparison, compare
 from loaderlens.api.trace import Trace
-from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider
+from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider
 from loaderlens.apps.playground.runner import LoaderRunner, Run
 from loaderlens.apps.playground.settings import (
     DEFAULT,
@@ -71,7 +71,7 @@ class Playground(ControlPanel):
             )
             for title, names in _COLUMNS.items()
         ]
-        self._lay_out(classed(ipywidgets.Box(columns), "ll-controls"), self._code)
+        self._lay_out(ipywidgets.Box(columns).add_class("ll-controls"), self._code)
         self._show_settings(settings)
         self._scheduler.now()
 
@@ -236,5 +236,4 @@ def _controls(collate_fns: list[str]) -> dict[str, Any]:
     }
     for name, control in controls.items():
         control.description = name
-        control.add_class(f"ll-set-{name}")
     return controls

@@ -8,7 +8,7 @@ import ipywidgets
 
 from loaderlens.analysis.lookup import is_whole
 from loaderlens.api.explanation import Explanation
-from loaderlens.apps.panel import ControlPanel, classed, fragment, problem_html, size_slider, themed
+from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider, themed
 from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, offered_collate_fn
 from loaderlens.apps.sandbox.samples import collate_typed
 from loaderlens.render.collation import collation_html, count_steps
@@ -60,8 +60,7 @@ class Sandbox(ControlPanel):
         self.controls["batch_size"].value = 4
         self._preset = ipywidgets.Dropdown(options=[*PRESETS, OWN], description="example")
         self._preset.observe(self._on_preset, "value")
-        for name, control in {**self.controls, "example": self._preset}.items():
-            control.add_class(f"ll-set-{name}")
+        self._preset.add_class("ll-set-example")
         go = ipywidgets.Button(description="Collate")
         go.on_click(self._on_change)
         self._code, self._picture, self._findings = (ipywidgets.HTML() for _ in range(3))
@@ -73,15 +72,15 @@ class Sandbox(ControlPanel):
         self._step.observe(lambda _change: self._draw(), "value")
         self._step.add_class("ll-set-step")
         self._of_steps = ipywidgets.Label()
-        self._stepper = classed(
-            ipywidgets.HBox([self._play, self._step, self._of_steps]), "ll-stepper"
-        )
+        self._stepper = ipywidgets.HBox([self._play, self._step, self._of_steps])
+        self._stepper.add_class("ll-stepper")
         self._result.children = [self._code, self._stepper, self._picture, self._findings]
+        hint = ipywidgets.HTML(fragment("hint"))
         others = [self.controls[name] for name in ("batch_size", "collate_fn", "in_worker")]
         self._lay_out(
-            classed(ipywidgets.Box([self._preset, *others]), "ll-controls"),
+            ipywidgets.Box([self._preset, *others]).add_class("ll-controls"),
             ipywidgets.HBox([self.controls["sample"], go]),
-            classed(ipywidgets.HBox([ipywidgets.HTML(fragment("hint")), self._status]), "ll-under"),
+            ipywidgets.HBox([hint, self._status]).add_class("ll-under"),
         )
         self.set(**settings)
 
