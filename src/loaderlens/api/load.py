@@ -12,7 +12,6 @@ from loaderlens.model.errors import TraceFileError
 from loaderlens.model.events import Gap
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
-from loaderlens.record.folder.reader import read_run, with_gaps
 from loaderlens.record.folder.writer import has_recordings, runs_in
 from loaderlens.text.grammar import counted
 
@@ -51,6 +50,8 @@ def load(
         return Trace(recordings[require_loader_number(loader, len(recordings))])
     if len(recordings) == 1:
         return Trace(recordings[0])
+
+    from loaderlens.record.folder.reader import with_gaps
 
     chosen = busiest(recordings)
     others = [f"{n}: {describe_loader(each)}" for n, each in enumerate(recordings) if n != chosen]
@@ -105,6 +106,8 @@ def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) 
 
 
 def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recording]:
+    from loaderlens.record.folder.reader import read_run, with_gaps  # it imports torch
+
     runs = runs_in(folder) or [(1, folder)]  # one run's own folder will do too
     if run is not None and run not in dict(runs):
         numbers = ", ".join(str(number) for number, _ in runs)
