@@ -11,7 +11,6 @@ from loaderlens.model.atomic import replacing
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
-from loaderlens.model.storage import save_recording
 from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
 
 if TYPE_CHECKING:
@@ -147,6 +146,8 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `loaderlens.load` opens. An earlier file survives a failed save."""
+        from loaderlens.model.storage import save_recording  # it imports pyarrow
+
         save_recording(self.recording, path)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
