@@ -1,9 +1,17 @@
 """Short ways to trace a list of samples, and to run a finding's code."""
 
+import re
+
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
-from loaderlens.rules.collation import find
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.rules.catalogue import COLLATION_RULES
+from loaderlens.rules.engine import run_rules
+
+
+def find(recording):
+    return run_rules(Analysis(recording), COLLATION_RULES, strict=True)
 
 
 def findings_of(dataset, trace_options=None, **loader_options):
@@ -18,6 +26,10 @@ def loud(findings):
 def only(findings, kind):
     (finding,) = [finding for finding in findings if finding.kind == kind]
     return finding
+
+
+def numbers(text):
+    return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
 def pasted(code):

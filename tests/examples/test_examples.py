@@ -1,6 +1,8 @@
 """Every example shows its own kind, and its fix silences it."""
 
 import multiprocessing
+import pkgutil
+import random
 import re
 import runpy
 import subprocess
@@ -8,15 +10,43 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import loaderlens as ll
 from loaderlens import examples
+from loaderlens.examples import loaders
+from loaderlens.rules.catalogue import KINDS
 from tests.rules.support import alarms, findings_of, kinds
 
 ROOT = Path(__file__).parents[2]
 # A spawned worker takes seconds to import torch.
 SLOW = {("unpicklable-spawn", True)}
+
+
+UNSTEADY = {
+    r"\d[\d,.]* (µs|ms|s)\b": "<time>",
+    r"(over |under )?\d+%(?= of (its|all the) time)": "<share>",
+    r'\(".*?"\)': "(<error>)",  # in the words of one version of Python or torch
+    r"line \d+ of (\w+\.py), in `[^`]*`": r"<a line of \1>",
+    # These tell how far other workers had come.
+    r" Also slow: [^.]*\.|, and finished batch[^.]*| Workers? [^.]* had not finished either\.": "",
+    r"(?<=from byte 0 to )[\d,]+": "<byte>",
+    r"(?<=while building )(batch \d+|a later batch)": "<batch>",
+    r"(?<=having delivered )\d+ batch(es)?|(?<=built )\d+ batch(es)?": "<batches>",
+    # Only where workers are forked.
+    r" If it loads with `num_workers=0`.*?`\.": "",
+}
+
+
+def wording(finding):
+    """All that a finding says, less what depends on the machine and its load."""
+    parts = ("severity", "title", "field", "message", "advice", "code", "tried")
+    text = "\n".join(f"{part}: {said}" for part in parts if (said := getattr(finding, part)))
+    for pattern, stand_in in UNSTEADY.items():
+        text = re.sub(pattern, stand_in, text)
+    return text
 
 
 def case(kind, fixed):
@@ -25,14 +55,18 @@ def case(kind, fixed):
 
 @pytest.mark.filterwarnings("ignore:Got pickle error")
 @pytest.mark.parametrize("kind", [case(kind, False) for kind in examples.kinds()])
-def test_broken(kind, tmp_path):
+def test_broken(kind, tmp_path, snapshot):
     example = examples.get(kind)
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
     trace = example.run()
     found = [finding for finding in findings_of(trace) if finding.kind == kind]
     assert found, kinds(trace)
-    assert found[0].severity in example.severity
+    assert found[0].severity in example.severity.split(" or ")
     assert found[0].fix
     assert set(alarms(trace)) <= {kind}
+    assert wording(found[0]) == snapshot
 
     trace.save(tmp_path / "trace.zip")
     assert ll.load(tmp_path / "trace.zip").findings == trace.findings
@@ -58,14 +92,16 @@ def test_source_stands_alone_and_has_its_prose(kind):
     assert example.source in str(example)
 
 
-def test_every_kind_that_a_rule_can_give_has_an_example():
-    source = "".join(
-        path.read_text("utf-8") for path in (ROOT / "src/loaderlens/rules").rglob("*.py")
-    )
-    assert [kind for kind in examples.kinds() if f'"{kind}"' not in source] == []
-    named = set(re.findall(r'[fF]inding\(\s*"([a-z0-9-]+)",', source))
-    assert len(named) > 30
-    assert named - set(examples.kinds()) == {"graph-offsets"}  # it needs PyG: see tests/stacks
+def test_the_examples_are_those_that_the_catalogue_promises():
+    modules = {module.name for module in pkgutil.iter_modules(loaders.__path__)}
+    assert modules == {name.replace("-", "_") for name, kind in KINDS.items() if kind.example}
+    assert set(examples.kinds()) == {name for name, kind in KINDS.items() if kind.example}
+
+
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if not kind.example])
+def test_a_kind_without_an_example_says_why(kind):
+    with pytest.raises(KeyError, match="library"):
+        examples.get(kind)
 
 
 def test_unknown_kind_gets_a_suggestion():
@@ -76,15 +112,16 @@ def test_unknown_kind_gets_a_suggestion():
 def test_page_of_findings_is_current():
     script = runpy.run_path(str(ROOT / "scripts/make_findings_page.py"))
     written = (ROOT / "docs/findings.md").read_text("utf-8")
-    assert written == script["page"](), "run scripts/make_findings_page.py"
+    assert written == script["page"](), "run python -m scripts.make_findings_page"
 
 
 CHECK_ALL = """
 import multiprocessing, sys
 from loaderlens import examples
+from loaderlens.record.workers import main
 
 multiprocessing.set_start_method(sys.argv[1])
-multiprocessing.set_forkserver_preload(["torch", "loaderlens.record.workers.main"])
+multiprocessing.set_forkserver_preload(["torch", main.__name__])
 for kind in sys.argv[2:]:
     example = examples.get(kind)
     assert kind in [f.kind for f in example.run().findings], kind

@@ -8,12 +8,18 @@ import numpy as np
 from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
+from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.batch_fields import Shape
 from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair
 from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.render.comparison import comparison_html, comparison_text
+from loaderlens.render.comparison.rows import comparison_rows
+from loaderlens.render.comparison.wording import notes
+from loaderlens.render.markup import framed
+from loaderlens.rules.engine import analyse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,16 +34,16 @@ class Comparison:
 
     def __init__(self, before: Trace, after: Trace, names: Pair[str]) -> None:
         self.before, self.after = before, after
-        (first, earlier), (second, later) = before._verdict(), after._verdict()
-        for name, recording in zip(names, (first, second), strict=True):
+        first, second = before.analysis, after.analysis
+        recordings = Pair(first.recording, second.recording)
+        for name, recording in zip(names, recordings, strict=True):
             if not recording.epochs:
                 raise ValueError(
                     f"The trace {name!r} is empty: its loader has not been iterated yet. "
                     "Loop over it, then compare."
                 )
-        self.difference = Difference(
-            Pair(first, second), Pair(earlier, later), names, doubts(first, earlier, second)
-        )
+        findings: Pair[Sequence[Finding]] = Pair(first.findings, second.findings)
+        self.difference = Difference(recordings, findings, names, doubts(first, second.recording))
 
     @property
     def samples(self) -> Pair[int | None]:
@@ -149,8 +155,6 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         """What could not be compared, and why."""
-        from loaderlens.render.comparison.wording import notes
-
         return notes(self.difference)
 
     @property
@@ -158,21 +162,14 @@ class Comparison:
         """The table that a cell shows, as text, with a row for each group and subject."""
         import pandas as pd
 
-        from loaderlens.render.comparison.rows import comparison_rows
-
         rows = [row[:5] for row in comparison_rows(self.difference)]
         columns = ["group", "subject", "before", "after", "change"]
         return pd.DataFrame(rows, columns=columns).set_index(["group", "subject"])
 
     def __repr__(self) -> str:
-        from loaderlens.render.comparison import comparison_text
-
         return comparison_text(self.difference)
 
     def _repr_html_(self) -> str:
-        from loaderlens.render.comparison import comparison_html
-        from loaderlens.render.markup import framed
-
         return framed(comparison_html(self.difference))
 
     def _kinds(self, wanted: Fate) -> list[str]:
@@ -208,14 +205,12 @@ def compare(a: Trace, b: Trace, *, names: Sequence[str] = ("before", "after")) -
     return Comparison(a, b, Pair(*map(str, names)))
 
 
-def doubts(before: Recording, findings: list[Finding], after: Recording) -> Doubts:
+def doubts(before: Analysis, after: Recording) -> Doubts:
     """The rules read `before` again, each time without one thing that `after` lacks."""
-    from loaderlens.rules.engine import analyse
-
     found: Doubts = {}
-    for reason, lesser in _as_if_like(before, after):
+    for reason, lesser in _as_if_like(before.recording, after):
         kept = {(finding.kind, finding.field) for finding in analyse(lesser).findings}
-        for finding in findings:
+        for finding in before.findings:
             if (finding.kind, finding.field) not in kept:
                 found.setdefault((finding.kind, finding.field), reason)
     return found

@@ -4,6 +4,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from loaderlens.analysis.identity import SampleKeys
 from loaderlens.model.tables import NO_INDEX, UNKNOWN_WORKER
 from loaderlens.render.epoch_view import EpochView, fetch_name, sample_name
 from loaderlens.render.marks import Cursor, Mark, Track, legend, marks_per_track, run_starts
@@ -26,7 +27,8 @@ class SampleMap:
         self.view = view
         samples = view.samples
         self.by_index = bool(len(samples)) and bool((samples.index != NO_INDEX).all())
-        identity = view.recording.identity[view.first_row : view.first_row + len(samples)]
+        rows = slice(view.first_row, view.first_row + len(samples))
+        identity = SampleKeys(view.recording).identity[rows]
         if self.by_index:
             keys = samples.index.view(np.uint64)
         elif (samples.index_label >= 0).all():
@@ -119,7 +121,8 @@ class SampleMap:
         if count > 1:
             tip += f", and {count - 1:,} more"
         labelled = self.per_column == height == 1 and self.columns <= _LABELLED_COLUMNS
-        label = f"{batch}{'+' * (count > 1)}" if labelled and batch >= 0 else ""
+        more = "+" if count > 1 else ""
+        label = f"{batch}{more}" if labelled and batch >= 0 else ""
         width = 1 / self.columns
         return Mark(kind, column * width, width, tip, height, bottom, label, row=row)
 

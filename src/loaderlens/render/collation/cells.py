@@ -31,13 +31,14 @@ class Cell:
     @property
     def width(self) -> int:
         """In characters."""
-        return max(len(self.text), len(self.detail) * 5 // 6) + 4 * bool(self.thumbnail)
+        return max(len(self.text), len(self.detail) * 5 // 6) + (4 if self.thumbnail else 0)
 
 
 def sample_cell(
     collated: CollatedBatch,
     position: int,
     path: str,
+    *,
     odd: bool,
     largest: int = 0,
     by_shape: bool = False,
@@ -51,7 +52,8 @@ def sample_cell(
         root = collated.samples.get(position)
         text = "None" if root and root.kind == "none" else "missing"
         return Cell(position, path, text, odd=odd, absent=True)
-    preview = _preview_of(collated, position)
+    previews = {preview.position: preview for preview in collated.detail.previews}
+    preview = previews.get(position) or SamplePreview(position, "")
     values = preview.cells.get(path, ())
     text, detail = values[0] if values else type_text(node), ""
     if node.kind == "sequence":
@@ -100,11 +102,6 @@ def size(node: Node) -> int:
     return max(math.prod(node.shape or ()), 0)
 
 
-def _preview_of(collated: CollatedBatch, position: int) -> SamplePreview:
-    found = (preview for preview in collated.detail.previews if preview.position == position)
-    return next(found, SamplePreview(position, ""))
-
-
 def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> str:
     item = sequence.child(step)
     if item is not None and item.shape:
@@ -114,4 +111,4 @@ def _item_text(sequence: Node, preview: SamplePreview, path: str, step: str) -> 
 
 def _several(values: list[str], total: int) -> str:
     known = [value for value in values if value]
-    return " ".join(known) + " …" * (0 < len(known) < total)
+    return " ".join(known) + (" …" if 0 < len(known) < total else "")

@@ -10,7 +10,7 @@ from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.comparison.wording import speed_change, speed_doubt
 from loaderlens.text.grammar import counted
 from loaderlens.text.structures import leaf_kind
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 
 Tone = Literal["", "changed", "better", "worse"]
 UNKNOWN, ABSENT = "unknown", "–"
@@ -86,7 +86,7 @@ def _findings(difference: Difference) -> Iterator[Row]:
 
 def _samples(difference: Difference) -> Iterator[Row]:
     before, after = difference.sides
-    each_epoch = " in their epoch" * (len(difference.epoch_numbers) > 1)
+    each_epoch = " in their epoch" if len(difference.epoch_numbers) > 1 else ""
     yield _count("batches", Pair(before.batches, after.batches))
     if before.batch_size != after.batch_size and before.batch_size and after.batch_size:
         sizes = _size(before.batch_size), _size(after.batch_size)
@@ -105,8 +105,9 @@ def _samples(difference: Difference) -> Iterator[Row]:
             side, listed = difference.sides[which], ""
             if difference.match.basis == "name" or not side.recording.settings.stream:
                 ids = side.deliveries.ids(places[:_LISTED], difference.match.basis)
-                texts = [safe_repr(each, 24) for each in ids] + ["…"] * (len(places) > _LISTED)
-                listed = f": {'index ' * (difference.match.basis != 'name')}{', '.join(texts)}"
+                noun = "" if difference.match.basis == "name" else "index "
+                more = ", …" if len(places) > _LISTED else ""
+                listed = f": {noun}{', '.join(safe_repr(each, 24) for each in ids)}{more}"
             change = counted(len(places), "sample") + listed
             yield Row("Samples", verb, "", "", change, "changed" if which else "worse")
     if difference.changed:
@@ -132,7 +133,7 @@ def _speed(difference: Difference) -> Iterator[Row]:
     tip = "Samples delivered, over the time for which the loop waited for them"
     yield Row("Speed", "samples a second", before, after, change, tone, tip)
     waits = [side.first_wait for side in difference.sides]
-    before, after = (ABSENT if wait is None else seconds(wait) for wait in waits)
+    before, after = (ABSENT if wait is None else duration(wait) for wait in waits)
     yield Row("Speed", "first batch after", before, after)
 
 
@@ -169,7 +170,7 @@ def _forms(forms: list[FieldShape]) -> str:
         + ("" if form.shape is None else f" [{', '.join(map(_size, form.shape))}]")
         for form in forms[:3]
     ]
-    return " or ".join(texts + ["…"] * (len(forms) > 3)) or ABSENT
+    return " or ".join([*texts, "…"] if len(forms) > 3 else texts) or ABSENT
 
 
 def _size(size: int | range | None) -> str:

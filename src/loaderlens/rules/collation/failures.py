@@ -4,46 +4,53 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.collation.step import CollateFault
+from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
-from loaderlens.rules.collation.fault import Fault
-from loaderlens.rules.collation.fault_words import WORDS
-from loaderlens.rules.collation.shared import Scope
+from loaderlens.rules.collation.fault_words import WORDS, Fault
+from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
+from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_name
 
+KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in CollateFault} | {
+    # These two mostly pass without an error, and other rules report them then.
+    fault: Kind(str(fault), Family.COLLATION, "warning", can_be_error=True)
+    for fault in (CollateFault.MIXED_DTYPES, CollateFault.NONE_VALUE)
+}
 
-def find_failures(recording: Recording) -> Iterator[Finding]:
-    scope = Scope(recording)
-    for (kind, path), steps in scope.faults.items():
+
+@rule(*KINDS.values())
+def find_failures(ctx: Context) -> Iterator[Finding]:
+    recording, failed = ctx.recording, ctx.shared(failed_batches)
+    for (kind, path), steps in ctx.shared(failed_steps).items():
         fetch, step = next(iter(steps.items()))
         odd = {
             int(recording.first_sample[row]) + position: found.column.get(position)
             for row, found in steps.items()
-            for position in found.odd or range(scope.failed_batches[row].count)
+            for position in found.odd or range(failed[row].count)
         }
-        fault = Fault(scope, path, fetch, step, odd)
+        fault = Fault(ctx, path, fetch, failed[fetch], step, odd)
         title, message, advice = WORDS[kind](fault)
         # A batch that was only prefetched has not hurt the loop yet.
         reached = recording.fetches.failed[list(steps)].any() or recording.error is not None
-        yield scope.finding(
-            kind,
-            "error" if reached else "warning",
-            path,
-            fault.rows,
+        finding = ctx.finding(
+            KINDS[kind],
+            severity="error" if reached else "warning",
             title=title,
-            message=f"{message} {_outcome(scope, list(steps))}",
+            message=f"{message} {_outcome(ctx, list(steps))}",
             advice=advice,
-            with_collate_fix=True,
-            fetches=steps,
+            fetches=list(steps),
+            field=path,
+            rows=fault.rows,
         )
+        yield with_collate_fix(ctx, finding)
 
 
-def _outcome(scope: Scope, fetches: list[int]) -> str:
-    recording, collated = scope.recording, scope.failed_batches[fetches[0]]
+def _outcome(ctx: Context, fetches: list[int]) -> str:
+    recording, collated = ctx.recording, ctx.shared(failed_batches)[fetches[0]]
     about = worker_name(collated.worker)
     if collated.indices and collated.indices[0] is not None:
         about = f"{sample_names(recording, recording.sample_rows(fetches[0]), 4)}; {about}"
@@ -54,5 +61,5 @@ def _outcome(scope: Scope, fetches: list[int]) -> str:
     more = len(fetches) - 1
     text += f". So did {counted(more, 'other batch')}." if more else "."
     unread = np.count_nonzero(recording.fetches.status == Status.COLLATE_FAILED)
-    unread -= len(scope.failed_batches)
+    unread -= len(ctx.shared(failed_batches))
     return text + (f" {counted(int(unread), 'later failure')} went unexamined." if unread else "")

@@ -4,17 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import delivered_rows
-from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.overlap import count_repeats
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import quoted, sample_names, seen_in
 from loaderlens.text.grammar import capital, counted, numbered
 
+SAMPLER_COVERAGE = Kind("sampler-coverage", Family.FETCHING, "warning", view="map")
+SAMPLER_PADDING = Kind("sampler-padding", Family.FETCHING, "note", view="map")
+DUPLICATED_SAMPLES = Kind("duplicated-samples", Family.FETCHING, "note", view="samples")
+
+_PART_REACHED = "The sampler reaches only part of the dataset"
 _SHARDING = {"num_replicas", "num_processes", "world_size", "rank"}
 
 
@@ -22,10 +27,10 @@ def is_a(sampler: SamplerInfo, *names: str) -> bool:
     return any(name.rpartition(".")[2] in names for name in sampler.classes)
 
 
-def sampler_coverage(recording: Recording) -> Iterator[Finding]:
-    epoch = next((e for e in recording.epochs if e.whole), None) or next(
-        iter(recording.epochs), None
-    )
+@rule(SAMPLER_COVERAGE)
+def sampler_coverage(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    epoch = min(recording.epochs, key=lambda each: not each.whole, default=None)
     if epoch is None or epoch.settings.stream or not epoch.dataset_length:
         return
     length, samplers = epoch.dataset_length, epoch.settings.samplers
@@ -36,15 +41,16 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     sampler = samplers[-1]
     weights = sampler.lengths.get("weights", length)
     if is_a(sampler, "WeightedRandomSampler") and weights < length:
-        yield _coverage(
-            "warning" if 2 * weights <= length else "note",
-            f"`{sampler.name}` has {counted(weights, 'weight')} for {counted(length, 'sample')}, "
-            "so "
-            f"{counted(length - weights, 'sample')} can never be drawn: all {len(drawn):,} draws "
-            f"were among {numbered('index', distinct(drawn))}. It picks positions in its list of "
-            "weights, and never sees the labels.",
-            "Give it one weight for each sample of this dataset, not one for each class.",
-            "class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="warning" if 2 * weights <= length else "note",
+            title=_PART_REACHED,
+            message=f"`{sampler.name}` has {counted(weights, 'weight')} for "
+            f"{counted(length, 'sample')}, so {counted(length - weights, 'sample')} can never be "
+            f"drawn: all {len(drawn):,} draws were among {numbered('index', distinct(drawn))}. It "
+            "picks positions in its list of weights, and never sees the labels.",
+            advice="Give it one weight for each sample of this dataset, not one for each class.",
+            code="class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
             "sampler = WeightedRandomSampler(class_weights[labels], num_samples=len(labels))",
         )
         return
@@ -65,30 +71,31 @@ def sampler_coverage(recording: Recording) -> Iterator[Finding]:
     ):
         # A short range as the source is a way to ask for the first few on purpose.
         listed = "data_source" in sampler.lengths
-        yield _coverage(
-            "note" if listed else "warning",
-            f"{fact} This sampler uses only the length of what it was given, not its contents, "
-            "and that is shorter than this dataset.",
-            "Build the sampler on the loader's own dataset. To draw from a list of indices, use "
-            "`SubsetRandomSampler(indices)` or `Subset(dataset, indices)`.",
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="note" if listed else "warning",
+            title=_PART_REACHED,
+            message=f"{fact} This sampler uses only the length of what it was given, not its "
+            "contents, and that is shorter than this dataset.",
+            advice="Build the sampler on the loader's own dataset. To draw from a list of indices, "
+            "use `SubsetRandomSampler(indices)` or `Subset(dataset, indices)`.",
         )
     elif len(drawn) >= max(length, 20) and "indices" not in sampler.lengths:
         # So many draws would have reached further, if the sampler could.
         explicit = is_a(sampler, "list", "tuple", "WeightedRandomSampler")
-        yield _coverage(
-            "warning" if 4 * reach <= length and not explicit else "note",
-            f"{fact} torch uses whatever a sampler yields as an index into the dataset.",
-            "Check that the sampler yields indices of samples, and not labels or positions within "
-            "a class.",
+        yield ctx.finding(
+            SAMPLER_COVERAGE,
+            severity="warning" if 4 * reach <= length and not explicit else "note",
+            title=_PART_REACHED,
+            message=f"{fact} torch uses whatever a sampler yields as an index into the dataset.",
+            advice="Check that the sampler yields indices of samples, and not labels or positions "
+            "within a class.",
         )
 
 
-def _coverage(severity: Severity, message: str, advice: str, code: str = "") -> Finding:
-    title = "The sampler reaches only part of the dataset"
-    return Finding("sampler-coverage", severity, title, message, advice, code)
-
-
-def sampler_padding(recording: Recording) -> Iterator[Finding]:
+@rule(SAMPLER_PADDING)
+def sampler_padding(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
     found = [(epoch, padding) for epoch in recording.epochs if (padding := _padding(epoch))]
     if not found:
         return
@@ -98,22 +105,21 @@ def sampler_padding(recording: Recording) -> Iterator[Finding]:
     rows = [] if accelerate else [_padded_row(recording, e, *padding) for e, padding in found]
     repeated = np.concatenate([np.empty(0, np.intp), *rows])
     first = next((where for where in rows if len(where)), None)
-    here = f" Here, {sample_names(recording, first)} is such a repeat." if first is not None else ""
+    here = "" if first is None else f" Here, {sample_names(recording, first)} is such a repeat."
     if sampler.attributes.get("shuffle") is False and total - length <= length:
         here = f" The repeats are {numbered('index', np.arange(total - length))}.{here}"
-    yield Finding(
-        "sampler-padding",
-        "note",
-        "The sampler repeats samples to even out the ranks",
-        f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of {ranks} "
-        f"ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of them.{here} "
-        "That does no harm in training, but an evaluation counts them twice.",
-        "For an evaluation, collect the results with `accelerator.gather_for_metrics`, which drops "
-        "the repeats."
+    yield ctx.finding(
+        SAMPLER_PADDING,
+        title="The sampler repeats samples to even out the ranks",
+        message=f"`{sampler.name}` pads {counted(length, 'sample')} to {total:,}, so that each of "
+        f"{ranks} ranks gets {total // ranks:,}. It does so by repeating {total - length:,} of "
+        f"them.{here} That does no harm in training, but an evaluation counts them twice.",
+        advice="For an evaluation, collect the results with `accelerator.gather_for_metrics`, "
+        "which drops the repeats."
         if accelerate
         else "For an evaluation, give each rank a plain slice, and add up their sums and counts.",
-        "" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
-        **locate(recording, repeated),
+        code="" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
+        rows=repeated,
     )
 
 
@@ -146,60 +152,50 @@ def _padded_row(
     return rows[-1:] if total - ranks + rank >= (epoch.dataset_length or 0) else rows[:0]
 
 
-def duplicated_samples(recording: Recording) -> Iterator[Finding]:
-    if recording.settings.stream:
+@rule(DUPLICATED_SAMPLES)
+def duplicated_samples(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    if ctx.settings.stream:
         return
-    samples = recording.samples
+    samples, keys = recording.samples, ctx.analysis.sample_keys.identity
     nones = [n for n, node in enumerate(recording.layouts.skeletons) if node.kind == "none"]
-    usable = samples.delivered & (recording.identity != 0) & (samples.index != NO_INDEX)
+    usable = samples.delivered & (keys != 0) & (samples.index != NO_INDEX)
     if nones:
         usable &= ~np.isin(recording.layouts.skeletons_of(samples.layout), nones)
     found = []
     for epoch in recording.epochs:
         span = recording.sample_rows_of(epoch)
         rows = span.start + np.flatnonzero(usable[span])
-        if len(distinct(recording.identity[rows])) < len(rows):
-            copier, groups = _twins(recording, rows)
-            if len(copier):
-                found.append((epoch, rows, copier, groups))
+        if len(distinct(keys[rows])) < len(rows):
+            by_index = np.unique(samples.index[rows], return_inverse=True)[1]
+            if repeats := count_repeats(keys[rows], by_index):
+                found.append((epoch, rows, rows[repeats.is_shared]))
     if not found:
         return
-    epoch, rows, copier, groups = found[0]
-    # The groups of the earliest samples make the best examples.
-    earliest = dict.fromkeys(groups[np.argsort(copier)[:64]].tolist())
-    examples = [sample_names(recording, copier[groups == group], 4) for group in list(earliest)[:3]]
+    epoch, rows, copies = found[0]
+    # The earliest samples make the best examples.
+    earliest = list(dict.fromkeys(keys[copies[:64]]))[:3]
+    examples = [sample_names(recording, copies[keys[copies] == key], 4) for key in earliest]
     indices = len(distinct(samples.index[rows]))
-    kinds = indices - len(distinct(samples.index[copier])) + len(distinct(groups))
+    different = indices - len(distinct(samples.index[copies])) + len(distinct(keys[copies]))
     same = "have the same `sample_id`" if recording.about.named else "give the same content"
     more = f"; so do {', and '.join(examples[1:])}" if len(examples) > 1 else ""
-    yield Finding(
-        "duplicated-samples",
-        "note",
-        "Different indices give equal samples",
-        f"{counted(indices, 'index')} give only {counted(kinds, 'distinct sample')}. "
-        f"{capital(examples[0])} {same}{more}.{_cursor(recording)} That is fine if the data "
+    yield ctx.finding(
+        DUPLICATED_SAMPLES,
+        title="Different indices give equal samples",
+        message=f"{counted(indices, 'index')} give only {counted(different, 'distinct sample')}. "
+        f"{capital(examples[0])} {same}{more}.{_cursor(ctx)} That is fine if the data "
         f"really repeats.{seen_in(recording, [epoch for epoch, *_ in found])}",
-        "If it should not, check that `__getitem__` uses its index, and that it does not answer a "
-        "bad sample with another one.",
-        **locate(recording, np.concatenate([copier for _, _, copier, _ in found])),
+        advice="If it should not, check that `__getitem__` uses its index, and that it does not "
+        "answer a bad sample with another one.",
+        rows=np.concatenate([copies for *_, copies in found]),
     )
 
 
-def _twins(recording: Recording, rows: Rows) -> tuple[Rows, Rows]:
-    """The rows whose content another index gives too, and a number for each such content."""
-    ordered = rows[np.argsort(recording.identity[rows])]
-    values, indices = recording.identity[ordered], recording.samples.index[ordered]
-    same = values[1:] == values[:-1]
-    groups = np.cumsum(np.append(False, ~same))
-    mixed = np.zeros(groups[-1] + 1, dtype=bool)
-    mixed[groups[1:][same & (indices[1:] != indices[:-1])]] = True
-    return ordered[mixed[groups]], groups[mixed[groups]]
-
-
-def _cursor(recording: Recording) -> str:
-    for attribute, changes in Analysis.of(recording).snapshots.changes.items():
-        view, old, _ = changes[0]
-        if view.worker >= 0 and old.kind == "value" and "counter" in old.traits:
+def _cursor(ctx: Context) -> str:
+    for attribute, changes in ctx.analysis.snapshots.changes.items():
+        process, old, _ = changes[0]
+        if process.worker >= 0 and old.kind == "value" and "counter" in old.traits:
             return (
                 f" Each worker advances its own copy of {quoted(attribute)}: if that picks the "
                 "row, and not the index, they all serve the same rows."

@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import by_rank, delivered_rows
-from loaderlens.analysis.rows import Rows, distinct, locate
+from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import Change, is_inside
-from loaderlens.model.finding import Finding, Severity
+from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.model.state import StateEntry
+from loaderlens.model.state import TENSOR, StateEntry
 from loaderlens.model.tables import MAIN, NO_INDEX
-from loaderlens.rules.phrases import as_code, bare, quoted, quoted_all
+from loaderlens.rules.context import Context, rule
+from loaderlens.rules.phrases import as_code, quoted, quoted_all
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_names
+
+DATASET_MUTATED = Kind(
+    "dataset-mutated", Family.STATE, "warning", view="state", needs_diagnose=True
+)
 
 _STORES = ("array", "sequence", "mapping")
 
@@ -23,22 +27,22 @@ _STORES = ("array", "sequence", "mapping")
 class _Evidence:
     """What the samples say about a change, computed only if there is one."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self.snapshots = Analysis.of(recording).snapshots
+    def __init__(self, ctx: Context) -> None:
+        self.recording = ctx.recording
+        self.snapshots = ctx.analysis.snapshots
 
     @cached_property
     def drift(self) -> tuple[Rows, int] | None:
-        """The rows of a second pass that differ from the first's, and how many were compared."""
+        """The rows of a second epoch that differ from the first's, and how many were compared."""
         recording, samples = self.recording, self.recording.samples
-        passes = by_rank(recording.epochs)[0][:2]
-        if len(passes) < 2:
+        epochs = by_rank(recording.epochs)[0][:2]
+        if len(epochs) < 2:
             return None
-        first, second = (delivered_rows(recording, epoch) for epoch in passes)
+        first, second = (delivered_rows(recording, epoch) for epoch in epochs)
         if not (len(first) and len(second) and samples.fingerprint[first].all()):
             return None
         if recording.settings.stream:
-            if not (passes[0].whole and passes[1].whole):
+            if not (epochs[0].whole and epochs[1].whole):
                 return None
         else:
             second = second[np.isin(samples.index[second], samples.index[first])]
@@ -74,8 +78,9 @@ class _Evidence:
         )
 
 
-def dataset_mutated(recording: Recording) -> Iterator[Finding]:
-    evidence = _Evidence(recording)
+@rule(DATASET_MUTATED)
+def dataset_mutated(ctx: Context) -> Iterator[Finding]:
+    evidence = _Evidence(ctx)
     found: dict[str, tuple[Severity, list[Change]]] = {}
     for attribute, changes in evidence.snapshots.changes.items():
         changes = [change for change in changes if _is_rewritten(change[1], change[2])]
@@ -87,13 +92,13 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
         return
     names.sort(key=lambda name: found[name][0] == "note")
     severity, changes = found[names[0]]
-    view, old, new = changes[0]
-    contents = bare(old)
-    if ", values " in old.summary and bare(new) != contents:
-        contents += f", then {bare(new).rpartition(', values ')[2]}"
-    workers = sorted({view.worker for view, _, _ in changes})
+    process, old, new = changes[0]
+    contents = old.description
+    if old.value_range and new.description != contents:
+        contents += f", then {new.value_range or new.description}"
+    workers = sorted({p.worker for p, _, _ in changes})
     rows, compared = evidence.drift or (np.empty(0, np.intp), 0)
-    if _lasts(recording, changes):
+    if _lasts(ctx.recording, changes):
         effect = "The change stays, so each epoch starts from the result of the last"
         if len(rows):
             effect += f": {len(rows):,} of {counted(compared, 'sample')} differ in the second epoch"
@@ -110,18 +115,17 @@ def dataset_mutated(recording: Recording) -> Iterator[Finding]:
     )
     also = f" So did {quoted_all(names[1:])}." if len(names) > 1 else ""
     doubt = " It may also be a cache, or your own loop's doing." if severity == "note" else ""
-    places = locate(recording, rows)
-    places["workers"] = workers
-    yield Finding(
-        "dataset-mutated",
-        severity,
-        "Fetching changes the stored data",
-        f"{capital(quoted(names[0]))} ({contents}) changed during epoch {view.epoch}, in "
-        f"{worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, such as "
-        f"`x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
-        "Compute a new value (`x = x / 255`), or copy the item before you change it.",
-        _copy_code(old),
-        **places,
+    yield ctx.finding(
+        DATASET_MUTATED,
+        severity=severity,
+        title="Fetching changes the stored data",
+        message=f"{capital(quoted(names[0]))} ({contents}) changed during epoch {process.epoch}, "
+        f"in {worker_names(workers)}.{also} {view_of}, not a copy, so an operation in place, "
+        f"such as `x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
+        advice="Compute a new value (`x = x / 255`), or copy the item before you change it.",
+        code=_copy_code(old),
+        rows=rows,
+        workers=workers,
     )
 
 
@@ -133,8 +137,8 @@ def _is_rewritten(old: StateEntry, new: StateEntry) -> bool:
 
 def _lasts(recording: Recording, changes: list[Change]) -> bool:
     """Whether the next epoch gets the changed data, and not a new copy."""
-    view, old, _ = changes[0]
-    return view.worker == MAIN or recording.settings.persistent_workers or "shared" in old.traits
+    process, old, _ = changes[0]
+    return process.worker == MAIN or recording.settings.persistent_workers or "shared" in old.traits
 
 
 def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
@@ -147,7 +151,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
             return None  # The main process fetches nothing, so this is the user's own doing.
     lasts = _lasts(recording, changes)
     drifts = evidence.drift is not None and len(evidence.drift[0]) > 0
-    again = len({view.epoch for view, _, _ in changes}) > 1
+    again = len({p.epoch for p, _, _ in changes}) > 1
     if lasts and evidence.drift is not None and not drifts and not again:
         return None  # It was written once, and the samples stay the same: a cache.
     piles_up = lasts and again and drifts
@@ -156,7 +160,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     # A buffer that is overwritten, or has one sample's shape, is scratch.
     if "reset" in old.traits or (old.kind == "array" and old.shape in evidence.sample_shapes):
         return None
-    first = next(v.before[old.attribute] for v in snapshots.views if old.attribute in v.before)
+    first = next(v.before[old.attribute] for v in snapshots.processes if old.attribute in v.before)
     holds_all = (old.length or 0) >= evidence.dataset_size or _is_part_of_a_store(old)
     began_empty = "blank" in first.traits or first.kind != old.kind
     flat = len(old.shape or ()) < 2
@@ -169,7 +173,7 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
         shuffles = settings.stream or "shuffles" in snapshots.dataset_traits
         if (shuffles and not old.unordered) or evidence.fills_a_cache:
             return None
-        if old.form != new.form and recording.error is None:
+        if old.item_types != new.item_types and recording.error is None:
             return "note"  # Items gained keys, or paths became tensors: perhaps decoded lazily.
     if settings.stream and not old.unordered and "shuffles" in snapshots.dataset_traits:
         return None
@@ -190,4 +194,4 @@ def _copy_code(entry: StateEntry) -> str:
         item = "sample"
     if entry.kind != "array":
         return f"item = copy.deepcopy({item})"
-    return f"x = {item}.{'clone' if 'Tensor' in entry.summary else 'copy'}()"
+    return f"x = {item}.{'clone' if entry.type_name == TENSOR else 'copy'}()"

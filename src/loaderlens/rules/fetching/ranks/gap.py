@@ -1,19 +1,22 @@
-"""`rank-gap`: part of the data reached no rank."""
+"""Part of the data reached no rank."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from loaderlens.analysis.rows import distinct
-from loaderlens.model.finding import Finding, Severity
-from loaderlens.model.recording import Recording
+from loaderlens.model.finding import Severity
 from loaderlens.model.tables import NO_INDEX
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import Fix, for_dividing_twice, for_overlap
 from loaderlens.rules.fetching.ranks.overlap import doubt_about
 from loaderlens.rules.fetching.ranks.rounds import Round, also, parts_of, rounds_of, when
 from loaderlens.rules.fetching.ranks.sharing import Shared, find_shared
 from loaderlens.text.grammar import capital, counted, numbered
 from loaderlens.text.units import percent
+
+RANK_GAP = Kind("rank-gap", Family.FETCHING, "warning", view="map")
 
 _TITLE = "Some samples reach no rank"
 _COVERING_SAMPLERS = {
@@ -35,16 +38,24 @@ class _Missed(NamedTuple):
     indices: tuple[int, ...] = ()
 
 
-def rank_gap(recording: Recording) -> list[Finding]:
-    judged = [(job, _missed(job)) for job in rounds_of(recording) if job.whole]
+@rule(RANK_GAP)
+def rank_gap(ctx: Context) -> Iterator[Finding]:
+    judged = [(job, _missed(job)) for job in ctx.shared(rounds_of) if job.whole]
     cases = [(job, missed) for job, missed in judged if missed is not None]
     if not cases:
-        return _stream_split_twice(recording)
+        yield from _stream_split_twice(ctx)
+        return
     cases = [case for case in cases if case[1].severity == "warning"] or cases
     rounds, missed = [job for job, _ in cases], cases[0][1]
-    message = capital(f"{when(rounds)}{missed.what}.{also(rounds)} {missed.fix.cause}")
-    fix = missed.fix.advice, missed.fix.code
-    return [Finding("rank-gap", missed.severity, _TITLE, message, *fix, indices=[*missed.indices])]
+    yield ctx.finding(
+        RANK_GAP,
+        severity=missed.severity,
+        title=_TITLE,
+        message=capital(f"{when(rounds)}{missed.what}.{also(rounds)} {missed.fix.cause}"),
+        advice=missed.fix.advice,
+        code=missed.fix.code,
+        indices=missed.indices,
+    )
 
 
 def _missed(job: Round) -> _Missed | None:
@@ -76,8 +87,8 @@ def _missed(job: Round) -> _Missed | None:
 
 def _missed_in_stream(job: Round) -> _Missed | None:
     """Each rank got a share of a share of what the stream's length promises."""
-    length, ranks = job.first.dataset_length, len(job.passes)
-    if not length or any(each.dataset_length != length for each in job.passes):
+    length, ranks = job.first.dataset_length, len(job.epochs)
+    if not length or any(each.dataset_length != length for each in job.epochs):
         return None
     if abs(len(job.rows) * ranks - length) >= ranks * ranks or length - len(job.rows) < ranks:
         return None
@@ -91,7 +102,7 @@ def _missed_in_stream(job: Round) -> _Missed | None:
 def _remainder(job: Round) -> int:
     """The most that is lost by cutting every rank to equally many full batches."""
     fetches = job.recording.fetches.n_samples[job.recording.samples.fetch[job.rows]]
-    return len(job.passes) * (int(fetches.max()) + 1) - 1
+    return len(job.epochs) * (int(fetches.max()) + 1) - 1
 
 
 def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
@@ -110,17 +121,16 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
         for sampler in settings.samplers
     )
     slack, missing = _remainder(job), length - len(got)
-    if shared is not None or covering:
+    excused = slack
+    if (shared is not None or covering) and not settings.drop_last:
         cuts_ranks = any(sampler.attributes.get("drop_last") for sampler in settings.samplers)
-        excused = slack if settings.drop_last else (len(job.passes) - 1) * cuts_ranks
-    else:
-        excused = slack
+        excused = len(job.epochs) - 1 if cuts_ranks else 0
     if missing <= excused:
         return None
 
     # A sampler that picks a subset, such as the training part of a split, leaves the rest out too.
     swapped = shared is not None and abs(len(job.rows) - length) <= slack
-    halved = abs(len(got) * len(job.passes) - length) <= slack and got[-1] - got[0] >= len(got)
+    halved = abs(len(got) * len(job.epochs) - length) <= slack and got[-1] - got[0] >= len(got)
     chosen = job.beneath_subsets or any("Subset" in sampler.name for sampler in settings.samplers)
     dividers = sum(bool(parts_of(sampler)) for sampler in settings.samplers)
     twice = dividers > 1 or (halved and not chosen)
@@ -129,11 +139,11 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
     left_out = np.setdiff1d(np.arange(min(length, len(got) + _MOST_LISTED)), got)
     what = (
         f"{missing:,} of the dataset's {length:,} samples ({percent(missing / length)}) reached "
-        f"none of the {len(job.passes)} ranks: {numbered('index', left_out, 5)}"
+        f"none of the {len(job.epochs)} ranks: {numbered('index', left_out, 5)}"
     )
     if shared is not None:
         fix = for_overlap(job, everything=False)
-    elif job.divider and parts_of(job.divider) > len(job.passes):
+    elif job.divider and parts_of(job.divider) > len(job.epochs):
         fix = Fix(
             f"The sampler divides the data into {parts_of(job.divider)} parts.",
             "Leave `num_replicas` out, and the sampler asks the process group.",
@@ -154,10 +164,10 @@ def _missed_by_repeats(job: Round, shared: Shared | None) -> _Missed | None:
     length = job.first.dataset_length
     if shared is None or length is None or len(shared.compared) < len(job.rows):
         return None
-    if any(each.dataset_length != length for each in job.passes) or doubt_about(job, shared):
+    if any(each.dataset_length != length for each in job.epochs) or doubt_about(job, shared):
         return None
     missing = length - len(distinct(shared.keys[job.rows]))
-    if missing <= 0 or not 0 <= len(job.rows) - length < len(job.passes):
+    if missing <= 0 or not 0 <= len(job.rows) - length < len(job.epochs):
         return None
     what = (
         f"the ranks got {counted(len(job.rows), 'sample')} of a dataset of {length:,}, but "
@@ -167,7 +177,7 @@ def _missed_by_repeats(job: Round, shared: Shared | None) -> _Missed | None:
 
 
 def _missed_in_own_datasets(job: Round, severity: Severity, sign: str = "") -> _Missed | None:
-    held = [each.dataset_length or 0 for each in job.passes]
+    held = [each.dataset_length or 0 for each in job.epochs]
     if job.divider is None or parts_of(job.divider) < 2 or sum(held) <= len(job.rows):
         return None
     what = (
@@ -181,9 +191,9 @@ def _missed_in_own_datasets(job: Round, severity: Severity, sign: str = "") -> _
     return _Missed(what, fix, severity)
 
 
-def _stream_split_twice(recording: Recording) -> list[Finding]:
+def _stream_split_twice(ctx: Context) -> Iterator[Finding]:
     """A stream has no length to fall short of, but both splits are on record."""
-    for epoch in recording.epochs:
+    for epoch in ctx.recording.epochs:
         parts, libraries = epoch.traits.parts, epoch.caller.libraries
         dispatched = "accelerate.DataLoaderDispatcher" in libraries
         sharded = "accelerate.DataLoaderShard" in libraries
@@ -194,9 +204,12 @@ def _stream_split_twice(recording: Recording) -> list[Finding]:
                 else f"Accelerate keeps 1 in {epoch.world_size} of each part"
             )
             fix = for_dividing_twice(epoch)
-            message = (
-                f"The stream is split into {parts} parts by node, and {again}. The rest, about "
-                f"{percent(1 - 1 / parts)} of the stream, can reach no rank. {fix.cause}"
+            yield ctx.finding(
+                RANK_GAP,
+                title=_TITLE,
+                message=f"The stream is split into {parts} parts by node, and {again}. The rest, "
+                f"about {percent(1 - 1 / parts)} of the stream, can reach no rank. {fix.cause}",
+                advice=fix.advice,
+                code=fix.code,
             )
-            return [Finding("rank-gap", "warning", _TITLE, message, fix.advice, fix.code)]
-    return []
+            return

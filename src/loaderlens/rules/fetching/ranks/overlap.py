@@ -1,61 +1,55 @@
-"""`rank-overlap`: several ranks got the same samples."""
+"""Several ranks got the same samples."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from loaderlens.analysis.rows import distinct, locate
-from loaderlens.model.finding import Finding
-from loaderlens.model.recording import Recording
+from loaderlens.analysis.rows import distinct
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import for_overlap
 from loaderlens.rules.fetching.ranks.rounds import Round, also, rounds_of, when
 from loaderlens.rules.fetching.ranks.sharing import Shared, find_shared, replicated_by_design
 from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import capital, counted, numbered
 
+RANK_OVERLAP = Kind("rank-overlap", Family.FETCHING, "warning", view="map")
+
 _NEARLY_ALL = 0.9
 
 
-def rank_overlap(recording: Recording) -> list[Finding]:
-    cases = [(job, shared) for job in rounds_of(recording) if (shared := find_shared(job))]
+@rule(RANK_OVERLAP)
+def rank_overlap(ctx: Context) -> Iterator[Finding]:
+    cases = [(job, shared) for job in ctx.shared(rounds_of) if (shared := find_shared(job))]
     if not cases:
-        return []
+        return
     cases = [case for case in cases if not doubt_about(*case)] or cases
     (job, shared), rounds = cases[0], [job for job, _ in cases]
     doubt = doubt_about(job, shared)
-    ranks = distinct(recording.samples.global_rank[shared.rows]).tolist()
+    ranks = distinct(ctx.recording.samples.global_rank[shared.rows]).tolist()
     different = len(distinct(shared.keys[shared.compared]))
     on_several = len(distinct(shared.keys[shared.rows]))
-    cut_short = not all(each.finished for each in job.passes)
+    cut_short = not all(each.finished for each in job.epochs)
     # Ranks that were stopped have not all come equally far.
-    reach = len(job.passes) * min(map(len, job.shares)) if cut_short else len(shared.compared)
+    reach = len(job.epochs) * min(map(len, job.shares)) if cut_short else len(shared.compared)
     everything = len(shared.rows) >= _NEARLY_ALL * min(reach, len(shared.compared))
     unsplit = job.divider is None and job.indices is not None and not job.beneath_subsets
     fix = for_overlap(job, everything or (cut_short and unsplit))
-
-    message = capital(
-        when(rounds)
-        + (
-            f"{numbered('rank', ranks)} got the same {counted(on_several, 'sample')}"
-            if len(shared.rows) >= on_several * len(ranks)
-            else f"{counted(on_several, 'sample')} went to several of {numbered('rank', ranks)}"
-        )
-        + (f", going by field `{shared.field}`" if shared.field else "")
-        + _examples(job, shared)
-        + f". Of the {len(shared.compared):,} that the ranks got together, {different:,} are "
-        f"distinct.{also(rounds)} {doubt or fix.cause}"
+    who, samples = numbered("rank", ranks), counted(on_several, "sample")
+    on_all = len(shared.rows) >= on_several * len(ranks)
+    what = f"{who} got the same {samples}" if on_all else f"{samples} went to several of {who}"
+    by_field = f", going by field `{shared.field}`" if shared.field else ""
+    yield ctx.finding(
+        RANK_OVERLAP,
+        severity="note" if doubt else "warning",
+        title="Several ranks see the same samples",
+        message=f"{capital(when(rounds) + what)}{by_field}{_examples(job, shared)}. Of the "
+        f"{len(shared.compared):,} that the ranks got together, {different:,} are "
+        f"distinct.{also(rounds)} {doubt or fix.cause}",
+        advice=fix.advice,
+        code=fix.code,
+        field=shared.field,
+        rows=np.concatenate([shared.rows for _, shared in cases]),
     )
-    rows = np.concatenate([shared.rows for _, shared in cases])
-    return [
-        Finding(
-            "rank-overlap",
-            "note" if doubt else "warning",
-            "Several ranks see the same samples",
-            message,
-            fix.advice,
-            fix.code,
-            field=shared.field,
-            **locate(recording, rows),
-        )
-    ]
 
 
 def doubt_about(job: Round, shared: Shared) -> str:
@@ -69,7 +63,7 @@ def doubt_about(job: Round, shared: Shared) -> str:
         )
     if _repeats_side_by_side(job, shared):
         return "The sampler hands an index to several ranks at once, as repeated augmentation does."
-    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.passes)
+    peeked = all(not each.finished and each.delivered_batches <= 1 for each in job.epochs)
     if peeked and job.divider is None:
         return "Each rank took one batch and stopped, so this may be just a look at the data."
     if not job.trains and job.divider is None and len(shared.rows) == len(shared.compared):
