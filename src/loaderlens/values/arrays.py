@@ -15,6 +15,9 @@ MAX_BFLOAT16 = 1 << 16
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _TYPE_CODES = {getattr(torch, name): np.dtype(name).str for name in _DTYPES}
 
+no_torch_function = torch._C.DisableTorchFunction
+"""A context in which neither a tensor subclass nor a mode runs code of its own."""
+
 
 def view(value: Any) -> NDArray[Any] | None:
     """An array over the real numbers of a tensor or array, if they are in reach. Only read it."""
@@ -24,7 +27,7 @@ def view(value: Any) -> NDArray[Any] | None:
         return plain if plain.dtype.kind in "biuf" else None
     if kind != "tensor":
         return None
-    with torch._C.DisableTorchFunction():
+    with no_torch_function():
         numbers, dtype = tensor_memory(value), value.dtype
     if numbers is None or dtype in _TYPE_CODES:
         return numbers
@@ -37,23 +40,25 @@ def tensor_memory(tensor: torch.Tensor) -> NDArray[Any] | None:
     """A read-only array over a dense CPU tensor's memory, which it keeps alive.
 
     A dtype that is not a real one of numpy's is read as whole numbers of its size.
-    `Tensor.numpy` is of no use here: it marks the storage as not resizable, for good.
+    Call it under `no_torch_function`.
     """
-    # A subclass, or a mode, would run code of its own for each call below.
-    with torch._C.DisableTorchFunction():
-        dense = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
-        if not dense or not has_values(tensor) or tensor.is_neg() or tensor.is_conj():
-            return None
-        shape, size, address = tuple(tensor.shape), tensor.element_size(), tensor.data_ptr()
-        code = _TYPE_CODES.get(tensor.dtype) or np.dtype(f"i{size}" if size <= 8 else "V16").str
-        if 0 in shape:
-            return np.empty(shape, code)
-        strides = tuple([stride * size for stride in tensor.stride()])
-        span = size + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-        # A storage can be shrunk beneath its tensor.
-        if not address or tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
-            return None
-    interface = {"shape": shape, "typestr": code, "data": (address, True), "strides": strides}
+    # `Tensor.numpy` would mark the storage as not resizable, for good.
+    dense = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
+    if not dense or not has_values(tensor) or tensor.is_neg() or tensor.is_conj():
+        return None
+    dtype, shape, address = tensor.dtype, tuple(tensor.shape), tensor.data_ptr()
+    size, span = dtype.itemsize, tensor.nbytes
+    code = _TYPE_CODES.get(dtype) or np.dtype(f"i{size}" if size <= 8 else "V16").str
+    if not (span and address):
+        return None if span else np.empty(shape, code)
+    interface = {"shape": shape, "typestr": code, "data": (address, True)}
+    if not tensor.is_contiguous():
+        strides = [stride * size for stride in tensor.stride()]
+        interface["strides"] = tuple(strides)
+        span = size + sum([(n - 1) * stride for n, stride in zip(shape, strides, strict=True)])
+    # A storage can be shrunk beneath its tensor.
+    if tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
+        return None
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
 
 

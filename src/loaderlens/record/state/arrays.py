@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.values.arrays import tensor_memory
+from loaderlens.values.arrays import no_torch_function, tensor_memory
 
 _RUN = 256
 """The most values that are read in one place of a row."""
@@ -56,9 +56,9 @@ def inspect_array(value: torch.Tensor | NDArray[Any]) -> ArrayInfo:
     if issubclass(type(value), np.ndarray):
         return _inspect_numpy(np.ndarray.view(value, np.ndarray))  # type: ignore[arg-type]
     tensor: Any = value
-    memory = tensor_memory(tensor)
-    view = memory if memory is not None and memory.size else None
-    with torch._C.DisableTorchFunction():
+    with no_torch_function():
+        memory = tensor_memory(tensor)
+        view = memory if memory is not None and memory.size else None
         dense = tensor.layout is torch.strided and not tensor.is_nested
         shape, dtype = tuple(tensor.shape) if dense else (), str(tensor.dtype)
         shared = view is not None and tensor.is_shared()
