@@ -6,7 +6,6 @@ from loaderlens.analysis.rows import AnyRows, as_rows, distinct, distinct_indice
 from loaderlens.analysis.state import is_of_dataset
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
-from loaderlens.model.state import StateEntry
 from loaderlens.model.text import safe_repr
 from loaderlens.text.grammar import counted, join, numbered, plural
 
@@ -80,8 +79,3 @@ def as_code(attribute: str, owner: str = "self") -> str:
     if is_of_dataset(attribute):
         return owner + attribute.removeprefix("dataset")
     return attribute.removeprefix("global ").partition(" in ")[0]
-
-
-def bare(entry: StateEntry) -> str:
-    """A summary without its digest."""
-    return entry.summary.partition(" #")[0] if entry.kind != "value" else entry.summary

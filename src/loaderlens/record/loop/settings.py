@@ -2,7 +2,6 @@
 
 import dis
 import platform
-import random
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,7 +25,9 @@ from loaderlens.model.text import clip, name_of
 from loaderlens.record import torch_hooks
 from loaderlens.record.folder.writer import launcher_rank
 from loaderlens.record.workers.context import start_method_of
+from loaderlens.values import rng
 from loaderlens.values.containers import attributes
+from loaderlens.values.copies import shallow_copy
 
 _LISTS = (list, tuple, range, np.ndarray, torch.Tensor)
 _pretended_rank: ContextVar[tuple[int, int] | None] = ContextVar("rank", default=None)
@@ -157,15 +158,11 @@ def dataset_length(dataset: Any) -> int | None:
     holds_iterator = any(isinstance(held, Iterator) for held in attributes(dataset).values())
     if holds_iterator and _counts_by_iterating(cls):
         return None
-    states = random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
     try:
-        return len(_shallow_twin(dataset))
+        with rng.restored():
+            return len(shallow_copy(dataset))
     except Exception:
         return None
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
 
 
 def _counts_by_iterating(cls: Any) -> bool:
@@ -175,17 +172,6 @@ def _counts_by_iterating(cls: Any) -> bool:
         return False
     loops = any(step.opname == "GET_ITER" for step in dis.get_instructions(code))
     return loops or bool({"list", "tuple", "sum", "next"} & set(code.co_names))
-
-
-def _shallow_twin(dataset: Any) -> Any:
-    cls: Any = type(dataset)
-    # A twin's __del__ would close what the two share.
-    if hasattr(cls, "__del__") or cls.__new__ is not object.__new__:
-        return dataset
-    twin = object.__new__(cls)
-    for name, value in attributes(dataset).items():
-        object.__setattr__(twin, name, value)
-    return twin
 
 
 def expected_batches(sampler: Any) -> int | None:
