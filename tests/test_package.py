@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_every_public_name_loads():
     assert all(getattr(ll, name).__doc__ for name in ll.__all__)
-    with pytest.raises(AttributeError, match="no attribute 'tracer'"):
+    with pytest.raises(AttributeError, match="attribute tracer"):
         _ = ll.tracer
 
 

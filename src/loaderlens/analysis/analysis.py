@@ -20,14 +20,6 @@ class Analysis:
         self.recording = recording
         self._find = find
 
-    @staticmethod
-    def of(recording: Recording) -> "Analysis":
-        """TEMPORARY: for callers that are not yet handed an Analysis."""
-        if "_analysis" not in vars(recording):
-            vars(recording)["_analysis"] = Analysis(recording)
-        analysis: Analysis = vars(recording)["_analysis"]
-        return analysis
-
     @cached_property
     def findings(self) -> list[Finding]:
         return self._find(self) if self._find else []
