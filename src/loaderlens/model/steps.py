@@ -1,0 +1,193 @@
+"""One sample's way through the dataset: the steps that made it, and the values between them.
+
+A value is named by its place in `InspectedFetch.values`, and a step by its place in
+`InspectedFetch.steps`.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.settings import Plain
+from loaderlens.model.value_summary import ValueSummary
+
+StepKind = Literal[
+    "line",  # a statement of the user's
+    "transform",  # a callable object, or a library's function that the dataset holds
+    "function",  # a function, method or lambda of the user's
+    "dataset",  # a fetch from another dataset
+]
+Ending = Literal["returned", "error", "max_seconds", "interrupt"]
+Parameter = Plain | tuple[Plain, ...]
+
+RESULT = "return"
+"""The name of the output that a step returned or yielded."""
+SKETCH_SIDE = 16
+
+
+class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
+    """One object with one content. Changed in place, it becomes another value.
+
+    Attributes
+    ----------
+    fingerprint
+        Of the content, or 0 if that is unknown. For a tensor, array or PIL image it covers the
+        numbers in row-major order and not the shape, so a reshape keeps it and a permute does not.
+    made_by
+        The innermost step that it first came out of. None if it was first seen going into one, as
+        the index, an attribute, or the result of an expression within a line is.
+    parts
+        What a container holds, under the subscript or attribute that reaches it. Of a long
+        container only the first few.
+    sketch
+        For what may be a picture: `SKETCH_SIDE` rows of as many grey bytes, stretched from 0 to
+        255. The sketch of a flipped picture is exactly the flipped sketch.
+    """
+
+    summary: ValueSummary
+    fingerprint: int = 0
+    made_by: int | None = None
+    parts: dict[str, int] = {}
+    thumbnail: bytes = b""
+    sketch: bytes = b""
+
+
+class LibraryCall(Struct, frozen=True, omit_defaults=True, tag="library-call"):
+    """A library's Python function that the user's line called, such as `hflip` or `read_csv`."""
+
+    name: str
+    module: str
+    inputs: dict[str, int] = {}
+    result: int | None = None
+
+
+class Step(Struct, frozen=True, omit_defaults=True, tag="step"):
+    """One line that ran, or one call.
+
+    Attributes
+    ----------
+    name
+        The transform's class, the function, or the variables that the line set or changed.
+    parent
+        The step within which it ran.
+    file, line, source
+        The user's statement, or where the user's callable is defined. A library's transform has
+        the file and line that led to it, if any of the user's did, and no source.
+    module
+        Where a transform's class or a function is defined.
+    inputs
+        A call's arguments; or the variables and attributes that a line reads, as they were before.
+    outputs
+        The variables that it set, the inputs that it changed in place, and its `RESULT`.
+    parameters
+        A transform's public attributes that are simple values.
+    duration
+        In seconds, with the steps within it. None if the timed fetch did not come this way.
+    random, random_state
+        Whether a generator moved; and a digest of where those that moved stood before, which is
+        equal for two steps that were given the same draws.
+    passes
+        Above 1, it also stands for the later passes of a loop, and its duration is that of all.
+    raised
+        The class of an exception that came out of it, even if the user's code then caught that.
+    unfinished
+        The fetch was stopped inside it.
+    """
+
+    kind: StepKind
+    name: str
+    parent: int | None = None
+    file: str = ""
+    line: int = 0
+    source: str = ""
+    module: str = ""
+    inputs: dict[str, int] = {}
+    outputs: dict[str, int] = {}
+    library_calls: tuple[LibraryCall, ...] = ()
+    parameters: dict[str, Parameter] = {}
+    duration: float | None = None
+    random: bool = False
+    random_state: int = 0
+    passes: int = 1
+    raised: str = ""
+    unfinished: bool = False
+
+
+class HeldTransform(Struct, frozen=True, tag="held-transform"):
+    """A callable in an attribute of a dataset, and whether this fetch called it."""
+
+    attribute: str
+    name: str
+    called: bool
+
+
+class DatasetVisit(Struct, frozen=True, omit_defaults=True, tag="dataset-visit"):
+    """A dataset that the fetch went through.
+
+    Attributes
+    ----------
+    classes
+        Its class and bases, as ``module.Name``.
+    index
+        What it was asked for, as `encode_label` writes it. Empty for a stream within another.
+    """
+
+    name: str
+    classes: tuple[str, ...] = ()
+    index: str = ""
+    transforms: tuple[HeldTransform, ...] = ()
+
+
+class InspectedFetch(Struct, frozen=True, omit_defaults=True, tag="inspection"):
+    """One fetch of one sample.
+
+    Attributes
+    ----------
+    datasets
+        The one that was asked, then each beneath it, as under a `Subset`. Never empty.
+    steps
+        In the order in which they began. Lines that changed nothing are among them.
+    sample
+        The value that the dataset gave, if it gave one.
+    container
+        The dataset itself as a value, if it is a tuple, dict, tensor or DataFrame and no `Dataset`.
+    left_out
+        How many steps came after the most that are kept.
+    """
+
+    datasets: tuple[DatasetVisit, ...]
+    steps: tuple[Step, ...] = ()
+    values: tuple[Value, ...] = ()
+    sample: int | None = None
+    ending: Ending = "returned"
+    error: ErrorInfo | None = None
+    duration: float | None = None
+    stream: bool = False
+    length: int | None = None
+    container: int | None = None
+    left_out: int = 0
+
+    @property
+    def fields(self) -> dict[str, int]:
+        """The value in each field of the sample, by path; under "" if it is no container."""
+        return {} if self.sample is None else self.leaves(self.sample)
+
+    def leaves(self, value: int, path: str = "") -> dict[str, int]:
+        """The values within this one that have no parts, by their paths from it."""
+        parts = self.values[value].parts
+        if not parts:
+            return {path: value}
+        found: dict[str, int] = {}
+        for step, part in parts.items():
+            found |= self.leaves(part, path + step)
+        return found
+
+    def ancestors(self, step: int) -> list[int]:
+        """The steps within which this one ran, from the innermost."""
+        found = []
+        parent = self.steps[step].parent
+        while parent is not None:
+            found.append(parent)
+            parent = self.steps[parent].parent
+        return found

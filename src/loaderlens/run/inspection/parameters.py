@@ -1,0 +1,64 @@
+"""What can be read from datasets and transforms themselves, without running their code."""
+
+import enum
+import types
+from typing import Any
+
+import numpy as np
+
+from loaderlens.model.steps import DatasetVisit, HeldTransform, Parameter
+from loaderlens.model.text import clip
+from loaderlens.run.inspection.code import can_be_transform
+from loaderlens.values.arrays import view
+from loaderlens.values.containers import attributes
+from loaderlens.values.summary import is_a, is_secret
+
+MAX_PARAMETERS = 24
+_MAX_ITEMS = 8
+_NOT_SIMPLE: Any = object()
+
+
+def parameters_of(transform: Any, *, with_text: bool) -> dict[str, Parameter]:
+    """Its public attributes that are numbers, short strings, enums, or a few of those."""
+    found: dict[str, Parameter] = {}
+    for name, held in attributes(transform).items():
+        if name.startswith("_") or name == "training" or len(found) >= MAX_PARAMETERS:
+            continue
+        numbers = view(held)
+        if numbers is not None and numbers.size <= _MAX_ITEMS:
+            held = numbers.ravel().tolist()
+        is_row = type(held) in (list, tuple) and 0 < len(held) <= _MAX_ITEMS
+        items = tuple(_simple(item, name, with_text) for item in (held if is_row else [held]))
+        if _NOT_SIMPLE not in items:
+            found[name] = items if is_row else items[0]
+    return found
+
+
+def _simple(value: Any, name: str, with_text: bool) -> Any:
+    if is_a(value, enum.Enum):
+        return value._name_
+    if is_a(value, (np.number, np.bool_)):
+        value = value.item()
+    if type(value) is str:
+        return clip(value, 60) if with_text and not is_secret(value, name) else _NOT_SIMPLE
+    if type(value) in (bool, float, types.NoneType) or (type(value) is int and abs(value) < 2**63):
+        return value
+    return _NOT_SIMPLE
+
+
+def dataset_visit(dataset: Any, index: str, called: set[int]) -> DatasetVisit:
+    """`called` has the ids of the objects and the code that ran."""
+    classes = type(dataset).__mro__[:-1]
+    held = {name: thing for cls in reversed(classes) for name, thing in vars(cls).items()}
+    # A function in a class is a method.
+    held = {name: thing for name, thing in held.items() if type(thing) is not types.FunctionType}
+    transforms = []
+    for attribute, thing in (held | attributes(dataset)).items():
+        if type(thing) is types.FunctionType:
+            transforms.append(
+                HeldTransform(attribute, thing.__name__, id(thing.__code__) in called)
+            )
+        elif callable(thing) and can_be_transform(thing):
+            transforms.append(HeldTransform(attribute, type(thing).__name__, id(thing) in called))
+    names = tuple(f"{cls.__module__}.{cls.__name__}" for cls in classes)
+    return DatasetVisit(type(dataset).__name__, names, index, tuple(transforms))
