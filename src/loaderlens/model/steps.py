@@ -191,3 +191,18 @@ class InspectedFetch(Struct, frozen=True, omit_defaults=True, tag="inspection"):
             found.append(parent)
             parent = self.steps[parent].parent
         return found
+
+    @property
+    def is_consistent(self) -> bool:
+        """Every number names a value or a step, and nothing lies within itself."""
+        used = [self.sample, self.container]
+        for step in self.steps:
+            used += [*step.inputs.values(), *step.outputs.values()]
+            for call in step.library_calls:
+                used += [*call.inputs.values(), call.result]
+        limits = [(number, len(self.values)) for number in used]
+        limits += [(step.parent, place) for place, step in enumerate(self.steps)]
+        for place, value in enumerate(self.values):
+            limits += [(value.made_by, len(self.steps))]
+            limits += [(part, place) for part in value.parts.values()]
+        return bool(self.datasets) and all(n is None or 0 <= n < limit for n, limit in limits)

@@ -40,7 +40,7 @@ def picture(pixels: NDArray[Any], side: int) -> bytes:
     # The classes of a mask would all look black.
     if small.shape[2] == 1 and len(np.unique(small)) <= _MOST_CLASSES:
         small = _stretched(small)
-    return thumbnail(small.transpose(2, 0, 1)) or b""
+    return thumbnail(small.transpose(2, 0, 1), side) or b""
 
 
 def sketch(pixels: NDArray[Any]) -> bytes:
