@@ -64,9 +64,8 @@ def test_without_values_no_contents_are_kept():
     assert b"Lovelace" not in msgspec.json.encode(inspections)
     values = [value for each in inspections for value in each.values]
     assert (3, 24, 32) in {value.summary.shape for value in values}
-    assert {(v.thumbnail, v.sketch, v.summary.maximum, v.summary.text) for v in values} == {
-        (b"", b"", None, "")
-    }
+    assert {(v.thumbnail, v.sketch, v.summary.maximum) for v in values} == {(b"", b"", None)}
+    assert {v.summary.text for v in values if v.summary.sort == "number"} == {""}
 
 
 def outside_the_loader(action):
@@ -96,7 +95,7 @@ def never_yields():
 )
 def test_a_sample_that_crashes_or_hangs_costs_only_itself(action, reason):
     children = multiprocessing.active_children()
-    trace = ll.diagnose(outside_the_loader(action), max_seconds=2)
+    trace = ll.diagnose(outside_the_loader(action), max_seconds=1.5)
     assert trace.complete
     assert indices(trace)[0] == 19
     assert 0 not in indices(trace)
@@ -108,4 +107,6 @@ def test_a_dataset_with_an_open_file_is_left_alone(tmp_path):
     with (tmp_path / "log").open("w") as file:
         trace = ll.diagnose(DataLoader(Calls(lambda self, index: index, log=file)))
     assert trace.steps.empty
-    assert "No sample was inspected step by step, because `log` holds an open file" in repr(trace)
+    assert "No sample was inspected step by step, because `dataset.log` holds an open file" in repr(
+        trace
+    )

@@ -173,14 +173,14 @@ def test_an_error_is_kept_with_the_steps_that_led_to_it():
 
 def test_an_image_is_described_once_the_users_code_has_decoded_it(tmp_path):
     path = tmp_path / "mask.png"
-    Image.fromarray(np.eye(32, dtype=np.uint8) * 7).save(path)
+    Image.fromarray(np.random.default_rng(0).integers(8, size=(32, 32), dtype=np.uint8)).save(path)
 
     def fetch(self, index):
         mask = Image.open(path)
         return np.array(mask)
 
     assert row(ll.inspect(Calls(fetch)).steps, "mask").maximum == 7
-    path.write_bytes(path.read_bytes()[:60])
+    path.write_bytes(path.read_bytes()[:200])
     failed = fetch_of(ll.inspect(Calls(fetch))).steps[-1]
     assert (failed.source, failed.raised) == ("return np.array(mask)", "OSError")
 

@@ -206,7 +206,7 @@ def _output_cells(fetch: InspectedFetch, number: int, *, has_children: bool) -> 
         if step.kind != "line" and made and not new:
             return [Cell("", "", "", remark="unchanged")]
         new = new or {name: n for name, n in made.items() if name in step.outputs}
-    inputs = [fetch.values[value] for value in given.values()]
+    inputs = [] if has_children else [fetch.values[value] for value in given.values()]
     return [
         _cell(name, fetch.values[value], _change(step, inputs, fetch.values[value]))
         for name, value in new.items()

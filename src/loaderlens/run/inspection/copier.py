@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import enum
 import functools
 import io
 import multiprocessing.queues
@@ -102,6 +103,7 @@ class DatasetCopy:
         if is_a(thing, io.IOBase):
             self._positions.notice_file(thing)
             return thing
+        self._positions.notice_generators_of(thing)
         if _is_copied_by_attribute(thing):
             return self._object(thing, depth)
         return self._iterator(thing, name) if is_a(thing, (Iterator, *_QUEUES)) else thing
@@ -157,8 +159,8 @@ class DatasetCopy:
         cls: Any = type(thing)
         if hasattr(cls, "__del__"):
             cls = _without_finalizer(cls)
+        # This raises for a class with a base in C, whose instances are then shared.
         twin = self._made[id(thing)] = cls() if cls in _RECORDS else object.__new__(cls)
-        self._positions.notice_generators_of(thing)
         for name, held in attributes(thing).items():
             if isinstance(getattr(cls, name, None), types.MemberDescriptorType):
                 object.__setattr__(twin, name, self._of(held, name, depth))
@@ -186,8 +188,9 @@ def _is_copied_by_attribute(thing: Any) -> bool:
     cls: Any = type(thing)
     if cls in _RECORDS:
         return True
-    if cls.__new__ is not object.__new__:
-        return False
+    # Enums, classes and bare sentinels are told apart by identity.
+    if is_a(thing, (enum.Enum, type)) or not (attributes(thing) or callable(thing)):
+        return is_a(thing, Dataset)
     if not is_library(cls.__module__) or is_a(thing, Dataset):
         return True
     return callable(thing) and can_be_transform(thing) and not hasattr(cls, "__del__")

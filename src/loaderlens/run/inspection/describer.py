@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
+from loaderlens.model.errors import TimeUp
 from loaderlens.model.labels import encode_label
 from loaderlens.model.steps import RESULT, DatasetVisit, LibraryCall, Parameter, Step
 from loaderlens.model.text import clip
@@ -150,6 +151,7 @@ class Describer(Observer):
     def step(self, span: Span, duration: float | None) -> Step:
         notes = self._notes.get(span) or _Notes([])
         file, line = _place(span)
+        is_stopped = span.raised in (TimeUp.__name__, KeyboardInterrupt.__name__)
         return Step(
             kind=span.kind,
             name=clip(span.name or ", ".join(notes.outputs), 200),
@@ -166,8 +168,8 @@ class Describer(Observer):
             random=bool(notes.moved),
             random_state=hash(tuple(notes.moved)) % 2**63 if notes.moved else 0,
             passes=span.passes,
-            raised=span.raised,
-            unfinished=span.unfinished,
+            raised="" if is_stopped else span.raised,
+            unfinished=span.unfinished or is_stopped,
         )
 
 

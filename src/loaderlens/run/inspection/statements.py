@@ -95,7 +95,7 @@ def _last_line_of_head(statement: ast.stmt) -> int:
 
 def _names(code: CodeType) -> Iterator[tuple[int, str, bool]]:
     """The line of each use of a name, the name with its attributes, and whether it is set."""
-    path = ""
+    path = copied = ""
     for instruction in dis.get_instructions(code):
         line = (instruction.positions and instruction.positions.lineno) or 0
         for operation, name in _single_operations(instruction):
@@ -105,10 +105,12 @@ def _names(code: CodeType) -> Iterator[tuple[int, str, bool]]:
             elif operation in ("LOAD_ATTR", "LOAD_METHOD") and path:
                 path = f"{path}.{name}"
                 yield line, path, False
-            elif operation == "STORE_ATTR" and path:
-                yield line, f"{path}.{name}", True
-                path = ""
-            elif operation not in ("COPY", "EXTENDED_ARG"):  # `self.count += 1` copies `self`
+            elif operation == "STORE_ATTR" and (path or copied):
+                yield line, f"{path or copied}.{name}", True
+                path = copied = ""
+            elif operation == "COPY":  # `self.count += 1` keeps `self` for the store
+                copied = path
+            elif operation != "EXTENDED_ARG":
                 path = ""
                 if operation.startswith(_STORES):
                     yield line, name, True

@@ -134,7 +134,7 @@ class Tracer:
             return None
         if top and top.events > MAX_LINE_EVENTS:
             self._look_beyond_loop(top)
-        if code.role == "function" and not code.is_users and id(code.code) not in self._held:
+        if code.role == "function" and not code.is_users and not self._is_held_step(top, code):
             return self._library_call(top, code, frame)
         owner = None if code.role == "function" else owner_of(frame)
         if code.role == "fetch" and (owner is self._dataset or is_a(owner, Dataset)):
@@ -152,6 +152,13 @@ class Tracer:
     def _is_transform(self, top: _Level | None, owner: Any) -> bool:
         within_steps = top is not None and (top.code.is_users or top.code.role == "call")
         return can_be_transform(owner) and (within_steps or id(owner) in self._held)
+
+    def _is_held_step(self, top: _Level | None, code: Code) -> bool:
+        """A library's transform may also hold its own methods and helpers."""
+        if id(code.code) not in self._held:
+            return False
+        within_library = top is not None and top.call is not None and not top.code.is_users
+        return not (within_library and ("." in code.name or code.name.startswith("_")))
 
     def _library_call(self, top: _Level | None, code: Code, frame: FrameType) -> Hook | None:
         if not self._observer.sees_library_calls or top is None or not top.code.is_users:
