@@ -20,7 +20,7 @@ from loaderlens.model.steps import InspectedFetch, Step, Value
 from loaderlens.model.text import clip
 from loaderlens.render.findings import tally
 from loaderlens.text.grammar import counted
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 
 MAX_ROWS = 150
 MAX_CELLS = 4
@@ -83,7 +83,7 @@ def title(fetch: InspectedFetch) -> str:
 
 
 def headline(fetch: InspectedFetch, findings: Sequence[Finding]) -> list[str]:
-    parts = [] if fetch.duration is None else [seconds(fetch.duration)]
+    parts = [] if fetch.duration is None else [duration(fetch.duration)]
     if fetch.error:
         parts.append(f"raised {fetch.error.type_name}")
     return [*parts, tally(findings)] if findings else parts
@@ -182,7 +182,7 @@ def _row(fetch: InspectedFetch, number: int, blame: Finding | None, *, has_child
         remarks=remarks,
         cells=cells[:MAX_CELLS],
         more_cells=max(0, len(cells) - MAX_CELLS),
-        time="" if step.duration is None else seconds(step.duration),
+        time="" if step.duration is None else duration(step.duration),
         share=min(1, (step.duration or 0) / fetch.duration) if fetch.duration else 0,
         severity=severity,
         problem=printable(problem),

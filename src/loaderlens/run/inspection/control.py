@@ -70,12 +70,11 @@ def inspect_some(
 def _chosen_indices(recording: Recording) -> list[Any]:
     """The sample that raised, if one did, and others spread over all that were returned."""
     samples = recording.samples
-    if recording.settings.stream:
-        count = int(samples.returned.sum()) + (recording.error is not None)
-        return list(range(min(count, SAMPLES)))
-    has_failed = recording.fetches.status[samples.fetch] == Status.FETCH_FAILED
-    failed = np.flatnonzero(has_failed & ~samples.returned)[:1]
+    has_failed = recording.fetches.status == Status.FETCH_FAILED
     rows = np.flatnonzero(samples.returned)
+    if recording.settings.stream:
+        return list(range(min(len(rows) + int(has_failed.any()), SAMPLES)))
+    failed = np.flatnonzero(has_failed[samples.fetch] & ~samples.returned)[:1]
     _, first = np.unique(samples.index[rows], return_index=True)
     rows = rows[first] if len(first) > 1 else rows  # keys that are no numbers count as one
     spread = np.linspace(0, len(rows) - 1, min(len(rows), SAMPLES)).round().astype(np.intp)
