@@ -3,6 +3,8 @@ from .api.comparison import Comparison as Comparison
 from .api.comparison import compare as compare
 from .api.explanation import Explanation as Explanation
 from .api.explanation import explain as explain
+from .api.inspection import Inspection as Inspection
+from .api.inspection import inspect as inspect
 from .api.load import load as load
 from .api.load import load_all as load_all
 from .api.trace import Trace as Trace

@@ -104,6 +104,13 @@ class Trace:
         return self._table("state", state_frame)
 
     @property
+    def steps(self) -> "pd.DataFrame":
+        """One row for each line and transform, over the samples that `diagnose` inspected."""
+        from loaderlens.analysis.inspection_frames import step_totals_frame
+
+        return self._table("steps", lambda recording: step_totals_frame(recording.inspections))
+
+    @property
     def plot(self) -> "Plots":
         """matplotlib figures: ``workers()``, ``shapes()``, ``timeline()`` and ``collation()``."""
         from loaderlens.api.plots import Plots

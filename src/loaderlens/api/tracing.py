@@ -8,7 +8,7 @@ from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 from loaderlens.record.state.snapshot import take_snapshot
-from loaderlens.run.controls import run_controls
+from loaderlens.run.controls import run_controls, with_inspections
 from loaderlens.run.driver import record_run
 
 
@@ -74,10 +74,10 @@ def diagnose(
 ) -> Trace:
     """Trace a loader for two epochs, and then run controls for faults that they cannot show.
 
-    The control runs a stream in one worker in place of many, to find samples that belong to no
-    worker. It runs last, on a loader of its own, and leaves your dataset and random state alone.
-    It is skipped where it could not, and where it would prove nothing. ``Trace.recording.controls``
-    and the trace's summary say which it was.
+    One control runs a stream in one worker in place of many, to find samples that belong to no
+    worker. Another inspects a few samples step by step, which gives ``Trace.steps``. They run
+    last, in other processes, and leave your dataset and random state alone. Each is skipped where
+    it could not, and where it would prove nothing. The trace's summary says which it was.
 
     Parameters
     ----------
@@ -97,4 +97,5 @@ def diagnose(
     held = take_snapshot(*parts, values=values)
     recording, error = record_run(loader, limits, options, progress=progress)
     controls = run_controls(loader, recording, held, limits, options, progress=progress)
+    recording = with_inspections(loader, recording, limits, options)
     return Trace(dataclasses.replace(recording, controls=controls), error)

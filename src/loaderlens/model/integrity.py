@@ -34,6 +34,7 @@ def check_references(recording: Recording) -> None:
                 low, beyond = min(mark), max(mark) + 1
             _within(getattr(table, name), low, beyond, f"{table.stored_as} and their `{name}`")
     _require(all(-1 <= event.fetch < len(fetches) for event in recording.events), "events")
+    _require(all(each.is_consistent for each in recording.inspections), "steps and values")
 
     covered = 0
     for epoch in recording.epochs:

@@ -53,6 +53,7 @@ def merge(recordings: Sequence[Recording]) -> Recording:
         layouts=layouts,
         labels=tuple(labels),
         controls=tuple(control for part in recordings for control in part.controls),
+        inspections=tuple(each for part in recordings for each in part.inspections),
     )
 
 

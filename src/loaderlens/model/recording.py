@@ -13,6 +13,7 @@ from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.settings import About, LoaderSettings
+from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples, Table
 
 SomeEvent = TypeVar("SomeEvent", bound=Event)
@@ -36,6 +37,8 @@ class Recording:
     """The record of one loader: every epoch, on every rank. Never changed once it is made.
 
     The rows of one epoch on one rank lie together, in the order of `epochs`.
+    `inspections` are of single samples, fetched apart from the epochs. Where `diagnose` made fewer
+    than it meant to, `uninspected_because` says why.
     """
 
     about: About
@@ -48,6 +51,8 @@ class Recording:
     events: tuple[AnyEvent, ...]
     controls: tuple[Control, ...] = ()
     other_tables: tuple[Table, ...] = ()
+    inspections: tuple[InspectedFetch, ...] = ()
+    uninspected_because: str = ""
 
     def table(self, kind: type[SomeTable]) -> SomeTable:
         """Any of `TABLES`. One that was not recorded is empty."""

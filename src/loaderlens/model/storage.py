@@ -21,10 +21,11 @@ from loaderlens.model.layouts import Layouts
 from loaderlens.model.merge import empty_recording
 from loaderlens.model.recording import TABLES, Control, Recording
 from loaderlens.model.settings import About
+from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.structure import Node
 
 FORMAT = "loaderlens-trace"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 20
@@ -43,6 +44,8 @@ class _Details(Struct):
     events: tuple[AnyEvent, ...]
     controls: tuple[tuple[str, bool, str], ...]  # name, whether it ran, why not
     tables: tuple[str, ...] = ("fetches", "samples", "facts")  # any other reads as empty
+    inspections: tuple[InspectedFetch, ...] = ()
+    uninspected_because: str = ""
 
 
 def save_recording(recording: Recording, path: str | os.PathLike[str]) -> None:
@@ -63,7 +66,14 @@ def _write(archive: zipfile.ZipFile, prefix: str, recording: Recording) -> None:
     )
     tables = {kind.stored_as: recording.table(kind).columns() for kind in TABLES}
     details = _Details(
-        recording.about, recording.epochs, layouts.skeletons, recording.events, controls, (*tables,)
+        recording.about,
+        recording.epochs,
+        layouts.skeletons,
+        recording.events,
+        controls,
+        (*tables,),
+        inspections=recording.inspections,
+        uninspected_because=recording.uninspected_because,
     )
     archive.writestr(f"{prefix}details.json", msgspec.json.encode(details))
     archive.writestr(f"{prefix}labels.jsonl", "\n".join(recording.labels))
@@ -169,6 +179,8 @@ class _Reader:
                 Control(name, self.recording(f"{prefix}controls/{number}/") if ran else None, why)
                 for number, (name, ran, why) in enumerate(details.controls)
             ),
+            inspections=details.inspections,
+            uninspected_because=details.uninspected_because,
         )
         check_references(recording)
         return recording

@@ -67,11 +67,18 @@ def caveats(recording: Recording) -> list[str]:
 
 def control_runs(recording: Recording) -> list[str]:
     """A line for each control run of `diagnose`."""
-    return [
+    lines = [
         f"Control run, {control.name}: "
         + ("ran." if control.recording else f"skipped, because {control.skipped_because}.")
         for control in recording.controls
     ]
+    count, reason = len(recording.inspections), recording.uninspected_because
+    if count:
+        ending = f" No more, because {reason}." if reason else ""
+        lines.append(f"Inspected {counted(count, 'sample')} step by step: see `.steps`.{ending}")
+    elif reason:
+        lines.append(f"No sample was inspected step by step, because {reason}.")
+    return lines
 
 
 def loader_line(settings: LoaderSettings) -> str:

@@ -63,3 +63,4 @@ RULES: tuple[Rule, ...] = (
 )
 KINDS = {kind.name: kind for each in RULES for kind in each.kinds}
 COLLATION_RULES = tuple(each for each in RULES if ".rules.collation." in each.check.__module__)
+INSPECTION_RULES = tuple(each for each in RULES if ".rules.sample." in each.check.__module__)

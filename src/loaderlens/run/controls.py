@@ -1,5 +1,6 @@
 """The control runs of `diagnose`, and when it is not safe or not useful to make them."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +11,9 @@ from loaderlens.analysis.state import process_states
 from loaderlens.model.recording import Control, Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.record.options import Options
+from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.driver import Limits, record_run
+from loaderlens.run.inspection.control import inspect_some
 from loaderlens.run.loader_spec import LoaderSpec
 
 ONE_WORKER = "one worker"
@@ -56,6 +59,27 @@ def run_controls(
     )
     run, _ = record_run(single, limits, options, progress=progress)
     return (Control(ONE_WORKER, run),)
+
+
+def with_inspections(
+    loader: Any, recording: Recording, limits: Limits, options: Options
+) -> Recording:
+    """The recording with the steps of a few samples, or with the reason why it has none."""
+    if not isinstance(loader, DataLoader):
+        reason: str | None = f"a `{type(loader).__name__}` does not show its dataset"
+    elif options.detail == "light":
+        reason = "light detail does not examine samples"
+    elif any(epoch.ending == "interrupt" for epoch in recording.epochs):
+        reason = _ENDINGS["interrupt"]
+    else:
+        # As it is now: without workers, the epochs may have left a file open in it.
+        reason = _unsafe(recording, list(take_snapshot(loader.dataset, None, values=False)))
+    if reason:
+        return dataclasses.replace(recording, uninspected_because=reason)
+    inspections, reason = inspect_some(
+        loader, recording, values=options.values, max_seconds=limits.max_seconds
+    )
+    return dataclasses.replace(recording, inspections=inspections, uninspected_because=reason)
 
 
 def _pointless(loader: Any, recording: Recording) -> str | None:

@@ -16,21 +16,21 @@ _CHANNELS = (1, 3, 4)
 _NEAREST = 0
 
 
-def thumbnail(value: Any) -> bytes | None:
+def thumbnail(value: Any, side: int = SIDE) -> bytes | None:
     """None unless `value` is a decoded PIL image, or a tensor or array with an image's shape."""
     if loaded_image(value):
-        pixels = _image_pixels(value)
+        pixels = _image_pixels(value, side)
     else:
         array = view(value)
-        pixels = None if array is None else _array_pixels(array)
+        pixels = None if array is None else _array_pixels(array, side)
     return None if pixels is None else _png(pixels)
 
 
-def _image_pixels(image: Any) -> NDArray[np.uint8] | None:
+def _image_pixels(image: Any, side: int) -> NDArray[np.uint8] | None:
     width, height = image.size
     if not width or not height:
         return None
-    scale = min(1, SIDE / max(width, height))
+    scale = min(1, side / max(width, height))
     small = image.resize((max(1, int(width * scale)), max(1, int(height * scale))), _NEAREST)
     small.info = {}  # a palette's transparency would make `convert` warn
     try:
@@ -39,14 +39,14 @@ def _image_pixels(image: Any) -> NDArray[np.uint8] | None:
         return None
 
 
-def _array_pixels(array: NDArray[Any]) -> NDArray[np.uint8] | None:
+def _array_pixels(array: NDArray[Any], side: int) -> NDArray[np.uint8] | None:
     if array.ndim == 3 and array.shape[0] in _CHANNELS:
         array = array.transpose(1, 2, 0)
     elif array.ndim == 2 and (array.dtype == np.uint8 or array.shape[0] == array.shape[1] >= 16):
         array = array[:, :, None]
     if array.ndim != 3 or array.shape[2] not in _CHANNELS or min(array.shape[:2]) < _SMALLEST_SIDE:
         return None
-    step = -(-max(array.shape[:2]) // SIDE)
+    step = -(-max(array.shape[:2]) // side)
     small = array[::step, ::step, :3]
     if small.dtype == np.uint8:
         return small
