@@ -65,7 +65,7 @@ class Inspection:
         from loaderlens.rules.catalogue import INSPECTION_RULES
         from loaderlens.rules.engine import run_rules
 
-        return run_rules(Analysis.of(self.recording), INSPECTION_RULES)
+        return run_rules(Analysis(self.recording), INSPECTION_RULES)
 
     def explore(self) -> "StepExplorer":
         """A widget that steps through it, with each step's inputs beside its outputs."""
