@@ -1,0 +1,1 @@
+"""Fetches every sample of a dataset, in processes that may crash or hang."""

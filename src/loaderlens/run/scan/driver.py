@@ -1,0 +1,125 @@
+"""Runs a scan from its first sample to its last look."""
+
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loaderlens.analysis.scan_structure import judge_structure
+from loaderlens.model.scan import BadSample, Batching, ScanRecord
+from loaderlens.run.progress import SHOWN_AFTER, make_bar
+from loaderlens.run.scan.passes import FirstPass, SecondLook
+from loaderlens.run.scan.pool import Pool
+
+_TRIED_AGAIN = 20
+"""So many samples of each cause are fetched again, to learn whether they fail every time."""
+_HANG_LOOK_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
+"""A scan that is cut short gets this long to find the files of the bad samples so far."""
+
+
+class ScanPlan(NamedTuple):
+    """What to scan, and how. `num_workers` is as torch means it."""
+
+    dataset: Any
+    name: str
+    length: int
+    batching: Batching
+    worker_init_fn: Any
+    start_method: str
+    num_workers: int
+    timeout: float
+    max_seconds: float | None
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # the quota is "max" where there is none
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def run_scan(
+    plan: ScanPlan,
+    share: range | None = None,
+    join: Callable[[ScanRecord], bool] = lambda record: True,
+    *,
+    show_progress: bool = True,
+) -> ScanRecord:
+    """Scan the dataset, or a `share` of it.
+
+    `join` adds the other shares to the record, and says whether this process goes on with it.
+    What is odd can be told only from the whole.
+    """
+    share = range(plan.length) if share is None else share
+    began = time.monotonic()
+    due = math.inf if plan.max_seconds is None else began + plan.max_seconds
+    processes = min(max(plan.num_workers, 1), len(share))
+    record = ScanRecord(plan.name, plan.length, plan.batching, plan.timeout, workers=processes)
+    with tempfile.TemporaryDirectory(prefix="loaderlens-scan-") as folder:
+        pool = Pool(
+            plan.dataset, plan.worker_init_fn, plan.start_method, plan.num_workers, Path(folder)
+        )
+        with closing(pool), closing(_Progress(len(share), show_progress)) as progress:
+            work = FirstPass(record, share, processes, progress.advance)
+            try:
+                if not pool.run(work, processes=processes, timeout=plan.timeout, due=due):
+                    record.ending = "max_seconds"
+            except KeyboardInterrupt:
+                record.ending, due = "interrupt", time.monotonic()
+            record.in_flight = pool.stop_busy()
+            if join(record):
+                judge_structure(record)
+                with suppress(KeyboardInterrupt):
+                    progress.describe("Finding the bad samples' files")
+                    _look_again(record, pool, max(processes, 1), due + _GRACE_SECONDS)
+    record.seconds = time.monotonic() - began
+    return record
+
+
+def _look_again(record: ScanRecord, pool: Pool, processes: int, due: float) -> None:
+    def look(samples: list[BadSample], processes: int) -> None:
+        hung = [each for each in samples if each.cause.problem == "hang"]
+        others = [each for each in samples if each.cause.problem != "hang"]
+        brief = min(record.timeout, _HANG_LOOK_SECONDS)
+        pool.run(SecondLook(others), processes=processes, timeout=record.timeout, due=due)
+        pool.run(SecondLook(hung), processes=processes, timeout=brief, due=due)
+
+    groups = list(record.by_cause().values())
+    # One process, so that samples which fail only when workers share a file now load.
+    look([sample for group in groups for sample in group[:_TRIED_AGAIN]], 1)
+    with_files = [group for group in groups if any(each.files for each in group[:_TRIED_AGAIN])]
+    rest = [sample for group in with_files for sample in group[_TRIED_AGAIN:]]
+    look([sample for sample in rest if not sample.file_is_certain], processes)
+
+
+class _Progress:
+    """A bar that appears once the scan has proved long."""
+
+    def __init__(self, total: int, shown: bool) -> None:
+        self._total = total
+        self._due = time.monotonic() + SHOWN_AFTER if shown else math.inf
+        self._done = 0
+        self._bar: Any = None
+
+    def advance(self, count: int, n_bad: int) -> None:
+        self._done += count
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"{n_bad:,} bad", refresh=False)
+            self._bar.update(count)
+        elif time.monotonic() >= self._due:
+            self._bar = make_bar(self._total, self._done, label="Scanning", unit="samples")
+
+    def describe(self, label: str) -> None:
+        if self._bar is not None:
+            self._bar.set_description_str(label)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
