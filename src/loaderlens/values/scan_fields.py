@@ -263,5 +263,3 @@ def _numbers_of(array: Any) -> NDArray[Any] | None:
     if isinstance(array, torch.Tensor):
         return view(array.float() if array.dtype is torch.bfloat16 else array)
     return view(array)
-
-

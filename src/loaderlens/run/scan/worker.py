@@ -147,7 +147,9 @@ class _Scanner:
             self._position.value = block[0] if len(block) == 1 else SEVERAL
             if samples:
                 complete = len(samples) == len(block)
-                tallier.add(samples, block if complete else [i for i in block if i not in tally.bad])
+                tallier.add(
+                    samples, block if complete else [i for i in block if i not in tally.bad]
+                )
             left = left[len(block) :]
         tally.scanned.append(range(chunk.indices.start, chunk.indices.stop - len(left)))
         return tally
