@@ -98,6 +98,16 @@ def test_a_reader_in_c_that_returns_none(tmp_path):
     assert paths(result) == {2: str(tmp_path / "2.bin")}
 
 
+def test_a_file_that_good_samples_read_too_is_not_blamed(tmp_path):
+    for name, text in {"scale": "2", "0": "1", "1": "nan", "2": "1"}.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+
+    def read(name):
+        return float((tmp_path / f"{name}.txt").read_text())
+
+    assert paths(ll.scan(Made(3, lambda i: read("scale") * read(i)))) == {1: f"{tmp_path}/1.txt"}
+
+
 def test_where_the_file_is_in_doubt_the_others_are_named(tmp_path):
     for name in ("x.txt", "y.txt"):
         (tmp_path / name).write_text("0")

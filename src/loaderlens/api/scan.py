@@ -50,9 +50,7 @@ class Scan:
     @cached_property
     def good(self) -> list[int]:
         """The indices that were scanned and are not bad, in order, ready for `Subset`."""
-        mask = self._record.scanned_mask()
-        mask[list(self._record.tally.bad)] = False
-        indices: list[int] = np.flatnonzero(mask).tolist()
+        indices: list[int] = self._record.good_indices().tolist()
         return indices
 
     @cached_property
@@ -132,7 +130,7 @@ def plan_scan(
     if max_seconds is not None:
         _require("max_seconds", max_seconds, Real, "a number above 0, or None")
     loader = given if isinstance(given, DataLoader) else None
-    dataset = given if loader is None else loader.dataset
+    dataset: Any = given if loader is None else loader.dataset
     _require_map_style(dataset)
     if num_workers is None:
         num_workers = max(usable_cores() // ranks_here, 1, getattr(loader, "num_workers", 0))

@@ -89,7 +89,13 @@ class Tally:
             self.aspects[aspect] = None
             return
         for variant, groups in variants.items():
-            known.setdefault(variant, []).extend(groups)
+            held = known.setdefault(variant, [])
+            for group in groups:
+                last = held[-1] if held else None
+                if type(last) is range and type(group) is range and last.stop == group.start:
+                    held[-1] = range(last.start, group.stop)
+                else:
+                    held.append(group)
 
     def merge(self, other: "Tally") -> None:
         self.bad |= other.bad
@@ -134,6 +140,11 @@ class ScanRecord:
         for indices in self.tally.scanned:
             mask[indices.start : indices.stop] = True
         return mask
+
+    def good_indices(self) -> NDArray[np.intp]:
+        mask = self.scanned_mask()
+        mask[list(self.tally.bad)] = False
+        return np.flatnonzero(mask)
 
     def bad_samples(self) -> list[BadSample]:
         return [self.tally.bad[index] for index in sorted(self.tally.bad)]

@@ -44,7 +44,7 @@ def _is_common(record: ScanRecord, samples: list[BadSample]) -> bool:
 
 def _is_by_chance(samples: list[BadSample]) -> bool:
     tried = [sample.repeats for sample in samples if sample.repeats is not None]
-    return tried.count(False) > len(tried) / 2
+    return tried.count(False) > len(tried) / 4
 
 
 def _finding(record: ScanRecord, cause: Cause, samples: list[BadSample], code: str) -> Finding:
@@ -106,10 +106,8 @@ def _advice(record: ScanRecord, cause: Cause, samples: list[BadSample]) -> str:
             "transform that fails on some draws, storage that is not always there, or an open file "
             "that workers share. A scan with `num_workers=0` rules out the last."
         )
-    if cause.problem == "hang":
-        slow = " If they are only slow, scan with a longer `timeout`."
-    else:
-        slow = ""
+    hangs = cause.problem == "hang"
+    slow = " If they are only slow, scan with a longer `timeout`." if hangs else ""
     if _is_common(record, samples):
         return (
             "With so many, the cause is more likely in the dataset's code or paths than in single "

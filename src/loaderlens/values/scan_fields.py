@@ -147,7 +147,7 @@ class FieldTallier:
             same_shape = shapes.count(shapes[0]) == len(shapes)
             if not in_list:
                 self._note_shapes(shapes[:1] if same_shape else shapes, name, owners, path)
-            size = torch.Tensor.numel if isinstance(column[0], torch.Tensor) else np.size
+            size: Any = torch.Tensor.numel if isinstance(column[0], torch.Tensor) else np.size
             sizes = [size(column[0])] * len(column) if same_shape else list(map(size, column))
             joined = None
             if len(column) > 1 and sum(sizes) <= _JOINED_UP_TO:

@@ -11,10 +11,11 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.scan import BadSample, ScanRecord
 from loaderlens.model.statistics import FieldStatistics, Number
 from loaderlens.model.text import clip
+from loaderlens.render.failure.reading import printable
 from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed, render
 from loaderlens.text.grammar import counted, join, numbered
-from loaderlens.text.units import seconds
+from loaderlens.text.units import duration
 
 _MOST_BAD = 20
 _MOST_FIELDS = 30
@@ -24,9 +25,6 @@ _ENDINGS = {
     "max_seconds": "The scan stopped at `max_seconds`",
     "interrupt": "The scan was interrupted",
     "nothing-loads": "The scan gave up, since every sample so far crashed or hung",
-}
-_CONTROL_CHARACTERS = {
-    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"
 }
 
 
@@ -70,7 +68,7 @@ def scan_text(record: ScanRecord, findings: Sequence[Finding]) -> str:
         *map(_table_text, _tables(record)),
         textwrap.fill(_checked(record), 96),
     ]
-    return "\n\n".join(filter(None, blocks)).translate(_CONTROL_CHARACTERS)
+    return printable("\n\n".join(filter(None, blocks)))
 
 
 def detail_of(sample: BadSample) -> str:
@@ -88,7 +86,7 @@ def _headline(record: ScanRecord) -> list[str]:
     return [
         f"{count} scanned",
         f"{len(record.tally.bad):,} bad",
-        f"{seconds(record.seconds)} with {counted(record.workers, 'worker')}{ranks}",
+        f"{duration(record.seconds)} with {counted(record.workers, 'worker')}{ranks}",
     ]
 
 
@@ -110,7 +108,7 @@ def _caveats(record: ScanRecord) -> list[str]:
         f"{_ENDINGS[record.ending]}. Not scanned, and so not in `.good`: "
         f"{counted(len(unscanned), 'sample')}, at {numbered('index', unscanned, 4)}.",
         *(
-            f"Index {index} had been loading for {seconds(waited)}."
+            f"Index {index} had been loading for {duration(waited)}."
             for index, waited in sorted(record.in_flight.items())[:_MOST_BAD]
             if waited >= _LONG_FETCH
         ),

@@ -84,12 +84,23 @@ def run_scan(
 
 
 def _look_again(record: ScanRecord, pool: Pool, processes: int, due: float) -> None:
+    if not record.tally.bad:
+        return
+    control = SecondLook(record.good_indices()[:1].tolist())
+    pool.run(control, processes=1, timeout=record.timeout, due=due)
+    shared_files = control.all_files()
+
     def look(samples: list[BadSample], processes: int) -> None:
         hung = [each for each in samples if each.cause.problem == "hang"]
         others = [each for each in samples if each.cause.problem != "hang"]
         brief = min(record.timeout, _HANG_LOOK_SECONDS)
-        pool.run(SecondLook(others), processes=processes, timeout=record.timeout, due=due)
-        pool.run(SecondLook(hung), processes=processes, timeout=brief, due=due)
+        for group, timeout in ((others, record.timeout), (hung, brief)):
+            work = SecondLook(each.index for each in group)
+            try:
+                pool.run(work, processes=processes, timeout=timeout, due=due)
+            finally:
+                for sample in group:
+                    work.settle(sample, shared_files)
 
     groups = list(record.by_cause().values())
     # One process, so that samples which fail only when workers share a file now load.

@@ -1,7 +1,7 @@
 """Finds the file behind a bad sample, whichever library reads it."""
 
 # `os.path` answers False for text that is no path, where pathlib raises.
-# ruff: noqa: PTH
+# ruff: noqa: PTH112, PTH118, PTH120, PTH122
 
 import io
 import os
@@ -19,8 +19,8 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from loaderlens.model.text import safe_str
-from loaderlens.run.scan.places import is_users
 from loaderlens.values.containers import attributes, traits_of
+from loaderlens.values.frames.evaluate import is_library_file
 
 MAX_FILES = 8
 _MOST_PARTS = 16
@@ -40,8 +40,9 @@ def files_of_error(error: BaseException) -> tuple[list[str], bool]:
         for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
             texts = _texts(frame.f_locals.values())
             files = [text for text in texts if _is_file(text)]
-            quoted = [text for text in texts if text in message and _has_folder_and_suffix(text)]
-            quoted += [file for file in files if file in message]
+            quoted = [file for file in files if file in message] or [
+                text for text in texts if text in message != text and _has_folder_and_suffix(text)
+            ]
             if quoted:
                 return [max(quoted, key=len)], True
             # `__getitem__` holds all of a sample's files; what it calls holds the one being read.
@@ -92,9 +93,9 @@ class FileWatcher:
     def _on_call(self, frame: FrameType, event: str, result: Any) -> None:
         caller, seen = frame.f_back, self._seen
         values: list[Any] = []
-        if is_users(frame.f_code.co_filename):
+        if not is_library_file(frame.f_code.co_filename):
             values = list(frame.f_locals.values())
-        elif caller is not None and is_users(caller.f_code.co_filename):
+        elif caller is not None and not is_library_file(caller.f_code.co_filename):
             values = [*caller.f_locals.values(), *frame.f_locals.values(), result]
         for text in _texts(values):
             if seen is not None and text not in seen:
@@ -131,13 +132,11 @@ def innermost(dataset: Any, index: int) -> tuple[Any, int]:
 
 
 def _entry(column: Any, index: int, length: int) -> Any:
-    if isinstance(column, list | tuple) or (isinstance(column, np.ndarray) and column.ndim):
-        entry = column[index] if len(column) == length else None
-    elif type(column).__module__.startswith("pandas") and hasattr(column, "iloc"):
-        entry = column.to_numpy()[index] if column.ndim == 1 else list(column.iloc[index])
-        entry = entry if len(column) == length else None
-    else:
+    is_table = type(column).__module__.startswith("pandas") and hasattr(column, "iloc")
+    is_array = isinstance(column, np.ndarray) and column.ndim > 0
+    if not (is_table or is_array or isinstance(column, list | tuple)) or len(column) != length:
         return None
+    entry = column.iloc[index : index + 1].to_numpy()[0] if is_table else column[index]
     is_row = isinstance(entry, np.ndarray) and entry.dtype.kind in "OU" and entry.ndim == 1
     return list(entry[:_MOST_PARTS]) if is_row else entry
 
@@ -179,7 +178,7 @@ def _text(value: Any) -> str | None:
 
 
 def _has_folder_and_suffix(text: str) -> bool:
-    return bool(os.path.dirname(text) and os.path.splitext(text)[1])
+    return bool(os.path.dirname(text)) and os.path.splitext(text)[1][1:].isalnum()
 
 
 def _is_file(text: str) -> bool:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from loaderlens.model.scan import BadSample, Cause, ScanRecord, Tally
+from loaderlens.model.scan import BadSample, Cause, Problem, ScanRecord, Tally
 from loaderlens.run.scan.files import distinct_files
 from loaderlens.run.scan.worker import SEVERAL, Chunk, Look, Touched
 
@@ -78,12 +78,12 @@ class FirstPass:
 
 
 class SecondLook:
-    """Learns each bad sample's files, and whether it is bad every time."""
+    """Fetches samples again, and keeps what each touched and what became of it."""
 
-    def __init__(self, samples: Iterable[BadSample]) -> None:
-        self._samples = {sample.index: sample for sample in samples}
-        self._waiting = deque(self._samples)
+    def __init__(self, indices: Iterable[int]) -> None:
+        self._waiting = deque(indices)
         self._touched: dict[int, list[Touched]] = {}
+        self._problems: dict[int, Problem | None] = {}
 
     def has_more(self) -> bool:
         return bool(self._waiting)
@@ -95,24 +95,25 @@ class SecondLook:
         self._touched.setdefault(job.dataset_index, []).append(message)
 
     def finished(self, job: Look, tally: Tally, seconds: float) -> None:
-        sample = self._samples[job.dataset_index]
-        if sample.cause.problem != "odd-structure":
-            again = tally.bad.get(sample.index)
-            sample.repeats = again is not None and again.cause.problem == sample.cause.problem
-        self._settle_files(sample)
+        again = tally.bad.get(job.dataset_index)
+        self._problems[job.dataset_index] = None if again is None else again.cause.problem
 
     def lost(self, job: Look, position: int, cause: Cause) -> None:
-        sample = self._samples[job.dataset_index]
-        if cause.problem == sample.cause.problem == "crash":  # a hang is not waited out again
-            sample.repeats = True
-        self._settle_files(sample)
+        self._problems[job.dataset_index] = cause.problem
 
-    def _settle_files(self, sample: BadSample) -> None:
-        touched = self._touched.pop(sample.index, [])
+    def all_files(self) -> set[str]:
+        return {each.file for touched in self._touched.values() for each in touched}
+
+    def settle(self, sample: BadSample, shared_files: set[str]) -> None:
+        """Give the sample its files. Those that good samples read too are least likely at fault."""
+        problem = sample.cause.problem
+        if sample.index in self._problems and problem != "odd-structure":
+            sample.repeats = self._problems[sample.index] is not None
         if sample.file_is_certain:
             return
+        touched = self._touched.get(sample.index, [])
         read = [each.file for each in touched if not each.listed]
-        if sample.cause.problem in ("error", "crash", "hang"):
+        if problem in ("error", "crash", "hang"):
             read.reverse()  # the fetch got past the earlier ones
-        listed = [each.file for each in touched if each.listed]
-        sample.files = distinct_files([*read, *sample.files, *listed])
+        files = [*read, *sample.files, *(each.file for each in touched if each.listed)]
+        sample.files = distinct_files([file for file in files if file not in shared_files] or files)

@@ -1,24 +1,14 @@
 """Where in the code a sample failed, from an exception or from a worker's stack."""
 
 import re
-import sysconfig
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
 
-import loaderlens
-from loaderlens.model.caching import cached
 from loaderlens.model.finding import Where
 from loaderlens.model.scan import Cause, Problem
+from loaderlens.values.frames.evaluate import is_library_file
 
-_NOT_THE_USERS = (str(Path(loaderlens.__file__).parent), sysconfig.get_path("stdlib"), "<frozen ")
 _FAULTHANDLER_LINE = re.compile(r'File "(.*)", line (\d+) in (.*)')
-
-
-@cached
-def is_users(file: str) -> bool:
-    installed = "site-packages" in file or "dist-packages" in file
-    return not installed and not file.startswith(_NOT_THE_USERS)
 
 
 def cause_of_error(error: BaseException) -> Cause:
@@ -36,7 +26,8 @@ def cause_of_stack(problem: Problem, name: str, stack: str) -> Cause:
 
 
 def _cause(problem: Problem, name: str, innermost_first: Sequence[tuple[str, int, str]]) -> Cause:
-    where = next((Where(file, line) for file, line, _ in innermost_first if is_users(file)), None)
+    users = (Where(file, line) for file, line, _ in innermost_first if not is_library_file(file))
+    where = next(users, None)
     if problem == "hang":  # a loop that never ends is in another function at each moment
         return Cause(problem, where=where)
     function = innermost_first[0][2] if innermost_first else ""

@@ -80,6 +80,7 @@ class Pool:
 
     def run(self, work: Work, *, processes: int, timeout: float, due: float) -> bool:
         """Work with so many processes until the monotonic time `due`. True if all is done."""
+        self.stop_busy()  # their replies would be taken for answers to this work
         last = time.monotonic()
         while work.has_more() or any(worker.job for worker in self._workers.values()):
             if time.monotonic() >= due:
@@ -100,15 +101,16 @@ class Pool:
 
     def stop_busy(self) -> dict[int, float]:
         """Returns each index that was being fetched, and for how many seconds."""
-        busy = [worker for worker in self._workers.values() if worker.job or not worker.started]
+        busy = [worker for worker in self._workers.values() if worker.job]
         for worker in busy:
             self._remove(worker)
         return {each.last_position: each.waited for each in busy if each.last_position != SEVERAL}
 
     def close(self) -> None:
         """Idle workers get a moment to flush what the dataset has written."""
-        self.stop_busy()
         try:
+            for worker in [each for each in self._workers.values() if each.job or not each.started]:
+                self._remove(worker)
             for worker in self._workers.values():
                 with suppress(OSError):
                     worker.pipe.send(None)

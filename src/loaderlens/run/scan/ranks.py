@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-import torch.distributed as dist
+from torch.distributed import PrefixStore  # type: ignore[attr-defined]
+from torch.distributed.rendezvous import rendezvous
 from torch.utils.data import Subset
 from xxhash import xxh3_64_intdigest
 
@@ -22,8 +23,10 @@ class Ranks:
     """Every rank makes the same calls, in the same order."""
 
     def __init__(self) -> None:
-        store, self.rank, self.world_size = next(dist.rendezvous("env://", timeout=_PATIENCE))
-        self._store = dist.PrefixStore("loaderlens-scan", store)
+        store, rank, world_size = next(rendezvous("env://", timeout=_PATIENCE))
+        self.rank: int = rank
+        self.world_size: int = world_size
+        self._store: Any = PrefixStore("loaderlens-scan", store)
         self._round = 0
 
     def scan(self, plans: list[ScanPlan]) -> list[ScanRecord]:
