@@ -69,8 +69,8 @@ def _stop_at_first_batch(built: list[Any], loaders: int, finish: Finish) -> None
             finish(built)
         return real_iter(loader)
 
-    DataLoader.__init__ = note  # type: ignore[method-assign]
-    DataLoader.__iter__ = stop  # type: ignore[method-assign, assignment]
+    DataLoader.__init__ = note  # type: ignore[method-assign, assignment]
+    DataLoader.__iter__ = stop  # type: ignore[method-assign]
 
 
 def distinct_datasets(targets: list[Any]) -> list[Any]:

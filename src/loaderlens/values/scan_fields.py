@@ -6,6 +6,7 @@ A call into torch or numpy costs more than a small sample does, so small ones ar
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
+from math import prod
 from operator import attrgetter
 from typing import Any
 
@@ -147,8 +148,7 @@ class FieldTallier:
             same_shape = shapes.count(shapes[0]) == len(shapes)
             if not in_list:
                 self._note_shapes(shapes[:1] if same_shape else shapes, name, owners, path)
-            size: Any = torch.Tensor.numel if isinstance(column[0], torch.Tensor) else np.size
-            sizes = [size(column[0])] * len(column) if same_shape else list(map(size, column))
+            sizes = [prod(shapes[0])] * len(shapes) if same_shape else list(map(prod, shapes))
             joined = None
             if len(column) > 1 and sum(sizes) <= _JOINED_UP_TO:
                 with suppress(RuntimeError, TypeError, NotImplementedError):  # sparse, or on a GPU
