@@ -7,6 +7,8 @@ from .api.inspection import Inspection as Inspection
 from .api.inspection import inspect as inspect
 from .api.load import load as load
 from .api.load import load_all as load_all
+from .api.scan import Scan as Scan
+from .api.scan import scan as scan
 from .api.trace import Trace as Trace
 from .api.traced_loader import TracedDataLoader as TracedDataLoader
 from .api.tracing import diagnose as diagnose

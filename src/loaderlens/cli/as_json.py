@@ -19,10 +19,12 @@ def as_json(traces: dict[int, Trace]) -> str:
     document = {
         "format_version": JSON_VERSION,
         "complete": all(trace.complete for trace in traces.values()),
-        "findings": [_finding(n, each) for n, trace in traces.items() for each in trace.findings],
+        "findings": [
+            finding_as_json(n, each) for n, trace in traces.items() for each in trace.findings
+        ],
         "loaders": [_loader(number, trace) for number, trace in traces.items()],
     }
-    return json.dumps(_finite(document), indent=2)
+    return json.dumps(without_nan(document), indent=2)
 
 
 def _loader(number: int, trace: Trace) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def _loader(number: int, trace: Trace) -> dict[str, Any]:
     }
 
 
-def _finding(loader: int, finding: Finding) -> dict[str, Any]:
+def finding_as_json(loader: int, finding: Finding) -> dict[str, Any]:
     plain = ("kind", "severity", "field", "title", "message", "fix", "workers")
     described = {"loader": loader} | {name: getattr(finding, name) for name in plain}
     for name in ("indices", "batches"):
@@ -67,10 +69,10 @@ def _finding(loader: int, finding: Finding) -> dict[str, Any]:
     return described
 
 
-def _finite(value: Any) -> Any:
+def without_nan(value: Any) -> Any:
     """JSON has no NaN."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [without_nan(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

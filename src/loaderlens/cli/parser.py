@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import loaderlens
+from loaderlens.cli.scan_arguments import USAGE, add_scan_arguments
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
@@ -33,6 +34,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         "loaderlens run [options] (SCRIPT | -m MODULE) [ARGS ...]",
     )
     _add_run_arguments(run)
+
+    scan = add("scan", "scan", "list every bad sample of a script's datasets", USAGE)
+    add_scan_arguments(scan)
 
     show = add("show", "saved", "print a saved trace")
     _add_source(show)
@@ -64,13 +68,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     add("doctor", "doctor", "check this machine: versions, widgets, workers and shared memory")
 
-    own, passed_on = _split_off_target(list(argv), run)
+    with_target = {"run": run, "scan": scan}.get(argv[0]) if argv else None
+    own, passed_on = _split_off_target(list(argv), with_target) if with_target else (list(argv), [])
     if own[:1] == ["lab"]:
         own, passed_on = _split_off_jupyter_options(own)
     arguments = parser.parse_args(own)
-    if arguments.command == "run" and passed_on in ([], ["-m"]):
-        run.error("name a script, or a module with -m")
-    arguments.passed_on = passed_on
+    if with_target and passed_on in ([], ["-m"]):
+        with_target.error("name a script, or a module with -m")
+    arguments.argv, arguments.passed_on = list(argv), passed_on
     return arguments
 
 
@@ -108,8 +113,6 @@ def _add_source(command: argparse.ArgumentParser) -> None:
 
 def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[list[str], list[str]]:
     """From the script or ``-m`` on, everything is the script's, a later ``--`` or ``-o`` too."""
-    if argv[:1] != ["run"]:
-        return argv, []
     with_value = {name for each in run._actions if each.nargs != 0 for name in each.option_strings}
     place = 1
     while place < len(argv):

@@ -303,11 +303,15 @@ def swapped_context(loader: Any, context: Any) -> Iterator[None]:
 
 
 @contextmanager
-def posing_as_worker(dataset: Any) -> Iterator[None]:
+def posing_as_worker(
+    dataset: Any, worker: int = 0, num_workers: int = 1, seed: int = 0
+) -> Iterator[None]:
     """torch's collation asks `get_worker_info` where it runs, and differs in nothing else."""
     names = get_worker_info.__globals__
     before = names["_worker_info"]
-    names["_worker_info"] = names["WorkerInfo"](id=0, num_workers=1, seed=0, dataset=dataset)
+    names["_worker_info"] = names["WorkerInfo"](
+        id=worker, num_workers=num_workers, seed=seed, dataset=dataset
+    )
     try:
         yield
     finally:

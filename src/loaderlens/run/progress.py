@@ -22,14 +22,14 @@ class Progress:
             self._bar.update()
         elif time.monotonic() >= self._due:
             each = min(filter(None, (expected, self._max_batches)), default=None)
-            self._bar = _make_bar(each and each * self._epochs, self._batches)
+            self._bar = make_bar(each and each * self._epochs, self._batches)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
 
-def _make_bar(total: int | None, done: int) -> Any:
+def make_bar(total: int | None, done: int, *, label: str = "Tracing", unit: str = "batches") -> Any:
     from tqdm.auto import tqdm
 
     # By default tqdm starts a thread and makes a multiprocessing lock, and both would outlive it.
@@ -37,4 +37,4 @@ def _make_bar(total: int | None, done: int) -> Any:
         monitor_interval = 0
 
     Bar.set_lock(threading.RLock())
-    return Bar(desc="Tracing", unit=" batches", total=total, initial=done, leave=False)
+    return Bar(desc=label, unit=f" {unit}", total=total, initial=done, leave=False)
