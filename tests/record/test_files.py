@@ -147,7 +147,8 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, tmp_path):
-    padded = rewritten(saved, lambda name, data: data + b" " * 2_000_000 * ("details" in name))
+    blanks = b" " * 2_000_000
+    padded = rewritten(saved, lambda name, data: data + blanks if "details" in name else data)
     assert padded.stat().st_size < 100_000
     with pytest.raises(ll.TraceFileError, match="unpacks to more than 1,000,000 bytes"):
         ll.load(padded, max_bytes=1_000_000)

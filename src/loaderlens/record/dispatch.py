@@ -3,20 +3,13 @@
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from torch.utils.data import get_worker_info
 
 from loaderlens.record import torch_hooks
 from loaderlens.record.fetch.recorder import in_fetch
 from loaderlens.record.tracebacks import hidden_frame
-
-
-class OpenSessions(Protocol):
-    """The parent's side, which a worker never imports."""
-
-    def begin(self, loader: Any) -> Any:
-        """A new epoch, or None if no session wants this loader."""
 
 
 class _ThisThread(threading.local):
@@ -30,13 +23,14 @@ this_thread = _ThisThread()
 
 
 class _Router:
-    sessions: OpenSessions | None = None
+    begin: Callable[[Any], Any] | None = None
+    """Gives a new epoch, or None if no session wants the loader. A worker imports no session."""
 
     def _begin(self, loader: Any) -> Any:
         inside = this_thread.unrecorded or this_thread.starting or this_thread.worker
-        if inside or self.sessions is None or _in_worker_process() or in_fetch():
+        if inside or self.begin is None or _in_worker_process() or in_fetch():
             return None
-        return self.sessions.begin(loader)
+        return self.begin(loader)
 
     @hidden_frame
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any:

@@ -80,11 +80,7 @@ class Session:
         hooks.release()
 
     def open_epochs(self) -> list[EpochRecorder]:
-        return [
-            each
-            for loader_recorder in self.loader_recorders
-            for each in loader_recorder.open_epochs()
-        ]
+        return [each for recorder in self.loader_recorders for each in recorder.open_epochs()]
 
     def finish(self, ending: Ending) -> None:
         """End the epochs for which no other session still has a use."""
@@ -94,18 +90,18 @@ class Session:
                 each.finish(ending)
 
     def loader_recorder_of(self, loader: Any) -> LoaderRecorder | None:
-        reference, loader_recorder = self._by_loader.get(id(loader), (None, None))
-        return loader_recorder if reference is not None and reference() is loader else None
+        reference, recorder = self._by_loader.get(id(loader), (None, None))
+        return recorder if reference is not None and reference() is loader else None
 
     def loader_recorder_for(self, loader: Any) -> LoaderRecorder:
         if self.only is not None and self.loader_recorders:
             return self.loader_recorders[0]
-        loader_recorder = self.loader_recorder_of(loader)
-        if loader_recorder is None:
-            loader_recorder = LoaderRecorder(about(self.driver, self.options))
-            self.loader_recorders.append(loader_recorder)
-            self._by_loader[id(loader)] = weakref.ref(loader), loader_recorder
-        return loader_recorder
+        recorder = self.loader_recorder_of(loader)
+        if recorder is None:
+            recorder = LoaderRecorder(about(self.driver, self.options))
+            self.loader_recorders.append(recorder)
+            self._by_loader[id(loader)] = weakref.ref(loader), recorder
+        return recorder
 
     def _has_room(self) -> bool:
         if self._bytes_left >= MIN_BYTES:
@@ -113,8 +109,8 @@ class Session:
         if not self._capped:
             self._capped = True
             logger.warning("loaderlens: %s %s", gaps.CAP_REACHED.message, gaps.CAP_REACHED.advice)
-            for loader_recorder in self.loader_recorders:
-                loader_recorder.note(gaps.CAP_REACHED)
+            for recorder in self.loader_recorders:
+                recorder.note(gaps.CAP_REACHED)
         return False
 
     def _lives_here(self) -> bool:
@@ -124,10 +120,10 @@ class Session:
             self.loader_recorders, self._by_loader = [], {}
         return self._pid == os.getpid()
 
-    def _folder_for(self, loader_recorder: LoaderRecorder) -> Path:
+    def _folder_for(self, recorder: LoaderRecorder) -> Path:
         assert self.folder is not None
-        number = self.loader_recorders.index(loader_recorder)
-        return self.folder.new_epoch(*rank_and_world_size(), number, loader_recorder.epochs_begun)
+        number = self.loader_recorders.index(recorder)
+        return self.folder.new_epoch(*rank_and_world_size(), number, recorder.epochs_begun)
 
 
 class _OpenSessions:
@@ -135,9 +131,7 @@ class _OpenSessions:
 
     def __init__(self) -> None:
         self.sessions: list[Session] = []
-        self._sharing: weakref.WeakKeyDictionary[EpochRecorder, list[Session]] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._sharing = weakref.WeakKeyDictionary[EpochRecorder, list[Session]]()
 
     def begin(self, loader: Any) -> EpochRecorder | None:
         sessions = [each for each in self._listening(loader) if each._has_room()]
@@ -174,7 +168,7 @@ class _OpenSessions:
 def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     """One epoch that serves all of these sessions, with the most private of their options."""
     options = _common_options([session.options for session in sessions])
-    loader_recorders = [session.loader_recorder_for(loader) for session in sessions]
+    recorders = [session.loader_recorder_for(loader) for session in sessions]
     # A share of what is left, so that epochs which are open together stay under the cap.
     allowance = min(each._bytes_left // (2 + each._epochs_open) for each in sessions)
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
@@ -183,18 +177,12 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
         if keeper is None:
             folder = Path(tempfile.mkdtemp(prefix="loaderlens-"))
         else:
-            folder = sessions[keeper]._folder_for(loader_recorders[keeper])
+            folder = sessions[keeper]._folder_for(recorders[keeper])
     except OSError as error:
         problem = gaps.recording_stopped(error)
-    first = loader_recorders[keeper or 0]
-    config = EpochConfig(
-        folder,
-        allowance,
-        about(sessions[0].driver, options),
-        options,
-        first.origin,
-        first.epochs_begun,
-    )
+    first = recorders[keeper or 0]
+    how = about(sessions[0].driver, options)
+    config = EpochConfig(folder, allowance, how, options, first.origin, first.epochs_begun)
     tidy = weakref.finalize(config, _remove, folder if keeper is None else None, os.getpid())
 
     def on_finish(ended: EpochRecorder) -> None:
@@ -205,24 +193,22 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
         if not ended.asked:
             _remove(folder, os.getpid())
         used = files.size_in_memory(TABLE_GROWTH[options.detail]) + _LEAST_CHARGE
-        for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
+        for session, recorder in zip(sessions, recorders, strict=True):
             # Blocks with folders may be nested, and each folder is to hold the epoch.
-            if ended.asked and folder and session.folder and loader_recorder is not first:
+            if ended.asked and folder and session.folder and recorder is not first:
                 with suppress(OSError):
-                    shutil.copytree(
-                        folder, session._folder_for(loader_recorder), dirs_exist_ok=True
-                    )
-            loader_recorder.settle(ended, files)
+                    shutil.copytree(folder, session._folder_for(recorder), dirs_exist_ok=True)
+            recorder.settle(ended, files)
             session._epochs_open -= 1
-            session._bytes_left += allowance - used * ended.asked
+            session._bytes_left += allowance - used if ended.asked else allowance
 
     new_epoch = EpochRecorder(loader, config, on_finish)
     if problem is not None:
         new_epoch.record_batches_only(problem)
-    for session, loader_recorder in zip(sessions, loader_recorders, strict=True):
+    for session, recorder in zip(sessions, recorders, strict=True):
         session._epochs_open += 1
         session._bytes_left -= allowance
-        loader_recorder.add(new_epoch)
+        recorder.add(new_epoch)
     return new_epoch
 
 
@@ -240,4 +226,5 @@ def _remove(folder: Path | None, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-_open = router.sessions = _OpenSessions()
+_open = _OpenSessions()
+router.begin = _open.begin

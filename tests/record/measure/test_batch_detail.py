@@ -139,7 +139,7 @@ ODD = {
 @pytest.mark.parametrize("make", ODD.values(), ids=ODD)
 def test_odd_samples_are_explained(make, collate_fn):
     explanation = ll.explain([{"odd": make()}, {"odd": make()}], collate_fn)
-    assert explanation._collated.detail.previews, "the probe itself raised"
+    assert detail([{"odd": make()}, {"odd": make()}], collate_fn or default_collate).previews
     assert explanation.steps
     assert "2 samples" in repr(explanation)
     assert len(explanation._repr_html_().encode()) < 120_000

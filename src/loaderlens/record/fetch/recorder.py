@@ -12,15 +12,8 @@ from typing import Any, Literal
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.events import Failure, Gap
 from loaderlens.model.tables import MAIN, Status
-from loaderlens.record import torch_hooks
-from loaderlens.record.fetch.wrappers import (
-    StartTimer,
-    TimedDataset,
-    TimedIterator,
-    TimedSubsetSource,
-    beneath_subsets,
-    subsets_over,
-)
+from loaderlens.record import torch_hooks, tracebacks
+from loaderlens.record.fetch import wrappers
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.measure.base import Fetch
 from loaderlens.record.measure.batch_shapes import BatchShapes
@@ -29,12 +22,7 @@ from loaderlens.record.options import FetchConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import NO_CELLS, Spool
 from loaderlens.record.state.snapshot import snapshot_event
-from loaderlens.record.tracebacks import (
-    describe_error,
-    drop_hidden_frames,
-    hidden_frame,
-    user_frames,
-)
+from loaderlens.record.tracebacks import hidden_frame
 
 _MOST_FAILURES = 256
 _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(Status.DONE)
@@ -49,6 +37,7 @@ class FetchRecorder:
         self._config = config
         self._worker = worker
         self._stream = stream
+        self._source_name = "dataset_iter" if stream else "dataset"
         self._spool = Spool(config.folder, fmt.process_name(worker), config.allowance)
         self._records = self._spool.cell_file(".fetches")
         self._shapes = BatchShapes(self._spool.ids)
@@ -57,7 +46,8 @@ class FetchRecorder:
         self._failures_left = _MOST_FAILURES
         self._fetch = Fetch()
         self._recorded = self._next_sample = 0
-        self._wrapper = (TimedIterator if stream else TimedDataset)(self._fetch.samples)
+        timed = wrappers.TimedIterator if stream else wrappers.TimedDataset
+        self._wrapper = timed(self._fetch.samples)
         self._measurements = measurements = [
             kind(self._spool, config, stream=stream, in_worker=worker != MAIN)
             for kind in MEASUREMENTS
@@ -100,7 +90,7 @@ class FetchRecorder:
             index = list(index)  # a batch sampler may yield generators, which can be read once
         fetch = self._fetch
         try:
-            source = fetch.dataset = fetcher.dataset_iter if self._stream else fetcher.dataset
+            source = fetch.dataset = getattr(fetcher, self._source_name)
             fetch.collate_fn, fetch.batched = fetcher.collate_fn, fetcher.auto_collation
             stand_in = self._begin(source, index, self.begun - 1 if task < 0 else task)
         except Exception as error:
@@ -112,23 +102,17 @@ class FetchRecorder:
             return real_fetch(fetcher, index)
 
         try:
-            if self._stream:
-                fetcher.dataset_iter = stand_in
-            else:
-                fetcher.dataset = stand_in
+            setattr(fetcher, self._source_name, stand_in)
             fetcher.collate_fn = self._collate
             fetch.record[fmt.F_START] = perf_counter_ns()
             fetch.record[fmt.F_STATUS] = _FETCHING  # last: it tells a reader that the rest is there
             return real_fetch(fetcher, index)
         except BaseException as error:
-            drop_hidden_frames(error)
+            tracebacks.drop_hidden_frames(error)
             self.guarded(self._failed, error)
             raise
         finally:
-            if self._stream:
-                fetcher.dataset_iter = source
-            else:
-                fetcher.dataset = source
+            setattr(fetcher, self._source_name, source)
             fetcher.collate_fn = fetch.collate_fn
             # Nothing of the user's, and no map of a file, is kept beyond the fetch.
             fetch.dataset = fetch.indices = fetch.collate_fn = None
@@ -145,7 +129,7 @@ class FetchRecorder:
         indices = fetch.indices = index if fetch.batched else [index]
         subsets, beneath, bulk = None, source, False
         if fetch.batched and not self._stream and getattr(source, "__getitems__", None):
-            subsets, beneath = beneath_subsets(source)
+            subsets, beneath = wrappers.beneath_subsets(source)
             bulk = not subsets or bool(getattr(beneath, "__getitems__", None))
         asking = run(self._wants_samples, fetch) if self._wants_samples and not bulk else ()
         # An outer Subset looks up all of its indices first, which is no sample's time or fault.
@@ -165,14 +149,14 @@ class FetchRecorder:
             return source
         wrapper: Any = self._wrapper
         if subsets:
-            wrapper = TimedSubsetSource(fetch.samples, fmt.column(record, fmt.S_SOURCE))
+            wrapper = wrappers.TimedSubsetSource(fetch.samples, fmt.column(record, fmt.S_SOURCE))
         wrapper.source = beneath
         wrapper.ends = record[fmt.HEADER_CELLS + count :].cast("B").cast("d")
         if own_starts:
             starts = fmt.column(record, fmt.S_START).cast("B").cast("d")
             show = partial(self.guarded, run, [each.on_sample for each in asking], fetch)
-            wrapper = StartTimer(wrapper, starts, show if asking else None)
-        return subsets_over(wrapper, subsets) if subsets else wrapper
+            wrapper = wrappers.StartTimer(wrapper, starts, show if asking else None)
+        return wrappers.subsets_over(wrapper, subsets) if subsets else wrapper
 
     def _take_back(self) -> None:
         """An interrupt came before the fetch began. A record half made would hide later ones."""
@@ -247,7 +231,7 @@ class FetchRecorder:
         interrupted, collating = isinstance(error, KeyboardInterrupt | TimeUp), status > _FETCHING
         if interrupted:
             waited = (now - record[fmt.F_START]) / 1e9
-            self._spool.write(fmt.Stalled(self._worker, now, waited, user_frames(error)))
+            self._spool.write(fmt.Stalled(self._worker, now, waited, tracebacks.user_frames(error)))
             if status == _DONE:
                 self._seal(_DONE)
                 return
@@ -283,7 +267,7 @@ class FetchRecorder:
     ) -> None:
         self._failures_left -= 1
         if self._failures_left >= 0:
-            described = describe_error(error, values=self._config.values)
+            described = tracebacks.describe_error(error, values=self._config.values)
             self._spool.write(Failure(stage, described, fetch=fetch))
 
     def note(self, message: fmt.AnyMessage) -> None:

@@ -66,10 +66,7 @@ class EpochRecorder:
         settings = self.epoch.settings
         fetching = self._fetch_config(pickled=settings.start_method not in (None, "fork"))
         if settings.num_workers and fetching is not None:
-            carry = self.config.options.carry_classes
-            self._context = WorkerContext(
-                loader, fetching, stream=settings.stream, carry_classes=carry
-            )
+            self._context = WorkerContext(loader, fetching, self.config.options)
         context, began = self._context, perf_counter_ns()
         try:
             with nullcontext() if context is None else torch_hooks.swapped_context(loader, context):

@@ -92,10 +92,8 @@ class LoaderRecorder:
             parts = [self._settled]
             for number, entry in enumerate(list(self._entries), len(self._settled.epochs)):
                 parts += self._assemble(entry, number)
-            notes = self._gaps or (
-                [] if any(part.epochs for part in parts) else [gaps.NEVER_ITERATED]
-            )
-            if notes:
+            if self._gaps or not any(part.epochs for part in parts):
+                notes = self._gaps or [gaps.NEVER_ITERATED]
                 parts.append(empty_recording(self._settled.about, notes))
             recording = merge(parts) if len(parts) > 1 else self._settled
             self._latest = state, time.monotonic(), recording
@@ -122,9 +120,7 @@ class LoaderRecorder:
     def batch_in_hand(self) -> tuple[Samples, list[str], bool]:
         """The samples that the loop last got, their labels, and whether they are named."""
         with self._lock:
-            for number, entry in reversed(
-                list(enumerate(self._entries, len(self._settled.epochs)))
-            ):
+            for number, entry in [*enumerate(self._entries, len(self._settled.epochs))][::-1]:
                 live = entry.live
                 if live is None or live.in_hand is None or live.config.folder is None:
                     continue

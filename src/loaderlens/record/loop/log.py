@@ -9,13 +9,8 @@ from msgspec.structs import replace
 
 from loaderlens.model.epoch import Ending, Epoch
 from loaderlens.record.gaps import recording_stopped
+from loaderlens.record.loop import settings
 from loaderlens.record.loop.libraries import is_resumed, read_caller, read_traits
-from loaderlens.record.loop.settings import (
-    dataset_length,
-    expected_batches,
-    rank_and_world_size,
-    read_settings,
-)
 from loaderlens.record.options import EpochConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import Spool
@@ -86,15 +81,17 @@ class LoopLog:
 
 
 class EpochNotes:
+    """Keeps the `Epoch` up to date, in memory and in the log."""
+
     def __init__(self, loader: Any, config: EpochConfig) -> None:
         self.batches = 0  # that were delivered
         self._config = config
         self._updates = 0
         self._dataset = getattr(loader, "dataset", None)
         self._collate_fn = getattr(loader, "collate_fn", None)
-        settings, now = read_settings(loader), self._now()
+        read, now = settings.read_settings(loader), self._now()
         self.epoch = replace(
-            Epoch(0, *rank_and_world_size(), settings, now, now, "open"),
+            Epoch(0, *settings.rank_and_world_size(), read, start=now, end=now, ending="open"),
             resumed=is_resumed(loader),
             caller=read_caller(),
             traits=read_traits(self._dataset),
@@ -121,7 +118,7 @@ class EpochNotes:
         """Read what has to wait for the end of the epoch."""
         self._snapshot("after")
         if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":
-            self.update(dataset_length=dataset_length(self._dataset), end=self.epoch.end)
+            self.update(dataset_length=settings.dataset_length(self._dataset), end=self.epoch.end)
 
     def close(self) -> None:
         self._dataset = self._collate_fn = None
@@ -132,9 +129,11 @@ class EpochNotes:
         length = batches = None
         if not self.epoch.settings.stream:
             with suppress(Exception):
-                length = dataset_length(loader.dataset)
+                length = settings.dataset_length(loader.dataset)
                 batching = loader.batch_sampler
-                batches = expected_batches(loader.sampler if batching is None else batching)
+                batches = settings.expected_batches(
+                    loader.sampler if batching is None else batching
+                )
         self.update(dataset_length=length, expected_batches=batches)
 
     def _snapshot(self, moment: Literal["before", "after"]) -> None:

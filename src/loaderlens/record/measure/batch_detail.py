@@ -56,7 +56,7 @@ class BatchDetailMeasurement(Measurement):
     def after_collate(self, fetch: Fetch, batch: Any) -> None:
         if not fetch.samples:
             return
-        if not self._considered:
+        if not self._considered and fetch.structure not in self._structures:
             self._begin_if_early_or_new(fetch)
         if self._pending is None and len(fetch.samples) not in fetch.shape.leading_sizes:
             custom = fetch.collate_fn not in (default_collate, default_convert)

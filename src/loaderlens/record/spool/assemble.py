@@ -24,16 +24,9 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER, Fetches, Status, Target
 from loaderlens.record import gaps
 from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool import reader
 from loaderlens.record.spool.fetches import build_tables, intact_records
-from loaderlens.record.spool.reader import (
-    EventLog,
-    ProcessFiles,
-    Rows,
-    build_table,
-    intact_rows,
-    known_ids,
-    seconds,
-)
+from loaderlens.record.spool.reader import EventLog, ProcessFiles, Rows, known_ids, seconds
 
 _MOST_UNFINISHED = 256
 _ENDED_BADLY = (Status.FETCHING, Status.COLLATING, Status.FETCH_FAILED, Status.COLLATE_FAILED)
@@ -88,7 +81,7 @@ class _Assembly:
         self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
         self._logs = {MAIN: EventLog()}
         self._events: list[AnyEvent] = []
-        self._deliveries, damaged = intact_rows(files.loop.cells, fmt.DELIVERY_WIDTH)
+        self._deliveries, damaged = reader.intact_rows(files.loop.cells, fmt.DELIVERY_WIDTH)
         if damaged or loop.damaged:
             self._events.append(gaps.damaged(fmt.LOOP))
         expected = range(epoch.settings.num_workers) or [MAIN]
@@ -111,8 +104,8 @@ class _Assembly:
         }
         tables = [fetches, samples]
         for kind, cells in files.tables.items():
-            rows, bad_rows = intact_rows(cells, len(kind.dtypes()) + 1)
-            tables.append(build_table(kind, rows, known))
+            rows, bad_rows = reader.intact_rows(cells, len(kind.dtypes()) + 1)
+            tables.append(reader.build_table(kind, rows, known))
             damaged |= bad_rows
         events = [each for each in log.messages if isinstance(each, Event)]
         for unsent in (each for each in log.messages if isinstance(each, fmt.Unsent)):
@@ -133,9 +126,7 @@ class _Assembly:
     def _unrecorded_deliveries(self) -> Recording:
         rows, workers = self._deliveries, self._epoch.settings.num_workers
         worker = rows[:, fmt.D_WORKER]
-        missing = dict.fromkeys(
-            ("start", "fetch_end", "collate_start", "collate_end", "wait_start", "wait_end"), np.nan
-        )
+        times = ("start", "fetch_end", "collate_start", "collate_end", "wait_start", "wait_end")
         fetches = Fetches.build(
             len(rows),
             worker=np.where((worker >= MAIN) & (worker < workers), worker, UNKNOWN_WORKER),
@@ -145,7 +136,7 @@ class _Assembly:
             n_samples=0,
             layout=known_ids(rows[:, fmt.D_LAYOUT], len(self._loop.skeleton_ids)),
             **dict.fromkeys(("delivered", "failed", "bulk", "rechecked"), False),
-            **missing,
+            **dict.fromkeys(times, np.nan),
             **self._where,
         )
         return empty_recording(self._about).with_tables([fetches], layouts=self._loop.layouts())
@@ -199,12 +190,11 @@ class _Assembly:
 
         for message in self._loop.messages:
             if isinstance(message, WorkerExit):
-                fetch = self._in_flight(message.worker, np.inf)
+                called = self._called_exit(message.worker)
+                fetch = called.fetch if called else self._in_flight(message.worker, np.inf)
                 in_good_order = not message.exit_code and self._said(message.worker, fmt.Finished)
-                if not in_good_order or self._called_exit(message.worker):
-                    self._events.append(
-                        replace(message, fetch=self._last_of(message.worker, fetch))
-                    )
+                if not in_good_order or called:
+                    self._events.append(replace(message, fetch=fetch))
             elif isinstance(message, Event):
                 self._events.append(message)
 
@@ -216,10 +206,6 @@ class _Assembly:
         exits = (each for each in failures if each.error.type_name == "SystemExit")
         return next((each for each in exits if each.worker == worker), None)
 
-    def _last_of(self, worker: int, in_flight: int) -> int:
-        called = self._called_exit(worker)
-        return in_flight if called is None else called.fetch
-
     def _in_flight(self, worker: int, moment: float) -> int:
         fetches = self._merged.fetches.take(slice(self._seen))
         begun = np.flatnonzero((fetches.worker == worker) & (fetches.start <= moment))
@@ -227,20 +213,16 @@ class _Assembly:
             return -1
         last = int(begun[-1])
         unended = fetches.status[last] <= Status.COLLATING
-        return (
-            last
-            if unended or np.fmax(fetches.fetch_end, fetches.collate_end)[last] > moment
-            else -1
-        )
+        end = np.fmax(fetches.fetch_end[last], fetches.collate_end[last])
+        return last if unended or end > moment else -1
 
     def _match_deliveries(self) -> Rows:
         """For each delivery, the row of its fetch, or its own row, or -1 for no batch."""
         tasks, rows = self._merged.fetches.task[: self._seen], self._deliveries
         by_task = np.append(np.argsort(tasks, kind="stable"), -1)
-        candidate = by_task[np.searchsorted(tasks[by_task[:-1]], rows[:, fmt.D_TASK])]
-        found = (np.append(tasks, -2)[candidate] == rows[:, fmt.D_TASK]) & (
-            rows[:, fmt.D_TASK] >= 0
-        )
+        wanted = rows[:, fmt.D_TASK]
+        candidate = by_task[np.searchsorted(tasks[by_task[:-1]], wanted)]
+        found = (np.append(tasks, -2)[candidate] == wanted) & (wanted >= 0)
         behind = np.where(found, candidate, self._seen + np.arange(len(rows)))
 
         for place in np.flatnonzero((rows[:, fmt.D_OUTCOME] == fmt.GOT_ERROR) & ~found)[:1]:

@@ -16,7 +16,6 @@ import zlib
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
@@ -130,9 +129,10 @@ def column(record: memoryview, number: int) -> memoryview:
 
 
 @cached
-def row_type(table: type[Table]) -> np.dtype[np.void]:
-    columns = table.dtypes().items()
-    return np.dtype([(name, "f8" if dtype.kind == "f" else "i8") for name, dtype in columns])
+def row(table: type[Table]) -> struct.Struct:
+    """Packs a table's row, with a last cell of zero."""
+    codes = ["d" if dtype.kind == "f" else "q" for dtype in table.dtypes().values()]
+    return struct.Struct(f"{''.join(codes)}{CELL_BYTES}x")
 
 
 @cached

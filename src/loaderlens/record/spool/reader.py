@@ -3,6 +3,7 @@
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,8 +116,10 @@ def build_table(kind: type[Table], rows: Rows, known: dict[Target, Rows]) -> Tab
 
     A row that needs anything else is left out.
     """
-    row_type = fmt.row_type(kind)
-    columns = {name: rows[:, n].view(row_type[name]) for n, name in enumerate(kind.dtypes())}
+    columns: dict[str, NDArray[Any]] = {
+        name: rows[:, number].view(np.float64 if dtype.kind == "f" else np.int64)
+        for number, (name, dtype) in enumerate(kind.dtypes().items())
+    }
     keep = np.ones(len(rows), dtype=np.bool_)
     for name, mark in kind.marks().items():
         if isinstance(mark, Reference):

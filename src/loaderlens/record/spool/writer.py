@@ -5,18 +5,18 @@ import mmap
 import os
 import sys
 import threading
+from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from loaderlens.model.labels import encode_label
 from loaderlens.model.structure import Node
 from loaderlens.model.tables import Table
 from loaderlens.record.spool import format as fmt
-from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned, encode_message
+from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned
 from loaderlens.values.structure.packed import PackedNode, cut, split_sizes, to_skeleton
 
 NO_CELLS = memoryview(b"").cast("q")
@@ -145,9 +145,11 @@ class Spool:
         """Each row has the table's columns in order, as floats or as signed 64-bit numbers."""
         if rows:
             self.flush()
-            cells = np.array(rows, fmt.row_type(table)).view(np.int64).reshape(len(rows), -1)
-            checked = np.column_stack([cells, cells.sum(axis=1) + fmt.ROW_SALT]).ravel()
-            np.asarray(self.cell_file(f".{table.stored_as}").append(len(checked)))[:] = checked
+            row = fmt.row(table)
+            cells, width = array("Q", b"".join(starmap(row.pack, rows))), row.size // CELL_BYTES
+            for end in range(width, len(cells) + 1, width):
+                cells[end - 1] = (sum(cells[end - width : end]) + fmt.ROW_SALT) % (1 << 64)
+            self.cell_file(f".{table.stored_as}").append(len(cells)).cast("B")[:] = cells.tobytes()
 
     def write_once(self, key: str, message: AnyMessage) -> None:
         if key not in self._said:
@@ -156,7 +158,7 @@ class Spool:
 
     def write(self, message: AnyMessage, *, past_cap: bool = False) -> None:
         """Append a message. One that says why recording stops is written even `past_cap`."""
-        line = encode_message(message)
+        line = fmt.encode_message(message)
         if not past_cap:
             self._allowance.spend(len(line))
         if self._events.write(line) != len(line):

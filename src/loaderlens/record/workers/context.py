@@ -6,13 +6,15 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.context import BaseContext
 from typing import Any
 
 import cloudpickle
 import torch.multiprocessing
 
-from loaderlens.record.options import FetchConfig
+from loaderlens.record import torch_hooks
+from loaderlens.record.options import FetchConfig, Options
 from loaderlens.record.workers.main import PickledCallable, WorkerConfig, run_worker
 from loaderlens.record.workers.pickling import PickledByValue, main_is_interactive
 
@@ -20,7 +22,8 @@ _KEPT_AS = "_loaderlens_context"
 _SHORT_JOIN = 0.3
 
 
-def start_method_of(loader: Any) -> str:
+def start_method_of(loader: Any = None) -> str:
+    """How this loader starts its workers; without one, how a plain loader does."""
     context = getattr(loader, "multiprocessing_context", None)
     if context is not None:
         return str(getattr(context, "_name", None) or context.get_start_method())
@@ -33,9 +36,8 @@ def portable(config: FetchConfig) -> FetchConfig:
     """A config that plain pickle can send. Raises if `sample_id` cannot be sent at all."""
     if config.sample_id is None:
         return config
-    return dataclasses.replace(
-        config, sample_id=PickledCallable(cloudpickle.dumps(config.sample_id))
-    )
+    sample_id = PickledCallable(cloudpickle.dumps(config.sample_id))
+    return dataclasses.replace(config, sample_id=sample_id)
 
 
 class WorkerContext(BaseContext):
@@ -44,19 +46,17 @@ class WorkerContext(BaseContext):
     torch asks a context only for `Queue`, `Event` and `Process`.
     """
 
-    def __init__(
-        self, loader: Any, config: FetchConfig, *, stream: bool, carry_classes: bool
-    ) -> None:
+    def __init__(self, loader: Any, config: FetchConfig, options: Options) -> None:
         own = loader.multiprocessing_context
         self._real: Any = torch.multiprocessing if own is None else own
         self._config: FetchConfig | None = config
-        self._stream = stream
+        self._stream = torch_hooks.is_stream(loader)
         self._persistent = bool(loader.persistent_workers)
         self._name = start_method_of(loader)
         self._pipes: list[Any] = []
         self._far_ends: list[Any] = []
         self._last_request = 0
-        self.carrying = carry_classes and self._name != "fork" and main_is_interactive()
+        self.carrying = options.carry_classes and self._name != "fork" and main_is_interactive()
         self.carried: dict[str, None] = {}
         self.processes: list[Any] = []
 
@@ -130,11 +130,12 @@ class WorkerContext(BaseContext):
         waits, and no worker survives."""
         processes = [process for _, process in self._real_processes()]
         deadline = time.monotonic() + _SHORT_JOIN
+
+        def join_briefly(process: Any, timeout: float | None = None) -> None:
+            type(process).join(process, max(deadline - time.monotonic(), 0.02))
+
         for process in processes:
-            join = process.join
-            process.join = lambda timeout=None, join=join: join(
-                max(deadline - time.monotonic(), 0.02)
-            )
+            process.join = partial(join_briefly, process)
         try:
             yield
         finally:
