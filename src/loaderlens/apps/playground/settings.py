@@ -8,17 +8,12 @@ from typing import Any
 
 from loaderlens.analysis.lookup import is_whole
 from loaderlens.model.finding import Finding, UseCollateFn
+from loaderlens.record.workers.context import start_method_of
 
 DEFAULT, SUGGESTED = "default", "suggested fix"
 MAX_SEED = 2**32 - 1
 _LEAST = {"batch_size": 1, "num_workers": 0, "prefetch_factor": 1, "seed": 0, "epochs": 1}
 _LINE_LENGTH = 88
-
-
-def usual_start_method() -> str:
-    """Asking without `allow_none` would fix the method for the whole process."""
-    chosen = multiprocessing.get_start_method(allow_none=True)
-    return chosen or multiprocessing.get_all_start_methods()[0]
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Settings:
     num_workers: int = 0
     persistent_workers: bool = False
     prefetch_factor: int = 2
-    start_method: str = field(default_factory=usual_start_method)
+    start_method: str = field(default_factory=start_method_of)
     seed: int = 0
     epochs: int = 1
 
@@ -137,7 +132,7 @@ def loader_code(settings: Settings, subject: Subject, suggestion: str = "") -> s
         "persistent_workers": settings.persistent_workers,
         "prefetch_factor": settings.prefetch_factor != 2 and settings.prefetch_factor,
         "multiprocessing_context": (
-            settings.start_method != usual_start_method() and f'"{settings.start_method}"'
+            settings.start_method != start_method_of() and f'"{settings.start_method}"'
         ),
         "generator": subject.has_generator and f"torch.Generator().manual_seed({settings.seed})",
         **{name: text for name, text in subject.kept.items() if workers or name != "timeout"},
