@@ -53,9 +53,11 @@ def test_a_script_is_scanned_as_it_is_and_never_trains(tmp_path):
     assert not (tmp_path / "trained").exists()
 
 
-def test_a_sound_dataset_by_name_passes(tmp_path):
-    ran = command(tmp_path, "train.py:Rows")
+def test_a_sound_dataset_by_name_passes_though_its_file_has_no_main_guard(tmp_path):
+    (tmp_path / "unguarded.py").write_text(SCRIPT.replace('__name__ == "__main__"', "True"))
+    ran = command(tmp_path, "unguarded.py:Rows")
     assert ran.returncode == 0 and "40 samples scanned" in ran.stdout
+    assert not (tmp_path / "trained").exists()
 
 
 @pytest.mark.extended

@@ -1,3 +1,4 @@
+import ctypes
 import multiprocessing
 import os
 import random
@@ -84,6 +85,14 @@ def test_where_all_fail_nothing_is_left_out():
     result = ll.scan(Made(50, lambda index: {}["label"]))
     (finding,) = result.findings
     assert (len(finding.indices), finding.code, result.good) == (50, "", [])
+
+
+def test_a_crash_in_a_library_is_not_put_on_the_line_that_scans():
+    class InLibrary(list):
+        __getitem__ = staticmethod(ctypes.string_at)
+
+    (finding,) = ll.scan(InLibrary([0])).findings
+    assert (finding.kind, finding.where) == ("worker-killed", None)
 
 
 def test_where_all_crash_it_gives_up():

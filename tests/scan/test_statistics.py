@@ -16,7 +16,7 @@ def measured(numbers):
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "float16", "float32"])
 def test_parts_merge_to_what_numpy_says_of_the_whole(dtype):
-    numbers = np.random.default_rng(0).integers(0, 100, 150_000).astype(dtype)
+    numbers = np.random.default_rng(0).integers(-9, 50, 150_000).astype(dtype)
     total = FieldStatistics()
     for part in np.split(numbers, [0, 1, 70_000]):
         total.merge(measured(part))

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 MAX_DISTINCT = 4096
-MAX_DISTINCT_FLOATS = 256
+MAX_DISTINCT_FLOATS = 64
+"""Enough for labels, and too few for scaled pixels, which would be costly to count."""
 STATISTICS_COLUMNS = ("field", "dtype", "minimum", "maximum", "mean", "std", "distinct", "batches")
 
 Number = int | float

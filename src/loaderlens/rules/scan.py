@@ -114,7 +114,7 @@ def _advice(record: ScanRecord, cause: Cause, samples: list[BadSample]) -> str:
             f"samples. Mend that, and do not leave them out.{slow}"
         )
     if cause.problem == "odd-structure":
-        mend = "Convert them in `__getitem__`"
+        mend = "Make `__getitem__` return one structure for all samples"
     elif any(sample.files for sample in samples):
         mend = f"Repair or replace the {plural(len(samples), 'file')}"
     else:

@@ -203,7 +203,7 @@ class FieldTallier:
                 self._non_finite(index, path, part)
 
     def _non_finite(self, index: int, path: str, numbers: NDArray[Any]) -> None:
-        tests = {"NaN": np.isnan, "+inf": np.isposinf, MINUS_INFINITY: np.isneginf}
+        tests: dict[str, Any] = {"NaN": np.isnan, "+inf": np.isposinf, MINUS_INFINITY: np.isneginf}
         counts = {name: count for name, test in tests.items() if (count := test(numbers).sum())}
         name = MINUS_INFINITY if counts.keys() == {MINUS_INFINITY} else ""
         earlier = self._tally.bad.get(index)

@@ -48,12 +48,19 @@ def _measure(part: NDArray[Any], *, with_counts: bool) -> FieldStatistics:
         maximum=maximum,
         mean=mean,
         squares=float(np.einsum("i,i->", centred, centred)),  # `dot` would start BLAS's threads
-        counts=_count_values(part) if with_counts else None,
+        counts=_count_values(part, minimum, maximum) if with_counts else None,
     )
 
 
-def _count_values(part: NDArray[Any]) -> tuple[tuple[Any, int], ...] | None:
-    values, counts = np.unique(part, return_counts=True)
+def _count_values(
+    part: NDArray[Any], minimum: Any, maximum: Any
+) -> tuple[tuple[Any, int], ...] | None:
+    if part.dtype.kind == "i" and maximum - minimum < _PART:  # labels and masks need no sorting
+        histogram = np.bincount(np.subtract(part, minimum, dtype=np.int64))
+        offsets = np.flatnonzero(histogram)
+        values, counts = offsets + minimum, histogram[offsets]
+    else:
+        values, counts = np.unique(part, return_counts=True)
     limit = MAX_DISTINCT_FLOATS if part.dtype.kind == "f" else MAX_DISTINCT
     if len(values) > limit:
         return None

@@ -74,8 +74,10 @@ def run_scan(
             except KeyboardInterrupt:
                 record.ending, due = "interrupt", time.monotonic()
             record.in_flight = pool.stop_busy()
-            if join(record):
+            goes_on = join(record)
+            if goes_on:
                 judge_structure(record)
+            if goes_on and record.tally.bad:
                 with suppress(KeyboardInterrupt):
                     progress.describe("Finding the bad samples' files")
                     _look_again(record, pool, max(processes, 1), due + _GRACE_SECONDS)
@@ -84,8 +86,6 @@ def run_scan(
 
 
 def _look_again(record: ScanRecord, pool: Pool, processes: int, due: float) -> None:
-    if not record.tally.bad:
-        return
     control = SecondLook(record.good_indices()[:1].tolist())
     pool.run(control, processes=1, timeout=record.timeout, due=due)
     shared_files = control.all_files()

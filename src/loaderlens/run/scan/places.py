@@ -20,8 +20,8 @@ def cause_of_error(error: BaseException) -> Cause:
 
 
 def cause_of_stack(problem: Problem, name: str, stack: str) -> Cause:
-    """`stack` is as faulthandler writes it."""
-    found = _FAULTHANDLER_LINE.findall(stack)
+    """`stack` is as faulthandler writes it. A forked worker's goes on into its parent's frames."""
+    found = _FAULTHANDLER_LINE.findall(stack.partition(" in _bootstrap\n")[0])
     return _cause(problem, name, [(file, int(line), function) for file, line, function in found])
 
 
