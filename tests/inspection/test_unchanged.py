@@ -37,14 +37,21 @@ def test_data_that_the_fetch_changes_in_place_stays_as_it_was(is_large, monkeypa
         array /= 2
         record["label"] += 1
         self.seen.append(index)
+        self.weights[index] += 1
         return tensor, array, record
 
     records = [{"label": 0} for _ in range(100)]
     dataset = Calls(
-        fetch, tensor=torch.ones(20, 2), array=np.ones((20, 2)), records=records, seen=[]
+        fetch,
+        tensor=torch.ones(20, 2),
+        array=np.ones((20, 2)),
+        records=records,
+        seen=[],
+        weights=torch.zeros(20),
     )
     tensor, array, record = ll.inspect(dataset, 3).sample
     assert (tensor.tolist(), array.tolist(), record) == ([0.5, 0.5], [0.5, 0.5], {"label": 1})
+    assert dataset.weights.max() == 0
     assert dataset.tensor.min() == dataset.array.min() == 1
     assert (dataset.records[3], dataset.seen) == ({"label": 0}, [])
 

@@ -21,12 +21,13 @@ from loaderlens.model.caching import cached
 from loaderlens.record.state.bytecode import is_library
 from loaderlens.run.inspection.code import can_be_transform
 from loaderlens.run.inspection.positions import Positions
+from loaderlens.values.arrays import view
 from loaderlens.values.containers import attributes
 from loaderlens.values.summary import is_a, pandas_class
 
 MAX_BYTES = 64 << 20
 MAX_ITEMS = 20_000
-"""Over all long containers. One with more items is copied, and its items are shared."""
+"""Objects in long containers. Once so many are copied, the rest are shared."""
 _SHORT = 64
 _MAX_DEPTH = 40
 _IMMUTABLE = frozenset({bool, int, float, complex, str, bytes, types.NoneType, range})
@@ -44,8 +45,8 @@ class DatasetCopy:
         The ids of the callables in the copy, and of the code of its functions.
     shared
         The ids of the data that was too large to copy, or could not be. See `Undo`.
-    arrays
-        The tensors and arrays among that.
+    tables
+        The lists, tensors and arrays whose rows are among that, if those can be written to.
     consumable
         The attributes that hold a generator or a queue, whose items only one reader can have.
     """
@@ -53,7 +54,7 @@ class DatasetCopy:
     def __init__(self, dataset: Any, positions: Positions) -> None:
         self.held: set[int] = set()
         self.shared: set[int] = set()
-        self.arrays: list[Any] = []
+        self.tables: list[Any] = []
         self.consumable: list[str] = []
         self._positions = positions
         self._made: dict[int, Any] = {}
@@ -109,14 +110,23 @@ class DatasetCopy:
         return self._iterator(thing, name) if is_a(thing, (Iterator, *_QUEUES)) else thing
 
     def _items(self, items: Any, name: str, depth: int) -> Any:
-        if len(items) > _SHORT:
-            if _is_immutable(items[0]) and _is_immutable(items[-1]):
-                return items
-            if len(items) > self._items_left:
-                self.shared.update(map(id, items))
-                return items
-            self._items_left -= len(items)
-        return [self._of(item, name, depth) for item in items]
+        if len(items) <= _SHORT:
+            return [self._of(item, name, depth) for item in items]
+        if _is_immutable(items[0]) and _is_immutable(items[-1]):
+            return items
+        # Datasets and transforms are few, and a fetch is likely to change them.
+        is_data = not (callable(items[0]) or is_a(items[0], Dataset))
+        copies = []
+        for item in items:
+            if is_data and self._items_left <= 0:
+                break
+            made = len(self._made)
+            copies.append(self._of(item, name, depth))
+            self._items_left -= len(self._made) - made
+        if rest := items[len(copies) :]:
+            self.shared.update(map(id, rest))
+            self.tables.append(items)
+        return [*copies, *rest]
 
     def _affords(self, size: int) -> bool:
         if size > self._bytes_left:
@@ -134,7 +144,13 @@ class DatasetCopy:
             is_plain = array.flags.writeable and min(array.strides, default=0) >= 0
             if is_plain and not array.dtype.hasobject and self._affords(array.nbytes):
                 return array.copy(order="K")
-        self.arrays.append(array)
+        numbers = view(array)
+        if (
+            numbers is not None
+            and numbers.ndim
+            and (torch.is_tensor(array) or numbers.flags.writeable)
+        ):
+            self.tables.append(array)
         return array
 
     def _function(self, function: types.FunctionType, depth: int) -> Any:

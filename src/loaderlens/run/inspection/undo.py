@@ -1,48 +1,100 @@
 """Takes back what a fetch writes to data that its copy of the dataset shares with the user's."""
 
-from collections.abc import Callable
-from functools import partial
+import heapq
+import operator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from loaderlens.run.inspection.copier import MAX_BYTES, DatasetCopy
+from loaderlens.run.inspection.copier import DatasetCopy
 from loaderlens.values.arrays import view
 from loaderlens.values.containers import attributes, kind_of
 from loaderlens.values.summary import is_a
 
+MAX_SAVED_BYTES = 256 << 20
+_MAX_PIECE_BYTES = 64 << 20
+_MAX_TABLES = 64
 _MAX_DEPTH = 4
 _MAX_ITEMS = 1000
 
 
-class Undo:
-    """Saves each piece of shared data when a step is first seen to get it.
+@dataclass
+class _SavedNumbers:
+    value: Any
+    numbers: NDArray[Any]
+    saved: NDArray[Any]
 
-    So ``row = self.data[index]`` and then ``row /= 255`` costs a copy of one row.
+    def has_changed(self) -> bool:
+        return self.numbers.tobytes() != self.saved.tobytes()
+
+    def restore(self) -> None:
+        if is_a(self.value, torch.Tensor):
+            self.value.detach().copy_(torch.from_numpy(self.saved))
+        else:
+            self.numbers[...] = self.saved
+
+
+@dataclass
+class _SavedContainer:
+    container: Any
+    saved: Any
+
+    def has_changed(self) -> bool:
+        now, before = _contents(self.container), _contents(self.saved)
+        return len(now) != len(before) or any(map(operator.is_not, now, before))
+
+    def restore(self) -> None:
+        self.container.clear()
+        if type(self.saved) is list:
+            self.container.extend(self.saved)
+        else:
+            self.container.update(self.saved)
+
+
+class Undo:
+    """Saves each piece of shared data when a step is first seen to get it, or its index.
+
+    So ``self.data[index] /= 255`` costs a copy of one row.
     """
 
     def __init__(self, copy: DatasetCopy) -> None:
         self._shared = copy.shared
-        self._arrays = [numbers for array in copy.arrays if (numbers := view(array)) is not None]
+        self._tables = heapq.nlargest(_MAX_TABLES, copy.tables, key=len)
+        self._arrays = [numbers for table in self._tables if (numbers := view(table)) is not None]
         self._seen: dict[int, Any] = {}
-        self._steps: list[Callable[[], None]] = []
+        self._rows: set[int] = set()
+        self._saved: list[_SavedNumbers | _SavedContainer] = []
+        self._bytes_left = MAX_SAVED_BYTES
 
     @property
     def is_needed(self) -> bool:
-        return bool(self._steps)
+        return any(saved.has_changed() for saved in self._saved)
 
     def keep(self, value: Any) -> None:
-        if id(value) in self._shared or self._is_shared_memory(value):
+        if type(value) is int or is_a(value, np.integer):
+            self._save_rows(int(value))
+        elif id(value) in self._shared or self._is_shared_memory(value):
             self._save(value, _MAX_DEPTH)
 
     def restore(self) -> None:
-        while self._steps:
-            self._steps.pop()()
+        for saved in reversed(self._saved):
+            if saved.has_changed():
+                saved.restore()
 
     def _is_shared_memory(self, value: Any) -> bool:
         numbers = view(value) if self._arrays else None
         return numbers is not None and any(np.may_share_memory(numbers, a) for a in self._arrays)
+
+    def _save_rows(self, row: int) -> None:
+        if row not in self._rows:
+            self._rows.add(row)
+            for table in self._tables:
+                if 0 <= row < len(table):
+                    is_list = type(table) in (list, tuple)
+                    self._save(table[row] if is_list else table[row : row + 1], _MAX_DEPTH)
 
     def _save(self, value: Any, depth: int) -> None:
         if id(value) in self._seen or depth < 0:
@@ -50,36 +102,25 @@ class Undo:
         self._seen[id(value)] = value
         parts: list[Any] = []
         if (numbers := view(value)) is not None:
-            if numbers.nbytes <= MAX_BYTES:
-                self._steps.append(partial(_restore_numbers, value, numbers, numbers.copy()))
+            if numbers.nbytes <= min(_MAX_PIECE_BYTES, self._bytes_left):
+                self._bytes_left -= numbers.nbytes
+                self._saved.append(_SavedNumbers(value, numbers, numbers.copy()))
         elif is_a(value, dict):
-            self._steps.append(partial(_restore_dict, value, dict(dict.items(value))))
+            self._saved.append(_SavedContainer(value, dict(dict.items(value))))
             parts = list(dict.values(value))
         elif type(value) in (list, tuple):
-            if type(value) is list:
-                self._steps.append(partial(value.__setitem__, slice(None), list(value)))
             parts = list(value)
+            self._saved.append(_SavedContainer(value, parts))
         elif kind_of(value) == "object":
             parts = list(attributes(value).values())
-            if hasattr(type(value), "__weakref__"):  # it has a `__dict__` too
-                self._steps.append(partial(_restore_dict, vars(value), dict(vars(value))))
+            if type(value).__dictoffset__:
+                self._saved.append(_SavedContainer(vars(value), dict(vars(value))))
         if len(parts) <= _MAX_ITEMS:
             for part in parts:
                 self._save(part, depth - 1)
 
 
-def _restore_numbers(value: Any, numbers: Any, saved: Any) -> None:
-    if numbers.tobytes() == saved.tobytes():
-        return
-    if is_a(value, torch.Tensor):
-        value.detach().copy_(torch.from_numpy(saved).reshape(value.shape))
-    else:
-        numbers[...] = saved
-
-
-def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
-    for key in [key for key in mapping if key not in saved]:
-        del mapping[key]
-    for key, item in saved.items():
-        if key not in mapping or dict.__getitem__(mapping, key) is not item:
-            mapping[key] = item
+def _contents(container: Any) -> list[Any]:
+    if is_a(container, dict):
+        return [*dict.keys(container), *dict.values(container)]
+    return list(container)
