@@ -115,9 +115,9 @@ def test_a_statement_of_several_lines_is_one_step():
 
 def test_a_class_without_source_still_has_steps():
     names = {"__name__": "__main__"}
-    exec("class Rows:\n def __getitem__(self, i):\n  x = i * 2\n  return x", names)
+    exec("class Rows:\n def __getitem__(self, i):\n  x = i * 2\n  return x + 1", names)
     steps = ll.inspect(names["Rows"](), 4).steps
-    assert steps[["name", "line", "maximum"]].values.tolist() == [["x", 3, 8], ["return", 4, 8]]
+    assert steps[["name", "line", "maximum"]].values.tolist() == [["x", 3, 8], ["return", 4, 9]]
 
 
 def test_subsets_and_concatenations_give_each_index():

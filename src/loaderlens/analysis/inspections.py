@@ -24,9 +24,15 @@ def shown_steps(fetch: InspectedFetch) -> list[int]:
         for number, step in enumerate(fetch.steps)
         if step.kind != "line"
         or number in parents
-        or any((step.outputs, step.random, step.raised, step.unfinished))
+        or any((_makes_a_value(step), step.random, step.raised, step.unfinished))
         or (step.duration or 0) >= slow
     ]
+
+
+def _makes_a_value(line: Step) -> bool:
+    """``return image`` only hands one on."""
+    handed_on = line.outputs.keys() == {RESULT} and line.outputs[RESULT] in line.inputs.values()
+    return bool(line.outputs) and not handed_on
 
 
 def step_name(step: Step) -> str:

@@ -1,7 +1,6 @@
 """What the HTML, the text and the widget all say of an inspected fetch."""
 
 import base64
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.labels import decode_label
 from loaderlens.model.steps import InspectedFetch, Step, Value
 from loaderlens.model.text import clip
+from loaderlens.render.failure.reading import printable
 from loaderlens.render.findings import tally
 from loaderlens.text.grammar import counted
 from loaderlens.text.units import duration
@@ -35,7 +35,6 @@ _STOPS = {
     "max_seconds": "The fetch had not ended at `max_seconds`, and was stopped.",
     "interrupt": "The fetch was interrupted.",
 }
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -139,8 +138,11 @@ def cells_of(fetch: InspectedFetch, named: dict[str, int]) -> list[Cell]:
     return [_cell(name, fetch.values[number]) for name, number in named.items()]
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text.expandtabs(4))
+def _place(step: Step) -> str:
+    path = PurePath(step.file)
+    # A cell's file has a number for a name, which means nothing to its author.
+    is_cell = path.parent.name.startswith("ipykernel_") or path.name.startswith("<ipython")
+    return f"line {step.line} of a cell" if is_cell else f"{path.name}:{step.line}"
 
 
 def _cell(name: str, value: Value, remark: str = "") -> Cell:
@@ -176,8 +178,8 @@ def _row(fetch: InspectedFetch, number: int, blame: Finding | None, *, has_child
         number=number,
         depth=len(fetch.ancestors(number)),
         line=str(step.line) if step.kind == "line" else "",
-        place=printable(f"{PurePath(step.file).name}:{step.line}") if step.file else "",
-        label=printable(_label(step)),
+        place=printable(_place(step)) if step.file else "",
+        label=printable(_label(step).expandtabs(4)),
         is_code=step.kind == "line" or bool(step.source),
         remarks=remarks,
         cells=cells[:MAX_CELLS],
@@ -199,12 +201,12 @@ def _output_cells(fetch: InspectedFetch, number: int, *, has_children: bool) -> 
     """What is new at this step. What a step within it made is shown there."""
     step = fetch.steps[number]
     given, made = leaves(fetch, step.inputs), leaves(fetch, step.outputs)
+    if step.kind != "line" and made and set(made.values()) <= set(given.values()):
+        return [Cell("", "", "", remark="unchanged")]
     if has_children:
         new = {name: n for name, n in made.items() if fetch.values[n].made_by == number}
     else:
         new = {name: n for name, n in made.items() if n not in given.values()}
-        if step.kind != "line" and made and not new:
-            return [Cell("", "", "", remark="unchanged")]
         new = new or {name: n for name, n in made.items() if name in step.outputs}
     inputs = [] if has_children else [fetch.values[value] for value in given.values()]
     return [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from loaderlens.model.finding import Finding
 from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.text import clip
+from loaderlens.render.failure.reading import printable
 from loaderlens.render.findings import findings_text
 from loaderlens.render.steps import rows as wording
 from loaderlens.render.steps.rows import Cell, Row
@@ -25,9 +26,7 @@ def steps_text(fetch: InspectedFetch, findings: Sequence[Finding], note: str = "
     lines += [f"{a:{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
     lines += wording.caveats(fetch, len(rows))
     if fetch.error:
-        lines.append(
-            wording.printable(f"{fetch.error.type_name}: {clip(fetch.error.message, 2000)}")
-        )
+        lines.append(printable(f"{fetch.error.type_name}: {clip(fetch.error.message, 2000)}"))
     return "\n\n".join(filter(None, ["\n".join(lines), findings_text(findings)]))
 
 
