@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -19,7 +21,7 @@ explorer
 def test_the_buttons_step_through_a_class_from_a_cell(lab):
     shown = lab.run(CELL)
     close_up = shown.locator('[data-test="close-up"]')
-    expect(close_up).to_contain_text("line 6 of a cell")
+    expect(close_up).to_contain_text(re.compile(r"In\[\d+\]:5"))
     shown.get_by_role("button", name="Next").click()
     expect(close_up).to_contain_text("return image.flip(-1)")
     expect(close_up.locator("img")).to_have_count(2)

@@ -4,7 +4,6 @@ import base64
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from loaderlens.analysis.inspections import (
     blamed_steps,
@@ -21,6 +20,7 @@ from loaderlens.render.failure.reading import printable
 from loaderlens.render.findings import tally
 from loaderlens.text.grammar import counted
 from loaderlens.text.units import duration
+from loaderlens.values.frames.source import file_label
 
 MAX_ROWS = 150
 MAX_CELLS = 4
@@ -138,13 +138,6 @@ def cells_of(fetch: InspectedFetch, named: dict[str, int]) -> list[Cell]:
     return [_cell(name, fetch.values[number]) for name, number in named.items()]
 
 
-def _place(step: Step) -> str:
-    path = PurePath(step.file)
-    # A cell's file has a number for a name, which means nothing to its author.
-    is_cell = path.parent.name.startswith("ipykernel_") or path.name.startswith("<ipython")
-    return f"line {step.line} of a cell" if is_cell else f"{path.name}:{step.line}"
-
-
 def _cell(name: str, value: Value, remark: str = "") -> Cell:
     encoded = base64.b64encode(value.thumbnail).decode()
     picture = f"data:image/png;base64,{encoded}" if encoded else ""
@@ -178,7 +171,7 @@ def _row(fetch: InspectedFetch, number: int, blame: Finding | None, *, has_child
         number=number,
         depth=len(fetch.ancestors(number)),
         line=str(step.line) if step.kind == "line" else "",
-        place=printable(_place(step)) if step.file else "",
+        place=printable(f"{file_label(step.file)}:{step.line}") if step.file else "",
         label=printable(_label(step).expandtabs(4)),
         is_code=step.kind == "line" or bool(step.source),
         remarks=remarks,
