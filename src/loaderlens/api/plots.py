@@ -8,18 +8,20 @@ from matplotlib.axes import Axes
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.lookup import require_batch
+from loaderlens.analysis.value_frames import require_field
 from loaderlens.render.collation.plot import plot_collation
 from loaderlens.render.epoch_view import find_epoch
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.plots import plot_shapes, plot_timeline, plot_workers
+from loaderlens.render.values.plot import MOST_FIELDS, plot_values
 
-_CHOICES = "t.plot.workers(), .shapes(), .timeline() or .collation()"
+_CHOICES = "t.plot.workers(), .shapes(), .timeline(), .collation() or .values()"
 
 
 class Plots:
     """Each method draws one epoch on one rank, and returns the Axes.
 
-    All take these arguments.
+    All take these arguments, but `values`, which draws every epoch and rank, takes only `ax`.
 
     Parameters
     ----------
@@ -76,6 +78,16 @@ class Plots:
         if fetch is None:
             raise ValueError(f"Epoch {view.epoch.epoch} has no batch to draw.")
         return plot_collation(pictures.analysis, fetch, axes_to_draw_on(ax, 5, width=11))
+
+    def values(self, field: str | int | None = None, *, ax: Axes | None = None) -> Axes:
+        """What each numeric field holds, or one: each value's count, or the range by batch."""
+        values = self._get_analysis().batch_values
+        if values.missing_because:
+            raise ValueError(values.missing_because)
+        fields = list(values.fields.values()) if field is None else [require_field(values, field)]
+        ax = axes_to_draw_on(ax, 0.6 + 2 * min(len(fields), MOST_FIELDS))
+        plot_values(values, fields, ax)
+        return ax
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"Choose a picture: {_CHOICES}.")

@@ -1,0 +1,1 @@
+"""The pictures of what the batches hold."""
