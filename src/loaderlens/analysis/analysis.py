@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from loaderlens.analysis.batch_values import BatchValues
 from loaderlens.analysis.identity import SampleKeys
 from loaderlens.analysis.sample_fields import SampleFields
 from loaderlens.analysis.state import Snapshots
@@ -23,6 +24,10 @@ class Analysis:
     @cached_property
     def findings(self) -> list[Finding]:
         return self._find(self) if self._find else []
+
+    @cached_property
+    def batch_values(self) -> BatchValues:
+        return BatchValues(self.recording)
 
     @cached_property
     def sample_fields(self) -> SampleFields:

@@ -111,8 +111,24 @@ class Trace:
         return self._table("steps", lambda recording: step_totals_frame(recording.inspections))
 
     @property
+    def stats(self) -> "pd.DataFrame":
+        """One row for each numeric field of the batch, over the `batches` that were measured."""
+        from loaderlens.analysis.value_frames import stats_frame
+
+        return stats_frame(self.analysis.batch_values)
+
+    def counts(self, field: str | int | None = None, epoch: int | None = None) -> "pd.Series[int]":
+        """How often each value of a field came in the measured batches, by default of all epochs.
+
+        `field` is a path as in `stats`, or the key or position that reaches it from the batch.
+        """
+        from loaderlens.analysis.value_frames import counts_series
+
+        return counts_series(self.recording, field, epoch)
+
+    @property
     def plot(self) -> "Plots":
-        """matplotlib figures: ``workers()``, ``shapes()``, ``timeline()`` and ``collation()``."""
+        """matplotlib figures: ``workers``, ``shapes``, ``timeline``, ``collation``, ``values``."""
         from loaderlens.api.plots import Plots
 
         return Plots(lambda: self.analysis)

@@ -92,7 +92,7 @@ def diagnose(
     """
     require_loader(loader, "diagnose")
     limits = checked_limits(epochs, max_batches, max_seconds)
-    options = Options(detail, sample_id, values, carry_classes, max_bytes)
+    options = Options(detail, sample_id, values, carry_classes, max_bytes, every_value=True)
     parts = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
     held = take_snapshot(*parts, values=values)
     recording, error = record_run(loader, limits, options, progress=progress)

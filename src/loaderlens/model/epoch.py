@@ -66,6 +66,9 @@ class DatasetTraits(Struct, frozen=True, omit_defaults=True):
         It draws its shards with replacement.
     worker_epoch
         The count at which each worker ends its epoch, as WebDataset's `with_epoch` sets it.
+    classes, may_relabel
+        The name of each class number, from ``class_to_idx`` or ``classes``, and whether a
+        ``target_transform`` or a wrapping dataset stands between those numbers and the labels.
     """
 
     row_marks: tuple[str, ...] = ()
@@ -75,6 +78,8 @@ class DatasetTraits(Struct, frozen=True, omit_defaults=True):
     shuffle_buffer: int | None = None
     resamples: bool = False
     worker_epoch: int | None = None
+    classes: dict[int, str] = {}
+    may_relabel: bool = False
 
 
 class Epoch(Struct, frozen=True):
@@ -94,6 +99,12 @@ class Epoch(Struct, frozen=True):
         Whether every fetch is on record. If not, a `Gap` says why.
     resumed
         Whether the epoch went on from a checkpoint, and so holds only the rest of an epoch.
+    optimizer_steps
+        How many steps of an optimizer followed a new batch of this epoch. Some mark a training
+        loader. None proves nothing: the loop may update its weights by hand.
+    global_seeds
+        How many recorded epochs of this process, of any loader, drew their seed from torch's
+        global generator before this one.
     """
 
     epoch: int
@@ -111,6 +122,8 @@ class Epoch(Struct, frozen=True):
     resumed: bool = False
     caller: Caller = Caller()
     traits: DatasetTraits = DatasetTraits()
+    optimizer_steps: int = 0
+    global_seeds: int = 0
 
     @property
     def finished(self) -> bool:

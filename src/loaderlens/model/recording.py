@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.model.batch_values import FarRows, FieldValues, ValueCounts
 from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
@@ -19,7 +20,7 @@ from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples, Table
 SomeEvent = TypeVar("SomeEvent", bound=Event)
 SomeTable = TypeVar("SomeTable", bound=Table)
 
-TABLES: list[type[Table]] = [Fetches, Samples, Facts]
+TABLES: list[type[Table]] = [Fetches, Samples, Facts, FieldValues, ValueCounts, FarRows]
 """Each of these is spooled, merged, checked, saved and loaded with no code of its own."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from loaderlens.model.settings import About, Detail
 from loaderlens.record.spool.format import TABLE_GROWTH
@@ -14,6 +14,8 @@ MIN_BYTES = 1 << 18
 """An epoch is not begun with less of the cap than this left."""
 
 SampleId = Callable[[Any], Any]
+Measured = Literal["all", "many", "some"]
+"""Of how many batches the values are measured: by `diagnose`, `trace` and `watch`."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Options:
     values: bool = True
     carry_classes: bool = True
     max_bytes: int | None = DEFAULT_MAX_BYTES
+    every_value: bool = False  # measure the values of all batches, whatever that costs
 
     def __post_init__(self) -> None:
         if self.detail not in ("full", "light"):
@@ -54,6 +57,7 @@ class FetchConfig:
     full: bool
     values: bool
     sample_id: SampleId | None
+    measured: Measured = "some"
 
     @cached_property
     def first_batches(self) -> int:
@@ -86,6 +90,14 @@ class EpochConfig:
         options, full = self.options, self.options.detail == "full"
         on_disk = (self.allowance - self.loop_allowance) / TABLE_GROWTH[options.detail]
         share = int(on_disk) // max(workers, 1)
+        driven = self.about.driver == "trace"
+        measured: Measured = "all" if options.every_value else "many" if driven else "some"
         return FetchConfig(
-            self.folder, share, self.epochs_before, full, options.values, options.sample_id
+            self.folder,
+            share,
+            self.epochs_before,
+            full,
+            options.values,
+            options.sample_id,
+            measured,
         )

@@ -165,6 +165,7 @@ class EpochRecorder:
         self.log.delivery(fmt.GOT_BATCH, task, worker, layout, start, end)
         self.in_hand = worker, task, self._numbered
         self._notes.batches += 1
+        self._notes.optimizer.delivered_at = end
         self._numbered += 1
         self.steps += 1
         if self._notes.epoch.ending != "open":  # the loop caught an error and went on

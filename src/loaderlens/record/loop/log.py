@@ -1,6 +1,7 @@
 """The loop's side of an epoch's spool: what it waited for and got, and the epoch's own messages."""
 
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, Literal
@@ -10,7 +11,9 @@ from msgspec.structs import replace
 from loaderlens.model.epoch import Ending, Epoch
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.loop import settings
+from loaderlens.record.loop.classes import read_classes
 from loaderlens.record.loop.libraries import is_resumed, read_caller, read_traits
+from loaderlens.record.loop.optimizers import StepCounter
 from loaderlens.record.options import EpochConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import Spool
@@ -18,6 +21,7 @@ from loaderlens.record.state.snapshot import snapshot_event
 from loaderlens.values.structure.walk import pack
 
 _WRITE_ROW = fmt.cells(fmt.DELIVERY_WIDTH).pack_into
+_global_seeds = count()
 
 _MOST_UPDATES = 64
 """A loop that catches errors for days must not fill the disk with news of them."""
@@ -89,20 +93,27 @@ class EpochNotes:
         self._updates = 0
         self._dataset = getattr(loader, "dataset", None)
         self._collate_fn = getattr(loader, "collate_fn", None)
+        self.optimizer = StepCounter()
         read, now = settings.read_settings(loader), self._now()
+        named = config.options.values and config.options.detail == "full"
+        classes, may_relabel = read_classes(self._dataset if named else None)
         self.epoch = replace(
             Epoch(0, *settings.rank_and_world_size(), read, start=now, end=now, ending="open"),
             resumed=is_resumed(loader),
             caller=read_caller(),
-            traits=read_traits(self._dataset),
+            traits=replace(read_traits(self._dataset), classes=classes, may_relabel=may_relabel),
+            global_seeds=0 if read.has_generator else next(_global_seeds),
         )
         self.log = LoopLog(config.folder, config.loop_allowance)
         self.log.write(fmt.Opened(fmt.SPOOL_VERSION, config.about, config.origin))
         self._measure(loader)
         self._snapshot("before")
+        if config.about.driver == "user":
+            self.optimizer.open()
 
     def update(self, **changes: Any) -> None:
         now = {"end": self._now(), "delivered_batches": self.batches}
+        now["optimizer_steps"] = self.optimizer.steps
         self.epoch = replace(self.epoch, **(now | changes))
         self._updates += 1
         if self._updates <= _MOST_UPDATES:
@@ -122,6 +133,7 @@ class EpochNotes:
 
     def close(self) -> None:
         self._dataset = self._collate_fn = None
+        self.optimizer.close()
         self.log.close()
 
     def _measure(self, loader: Any) -> None:

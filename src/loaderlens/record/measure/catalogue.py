@@ -6,6 +6,7 @@ from typing import Any
 from loaderlens.model.events import Gap
 from loaderlens.record.measure.base import Measurement
 from loaderlens.record.measure.batch_detail import BatchDetailMeasurement
+from loaderlens.record.measure.batch_values import BatchValuesMeasurement
 from loaderlens.record.measure.changes import ChangesMeasurement
 from loaderlens.record.measure.names import NamesMeasurement
 from loaderlens.record.measure.non_finite import NonFiniteMeasurement
@@ -17,6 +18,7 @@ MEASUREMENTS: list[type[Measurement]] = [
     ChangesMeasurement,
     StructureMeasurement,
     NonFiniteMeasurement,
+    BatchValuesMeasurement,
     BatchDetailMeasurement,
 ]
 """Each hook is called in this order."""
