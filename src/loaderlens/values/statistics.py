@@ -32,6 +32,8 @@ def add_numbers(statistics: FieldStatistics, numbers: NDArray[Any], dtype: str) 
 
 def _measure(part: NDArray[Any], *, with_counts: bool) -> FieldStatistics:
     size = part.size
+    if part.dtype == np.float16:  # numpy is slow on these, and may sort them wrongly
+        part = part.astype(np.float32)
     minimum, maximum = part.min().item(), part.max().item()
     if not (math.isfinite(minimum) and math.isfinite(maximum)):
         part = part[np.isfinite(part)]

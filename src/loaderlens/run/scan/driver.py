@@ -103,8 +103,11 @@ def _look_again(record: ScanRecord, pool: Pool, processes: int, due: float) -> N
                     work.settle(sample, shared_files)
 
     groups = list(record.by_cause().values())
+    first = [sample for group in groups for sample in group[:_TRIED_AGAIN]]
+    # Should time run out, those without a file have gone first, and the slow crashes last.
+    first.sort(key=lambda sample: (sample.file_is_certain, sample.cause.problem == "crash"))
     # One process, so that samples which fail only when workers share a file now load.
-    look([sample for group in groups for sample in group[:_TRIED_AGAIN]], 1)
+    look(first, 1)
     with_files = [group for group in groups if any(each.files for each in group[:_TRIED_AGAIN])]
     rest = [sample for group in with_files for sample in group[_TRIED_AGAIN:]]
     look([sample for sample in rest if not sample.file_is_certain], processes)
