@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
+from IPython.core.getipython import get_ipython
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
@@ -181,8 +182,6 @@ def _show(traces: list["Trace"], error: BaseException | None, options: argparse.
 
 def _explorer(trace: "Trace") -> Any:
     """IPython in a terminal has no kernel and so no widgets. It gets the summary."""
-    from IPython.core.getipython import get_ipython
-
     return trace.explore() if hasattr(get_ipython(), "kernel") else trace
 
 

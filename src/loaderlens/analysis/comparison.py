@@ -8,16 +8,18 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.batch_fields import FieldShape, field_shapes, size_or_range
 from loaderlens.analysis.identity import Deliveries, Match, match_samples, within_epochs
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.structure import VARIES, Node
 
 Value = TypeVar("Value")
 Fate = Literal["fixed", "introduced", "remaining", "unconfirmed"]
 Doubts = dict[tuple[str, str | None], str]
 """By a finding's kind and field: why the later run could not have shown it."""
+Shape = tuple[int | range | None, ...]
+"""A size that differs between batches is a range, and one that differs within a batch None."""
 
 
 class Pair(NamedTuple, Generic[Value]):
@@ -25,6 +27,58 @@ class Pair(NamedTuple, Generic[Value]):
 
     before: Value
     after: Value
+
+
+@dataclass(frozen=True)
+class FieldShape:
+    """One way in which a field came: `leaf` has its type, and `shape` its sizes."""
+
+    leaf: Node
+    shape: Shape | None
+
+    @property
+    def dtype(self) -> str:
+        """The dtype, or for what has none, the type."""
+        return self.leaf.element_type or self.leaf.type_name
+
+    def without_batch_dimension(self, batch_size: int | range | None) -> "FieldShape":
+        if batch_size is None or not self.shape or self.shape[0] != batch_size:
+            return self
+        return FieldShape(self.leaf, self.shape[1:])
+
+
+def size_or_range(least: int, most: int) -> int | range:
+    return least if least == most else range(least, most + 1)
+
+
+def field_shapes(recording: Recording, epochs: list[int]) -> dict[str, list[FieldShape]]:
+    """The types and shapes of each leaf of the delivered batches, the commonest first."""
+    fetches, layouts = recording.fetches, recording.layouts
+    chosen = fetches.delivered & (fetches.layout >= 0) & np.isin(fetches.epoch, epochs)
+    used, counts = np.unique(fetches.layout[chosen], return_counts=True)
+    skeletons = layouts.skeletons_of(used)
+    batches = np.bincount(skeletons, counts)
+    extremes: dict[str, dict[Node, list[NDArray[np.int64]]]] = {}
+    for number in np.argsort(-batches, kind="stable")[: np.count_nonzero(batches)]:
+        skeleton, members = layouts.skeletons[number], used[skeletons == number]
+        slices = skeleton.size_slices()
+        for path, leaf in skeleton.leaves():
+            shapes = layouts.shapes(members, slices.get(path, slice(0, 0)))
+            found = extremes.setdefault(path, {}).setdefault(leaf, [])
+            found += [shapes.min(axis=0), shapes.max(axis=0)]
+    return {
+        path: [FieldShape(leaf, _shape(leaf, np.array(found))) for leaf, found in variants.items()]
+        for path, variants in extremes.items()
+    }
+
+
+def _shape(leaf: Node, shapes: NDArray[np.int64]) -> Shape | None:
+    if leaf.shape is None:
+        return None
+    return tuple(
+        None if least == VARIES else size_or_range(least, most)
+        for least, most in zip(shapes.min(0).tolist(), shapes.max(0).tolist(), strict=True)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,14 +198,6 @@ class Difference:
         counts = zip(self.sides, self.distinct, strict=True)
         return Pair(*(None if n is None else len(side.deliveries) - n for side, n in counts))
 
-    @cached_property
-    def lost(self) -> list[Any] | None:
-        return self._only_in(0)
-
-    @cached_property
-    def gained(self) -> list[Any] | None:
-        return self._only_in(1)
-
     def alone(self, which: int) -> NDArray[np.intp] | None:
         """The places of the samples that only `before` (0) or only `after` (1) got.
 
@@ -163,7 +209,7 @@ class Difference:
         alone = np.flatnonzero(places.alone & ~places.repeat)
         return None if len(alone) and self.sides[1 - which].cut_short else alone
 
-    def _only_in(self, which: int) -> list[Any] | None:
+    def only_in(self, which: int) -> list[Any] | None:
         if self.match is None or (alone := self.alone(which)) is None:
             return None
         return self.sides[which].deliveries.ids(alone, self.match.basis)

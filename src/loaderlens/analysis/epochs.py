@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.rows import Rows
+from loaderlens.analysis.rows import Rows, grouped
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
@@ -30,10 +30,8 @@ def per_worker(recording: Recording, epoch: Epoch, rows: Rows) -> NDArray[np.int
 
 def by_rank(epochs: Iterable[Epoch]) -> list[list[Epoch]]:
     """Each rank's epochs, in order."""
-    ranks: dict[int, list[Epoch]] = {}
-    for epoch in sorted(epochs, key=lambda epoch: (epoch.global_rank, epoch.epoch)):
-        ranks.setdefault(epoch.global_rank, []).append(epoch)
-    return list(ranks.values())
+    ordered = sorted(epochs, key=lambda epoch: (epoch.global_rank, epoch.epoch))
+    return list(grouped(ordered, lambda epoch: epoch.global_rank).values())
 
 
 def comes_from(package: str, classes: Iterable[str]) -> bool:

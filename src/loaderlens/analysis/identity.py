@@ -199,7 +199,7 @@ def _choose_keys(before: Deliveries, after: Deliveries) -> tuple[Basis, Keys] | 
     lengths = {side.recording.epochs[0].dataset_length for side in sides}
     if indices is not None and len(lengths) == 1:
         return "index", indices
-    shared = 0 if contents is None else _count_shared(contents, len(before))
+    shared = 0 if contents is None else int(_on_both_sides(contents, len(before)).sum())
     # Two splits may differ in length and share no content, yet index one dataset beneath.
     if indices is not None and not shared and any(side.through_subset for side in sides):
         return "index", indices
@@ -226,7 +226,3 @@ def _on_both_sides(codes: Keys, split: int) -> NDArray[np.bool_]:
     size = int(codes.max()) + 1
     first, second = (np.bincount(part, minlength=size) > 0 for part in np.split(codes, [split]))
     return np.asarray(first & second)
-
-
-def _count_shared(codes: Keys, split: int) -> int:
-    return int(np.count_nonzero(_on_both_sides(codes, split)))

@@ -1,7 +1,7 @@
 """Where a fault lies: from rows of `samples` to a finding's indices, workers and batches."""
 
-from collections.abc import Sequence
-from typing import Any, TypedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from loaderlens.model.tables import NO_INDEX, UNKNOWN_WORKER
 Rows = NDArray[np.intp]
 """Row numbers in a table of the recording. They are not the dataset's indices."""
 AnyRows = NDArray[np.integer] | Sequence[int] | slice
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 class Places(TypedDict):
@@ -55,6 +57,14 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
     """`numpy.unique`, which since numpy 2.3 hashes, and is then far slower than a sort."""
     ordered = values if np.all(values[1:] >= values[:-1]) else np.sort(values)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items of each key, both in the order given."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def as_rows(recording: Recording, rows: AnyRows) -> Rows:

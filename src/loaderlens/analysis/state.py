@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.rows import grouped
 from loaderlens.model.events import Snapshot
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import StateEntry
@@ -66,12 +67,10 @@ def state_changes(recording: Recording) -> list[StateChange]:
 
     An attribute that the main process changed between two epochs is listed in the later one.
     """
-    epochs: dict[tuple[int, int], list[ProcessState]] = {}
-    for process in process_states(recording):
-        epochs.setdefault((process.global_rank, process.epoch), []).append(process)
+    epochs = grouped(process_states(recording), lambda process: process.epoch_key)
     rows = []
     last_seen: dict[int, dict[str, StateEntry]] = {}
-    for (rank, epoch), processes in epochs.items():
+    for (epoch, rank), processes in epochs.items():
         sides = [side for process in processes for side in (process.before, process.after) if side]
         compared = [*sides, last_seen[rank]] if last_seen.get(rank) else sides
         for attribute in dict.fromkeys(name for side in sides for name in side):

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.analysis.batch_fields import Shape
-from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair
+from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair, Shape
 from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding
@@ -77,14 +76,12 @@ class Comparison:
 
         Each is given by its name, else its dataset index, else its fingerprint.
         """
-        lost = self.difference.lost
-        return None if lost is None else list(lost)
+        return self.difference.only_in(0)
 
     @property
     def gained(self) -> list[Any] | None:
         """The samples that only `after` delivered, in the form of `lost`."""
-        gained = self.difference.gained
-        return None if gained is None else list(gained)
+        return self.difference.only_in(1)
 
     @property
     def changed(self) -> int | None:

@@ -11,7 +11,7 @@ from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 from loaderlens.record.session import Session
 
 _NOTHING_SEEN = (
-    "loaderlens has seen no loader in this block. A pass is seen if `iter(loader)`, or the `for` "
+    "loaderlens has seen no loader in this block. An epoch is seen if `iter(loader)`, or the `for` "
     "that calls it, runs inside the block."
 )
 

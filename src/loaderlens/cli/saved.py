@@ -1,24 +1,33 @@
 """``loaderlens show``, ``report`` and ``check``: the commands that read a recording."""
 
 import argparse
+import json
+import math
 import sys
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from loaderlens.analysis.lookup import require_loader_number
+from loaderlens.analysis.workers import COUNT_COLUMNS
 from loaderlens.api.load import busiest, describe_loader, load_all
 from loaderlens.api.trace import Trace
-from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
+from loaderlens.model.finding import Finding
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
 from loaderlens.render.check import list_problems, unknown_kinds
 from loaderlens.rules.catalogue import KINDS
 from loaderlens.text.grammar import counted
 
+JSON_VERSION = 1
+_MOST_LISTED = 1000
+
 
 def show(arguments: argparse.Namespace) -> int:
     traces = _open(arguments)
     if arguments.json:
-        print(as_json(traces))
+        print(_as_json(traces))
     else:
         print("\n\n".join(_heading(traces, n) + repr(trace) for n, trace in traces.items()))
     return 0
@@ -48,10 +57,12 @@ def check(arguments: argparse.Namespace) -> int:
         print(f"loaderlens check: {message}", file=sys.stderr)
     failures = []
     for number, trace in traces.items():
-        if found := list_problems(trace.analysis, ignored, arguments.allow_incomplete):
+        if found := list_problems(
+            trace.analysis, ignored, arguments.allow_incomplete, "--allow-incomplete"
+        ):
             failures.append(_heading(traces, number) + found)
     passed = f"No warning or error in {counted(len(traces), 'loader')}."
-    print(_in_shell_terms("\n\n".join(failures)) or passed)
+    print("\n\n".join(failures) or passed)
     return 1 if failures else 0
 
 
@@ -63,15 +74,73 @@ def _open(arguments: argparse.Namespace) -> dict[int, Trace]:
             return dict(enumerate(traces))
         number = require_loader_number(arguments.loader, len(traces))
     except (IndexError, ValueError) as error:
-        raise UsageError(_in_shell_terms(str(error))) from error
+        message = str(error).replace("`max_bytes` to `load`", "`--max-bytes`")
+        raise UsageError(message) from error
     return {number: traces[number]}
-
-
-def _in_shell_terms(text: str) -> str:
-    text = text.replace("`allow_incomplete=True`", "`--allow-incomplete`")
-    return text.replace("`max_bytes` to `load`", "`--max-bytes`")
 
 
 def _heading(traces: dict[int, Trace], number: int) -> str:
     several = len(traces) > 1
     return f"Loader {number}: {describe_loader(traces[number].recording)}\n" if several else ""
+
+
+def _as_json(traces: dict[int, Trace]) -> str:
+    """`traces` are given by the number of their loader. docs/cli.md lists the keys."""
+    document = {
+        "format_version": JSON_VERSION,
+        "complete": all(trace.complete for trace in traces.values()),
+        "findings": [_finding(n, each) for n, trace in traces.items() for each in trace.findings],
+        "loaders": [_loader(number, trace) for number, trace in traces.items()],
+    }
+    return json.dumps(_finite(document), indent=2)
+
+
+def _loader(number: int, trace: Trace) -> dict[str, Any]:
+    recording = trace.recording
+    seen = all(epoch.seen for epoch in recording.epochs)
+    counts = trace.analysis.worker_counts
+    columns = {name: each.tolist() for name, each in counts.columns().items()}
+    for name in COUNT_COLUMNS:
+        columns[name] = [None if count < 0 else count for count in columns[name]]
+    return {
+        "loader": number,
+        "site": recording.site,
+        "complete": recording.complete,
+        "error": msgspec.to_builtins(recording.error),
+        "samples": int(recording.samples.delivered.sum()) if seen else None,
+        "batches": recording.delivered_batches,
+        "ranks": sorted({epoch.global_rank for epoch in recording.epochs}),
+        "versions": recording.about.versions,
+        "settings": msgspec.to_builtins(recording.settings),
+        "epochs": [
+            {
+                "epoch": epoch.epoch,
+                "global_rank": epoch.global_rank,
+                "batches": epoch.delivered_batches,
+                "ending": epoch.ending,
+                "seconds": epoch.end - epoch.start,
+            }
+            for epoch in recording.epochs
+        ],
+        "workers": [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ],
+    }
+
+
+def _finding(loader: int, finding: Finding) -> dict[str, Any]:
+    plain = ("kind", "severity", "field", "title", "message", "fix", "workers")
+    described = {"loader": loader} | {name: getattr(finding, name) for name in plain}
+    for name in ("indices", "batches"):
+        described[name] = getattr(finding, name)[:_MOST_LISTED]
+        described[f"n_{name}"] = len(getattr(finding, name))
+    return described
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -35,15 +35,20 @@ def unknown_kinds(ignored: Iterable[str], known: Collection[str]) -> Iterator[st
             yield f"There is no kind of finding {name!r} to ignore. {way}"
 
 
-def list_problems(analysis: Analysis, ignored: Collection[str], allow_incomplete: bool) -> str:
-    """The text of the failure, or nothing if the loader passes."""
+def list_problems(
+    analysis: Analysis,
+    ignored: Collection[str],
+    allow_incomplete: bool,
+    spelled: str = "allow_incomplete=True",
+) -> str:
+    """The text of the failure, if any. `spelled` is how the user would allow an incomplete run."""
     problems = [
         _describe(finding)
         for finding in analysis.findings
         if finding.severity != "note" and finding.kind not in ignored
     ]
     if not analysis.recording.complete and not allow_incomplete:
-        problems.append(_incomplete(analysis.recording))
+        problems.append(_incomplete(analysis.recording, spelled))
     if not problems:
         return ""
     count = counted(len(problems), "problem")
@@ -56,14 +61,14 @@ def _describe(finding: Finding) -> str:
     return f"{finding.severity} {finding.kind}{place}\n" + textwrap.indent("\n".join(lines), "  ")
 
 
-def _incomplete(recording: Recording) -> str:
+def _incomplete(recording: Recording, option: str) -> str:
     reasons = [
         f"Epoch {epoch.epoch} {_ENDINGS[epoch.ending]}."
         for epoch in recording.epochs
         if not epoch.finished
     ]
     reasons += [gap.message for gap in recording.events_of(Gap) if gap.hides_fetches]
-    lines = [*list(dict.fromkeys(reasons))[:5], "Pass `allow_incomplete=True` to accept that."]
+    lines = [*list(dict.fromkeys(reasons))[:5], f"Pass `{option}` to accept that."]
     return "The trace is incomplete, so it cannot vouch for the loader.\n" + textwrap.indent(
         "\n".join(lines), "  "
     )

@@ -43,9 +43,9 @@ def findings_html(
     )
 
 
-def findings_text(findings: Sequence[Finding], width: int = 96) -> str:
+def findings_text(findings: Sequence[Finding]) -> str:
     """The same for a terminal."""
-    blocks = [_finding_text(finding, width) for finding in as_shown(findings[:MAX_FINDINGS])]
+    blocks = [_finding_text(finding) for finding in as_shown(findings[:MAX_FINDINGS])]
     if len(findings) > MAX_FINDINGS:
         blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} in `.findings`.")
     return "\n\n".join(blocks)
@@ -73,12 +73,12 @@ def _bounded(finding: Finding) -> Finding:
     )
 
 
-def _finding_text(finding: Finding, width: int) -> str:
+def _finding_text(finding: Finding) -> str:
     def wrapped(text: str) -> list[str]:
         return [
             textwrap.fill(
                 line,
-                width,
+                96,
                 initial_indent="  ",
                 subsequent_indent="  ",
                 break_long_words=False,

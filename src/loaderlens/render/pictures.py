@@ -28,7 +28,7 @@ class Pictures:
 
     @cached_property
     def sample_map(self) -> SampleMap:
-        return SampleMap(self.view)
+        return SampleMap(self.view, self.analysis.sample_keys)
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -23,12 +23,12 @@ _THINNEST = 0.12
 class SampleMap:
     """Samples stand by dataset index, or else in the order in which they first appeared."""
 
-    def __init__(self, view: EpochView) -> None:
+    def __init__(self, view: EpochView, sample_keys: SampleKeys) -> None:
         self.view = view
         samples = view.samples
         self.by_index = bool(len(samples)) and bool((samples.index != NO_INDEX).all())
         rows = slice(view.first_row, view.first_row + len(samples))
-        identity = SampleKeys(view.recording).identity[rows]
+        identity = sample_keys.identity[rows]
         if self.by_index:
             keys = samples.index.view(np.uint64)
         elif (samples.index_label >= 0).all():

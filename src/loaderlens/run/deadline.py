@@ -4,7 +4,6 @@ import ctypes
 import signal
 import threading
 import time
-from types import TracebackType
 from typing import Any, Self
 
 from loaderlens.model.errors import TimeUp
@@ -49,9 +48,7 @@ class Deadline:
             self._thread.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, frames: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_error: object) -> None:
         self.armed = False
         if self._replaced is not None:
             (handler, due, interval), self._replaced = self._replaced, None

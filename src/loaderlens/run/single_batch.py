@@ -37,12 +37,7 @@ class _Fetcher:
 
 
 def record_one_batch(
-    samples: list[Any],
-    collate_fn: Any,
-    *,
-    batched: bool = True,
-    in_worker: bool = False,
-    values: bool = True,
+    samples: list[Any], collate_fn: Any, *, batched: bool, in_worker: bool
 ) -> tuple[Recording, Any, Exception | None]:
     """Run `collate_fn` once, here, on these very samples. Returns the record, batch and error.
 
@@ -53,7 +48,7 @@ def record_one_batch(
     with tempfile.TemporaryDirectory(prefix="loaderlens-") as name:
         folder = Path(name)
         log = LoopLog(folder, DEFAULT_MAX_BYTES)
-        config = FetchConfig(folder, DEFAULT_MAX_BYTES, 0, True, values, None)
+        config = FetchConfig(folder, DEFAULT_MAX_BYTES, 0, True, True, None)
         recorder = FetchRecorder(config, worker, stream=False)
         index = list(range(len(samples))) if batched else 0
         try:
@@ -77,7 +72,7 @@ def record_one_batch(
         collate_fn=name_of(collate_fn),
         default_dtype=str(torch.get_default_dtype()).removeprefix("torch."),
     )
-    described = None if error is None else describe_error(error, values=values)
+    described = None if error is None else describe_error(error, values=True)
     epoch = Epoch(
         epoch=0,
         global_rank=0,
@@ -88,7 +83,7 @@ def record_one_batch(
         ending="error" if described else "exhausted",
         error=described,
     )
-    opened = fmt.Opened(fmt.SPOOL_VERSION, about("trace", Options(values=values)), origin)
+    opened = fmt.Opened(fmt.SPOOL_VERSION, about("trace", Options()), origin)
     files.messages = [opened, fmt.Progress(epoch)]
     recording = assemble(files, 0)
     assert recording is not None

@@ -1,6 +1,5 @@
 """The numbers of a tensor or array, where they lie: no copy, and no change to the tensor."""
 
-from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +16,8 @@ _TYPE_CODES = {getattr(torch, name): np.dtype(name).str for name in _DTYPES}
 
 no_torch_function = torch._C.DisableTorchFunction
 """A context in which neither a tensor subclass nor a mode runs code of its own."""
+plain_torch: Any = torch._C.DisableTorchFunctionSubclass
+"""A context in which a tensor subclass's own `__torch_function__` does not run."""
 
 
 def view(value: Any) -> NDArray[Any] | None:
@@ -60,11 +61,6 @@ def tensor_memory(tensor: torch.Tensor) -> NDArray[Any] | None:
     if tensor.untyped_storage().nbytes() < tensor.storage_offset() * size + span:
         return None
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
-
-
-def plain_torch() -> AbstractContextManager[None]:
-    """Keep a tensor subclass's own `__torch_function__` from running."""
-    return torch._C.DisableTorchFunctionSubclass()  # type: ignore[return-value, unused-ignore]
 
 
 def has_values(tensor: torch.Tensor) -> bool:

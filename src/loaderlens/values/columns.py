@@ -8,7 +8,6 @@ from loaderlens.model.structure import CONTAINERS, MAX_DEPTH, MAX_KEYS
 from loaderlens.values.containers import (
     children,
     classify,
-    first_children,
     holds_plain_values,
     kind_of,
     packed_items,
@@ -59,7 +58,7 @@ def _open(column: list[Any], path: str) -> Columns:
         return {step: [v[key] for v in column] for step, key in zip(steps, first, strict=True)}
     opened: Columns = {}
     for position, value in enumerate(column):
-        for step, child in first_children(value, MAX_KEYS):
+        for step, child in children(value, MAX_KEYS):
             if step in opened or len(opened) < MAX_KEYS:
                 opened.setdefault(step, [MISSING] * len(column))[position] = child
     return opened

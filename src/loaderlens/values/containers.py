@@ -91,14 +91,14 @@ def items(value: Any) -> Sequence[Any]:
     return matching[0] if len(matching) == 1 else [UNREAD] * min(length, 1_000_000)
 
 
-def children(value: Any) -> list[tuple[str, Any]]:
-    """Each step and child of a container; nothing for any other value."""
-    kind, _ = classify(type(value))
+def children(value: Any, limit: int | None = None) -> list[tuple[str, Any]]:
+    """Each step and child of a container, or the first few; nothing for any other value."""
+    kind = kind_of(value)
     if kind == "sequence":
-        return [(f"[{position}]", item) for position, item in enumerate(items(value))]
-    if kind in ("mapping", "namedtuple", "object"):
-        return [(step_to(kind, key), child) for key, child in entries(value).items()]
-    return []
+        return [(f"[{place}]", item) for place, item in enumerate(packed_items(value)[:limit])]
+    if kind not in CONTAINERS:
+        return []
+    return [(step_to(kind, key), child) for key, child in islice(entries(value).items(), limit)]
 
 
 def step_to(kind: NodeKind, key: Any) -> str:
@@ -175,13 +175,11 @@ def _holds_plain_attributes(cls: type) -> bool:
 
 
 def kind_of(value: object) -> NodeKind:
-    cls: type = type(value)
-    return classify(cls)[0]
+    return classify(type(value))[0]
 
 
 def traits_of(value: object) -> tuple[str, ...]:
-    cls: type = type(value)
-    return classify(cls)[1]
+    return classify(type(value))[1]
 
 
 def packed_items(sequence: Any) -> Sequence[Any]:
@@ -201,13 +199,3 @@ def loaded_image(value: Any) -> bool:
 def holds_plain_values(sequence: Sequence[Any]) -> bool:
     """Judged by its two ends, so that a long list costs no more than a short one."""
     return len(sequence) > 0 and {kind_of(sequence[0]), kind_of(sequence[-1])} <= PLAIN_VALUES
-
-
-def first_children(value: Any, limit: int) -> list[tuple[str, Any]]:
-    """The first few steps and children of a container, however long it is."""
-    kind = kind_of(value)
-    if kind == "sequence":
-        return [(f"[{place}]", item) for place, item in enumerate(packed_items(value)[:limit])]
-    if kind not in CONTAINERS:
-        return []
-    return [(step_to(kind, key), child) for key, child in islice(entries(value).items(), limit)]

@@ -11,7 +11,7 @@ from loaderlens.model.collation import SamplePreview
 from loaderlens.model.structure import CONTAINERS
 from loaderlens.model.text import clip
 from loaderlens.values.arrays import view
-from loaderlens.values.containers import classify, first_children, kind_of, packed_items, traits_of
+from loaderlens.values.containers import children, classify, kind_of, packed_items, traits_of
 from loaderlens.values.thumbnail import thumbnail
 
 MAX_FIELDS = 24
@@ -95,9 +95,9 @@ def _is_gathered(sequence: Any, count: int) -> bool:
 
 def _shown(value: Any) -> list[tuple[str, Any]]:
     if kind_of(value) != "sequence":
-        return first_children(value, MAX_FIELDS)
+        return children(value, MAX_FIELDS)
     is_record = isinstance(value, tuple) and len(value) <= MAX_FIELDS
-    return first_children(value, MAX_FIELDS if is_record or len(value) <= MAX_SHORT else MAX_VALUES)
+    return children(value, MAX_FIELDS if is_record or len(value) <= MAX_SHORT else MAX_VALUES)
 
 
 def _key_text(kind: str, step: str) -> str:

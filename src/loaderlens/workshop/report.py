@@ -8,7 +8,6 @@ from torch.utils.data import DataLoader
 
 from loaderlens.api.trace import Trace
 from loaderlens.workshop.exercises import EXERCISES
-from loaderlens.workshop.goals import Exercise
 from loaderlens.workshop.lookup import look_up
 from loaderlens.workshop.run import run_loader
 from loaderlens.workshop.showing import show
@@ -43,6 +42,7 @@ class Report:
 
     def __init__(self, name: str, outcomes: list[Outcome], trace: Trace) -> None:
         self.name, self.outcomes, self.trace = name, outcomes, trace
+        self._exercise = EXERCISES[name]
 
     @property
     def passed(self) -> bool:
@@ -71,10 +71,6 @@ class Report:
             verdict=self._verdict(),
             trace=None if keep_secret else Markup(self.trace._repr_html_()),
         )
-
-    @property
-    def _exercise(self) -> Exercise:
-        return EXERCISES[self.name]
 
     def _verdict(self) -> str:
         return "Solved" if self.passed else "Not yet"

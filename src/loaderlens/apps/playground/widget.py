@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets
 
+from loaderlens.analysis.rows import grouped
 from loaderlens.api.comparison import Comparison, compare
 from loaderlens.api.trace import Trace
 from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider
@@ -158,10 +159,8 @@ class Playground(ControlPanel):
             control.disabled = name in reasons
             control.tooltip = reasons[name].replace("`", "") if name in reasons else None
         for title, names in _COLUMNS.items():
-            grouped: dict[str, list[str]] = {}
-            for name in filter(reasons.__contains__, names):
-                grouped.setdefault(reasons[name], []).append(name)
-            self._reasons[title].value = fragment("reasons", reasons=grouped)
+            by_reason = grouped(filter(reasons.__contains__, names), reasons.__getitem__)
+            self._reasons[title].value = fragment("reasons", reasons=by_reason)
         self._code.value = fragment("code", code=self.code)
 
     def _refresh(self) -> None:

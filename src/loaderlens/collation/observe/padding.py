@@ -7,7 +7,7 @@ import numpy as np
 from loaderlens.collation.observe.matching import Array
 from loaderlens.model.collation import Padding
 from loaderlens.values.arrays import view
-from loaderlens.values.containers import first_children
+from loaderlens.values.containers import children
 
 MAX_TOKENS = 1 << 16
 _NARROWEST = 8
@@ -45,8 +45,8 @@ def find_padding(batch: Any, values: bool) -> list[Padding]:
 
 
 def _token_fields(batch: Any) -> dict[str, Array]:
-    found = [("", batch), *first_children(batch, 16)]
-    found += [(path + step, v) for path, child in found[1:] for step, v in first_children(child, 8)]
+    found = [("", batch), *children(batch, 16)]
+    found += [(path + step, v) for path, child in found[1:] for step, v in children(child, 8)]
     fields: dict[str, Array] = {}
     for path, value in found:
         array = view(value)

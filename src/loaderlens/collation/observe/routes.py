@@ -24,7 +24,7 @@ from loaderlens.model.collation import Route
 from loaderlens.model.structure import CONTAINERS, PLAIN_VALUES, is_within, varying_dims
 from loaderlens.values.arrays import view
 from loaderlens.values.columns import MAX_RECORD, Columns
-from loaderlens.values.containers import first_children, holds_plain_values, kind_of, packed_items
+from loaderlens.values.containers import children, holds_plain_values, kind_of, packed_items
 from loaderlens.values.preview import value_text
 
 Match = tuple[Route, Order]
@@ -81,7 +81,7 @@ class Inference:
             return
         kind, array = kind_of(value), view(value)
         match = self._match_objects(path, value)
-        inside = first_children(value, MAX_TARGETS + 1) if kind in CONTAINERS else []
+        inside = children(value, MAX_TARGETS + 1) if kind in CONTAINERS else []
         if kind == "sequence" and not match:
             match = self._match_transposed(path, packed_items(value))
             is_record = len(inside) <= MAX_RECORD and not holds_plain_values(packed_items(value))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from loaderlens.analysis.batch_fields import FieldShape
-from loaderlens.analysis.comparison import Difference, Fate, Pair, Side
+from loaderlens.analysis.comparison import Difference, Fate, FieldShape, Pair, Side
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.comparison.wording import speed_change, speed_doubt

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.analysis.rows import Rows, distinct, grouped
 from loaderlens.model.events import NonFiniteBatch
-from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Fact
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.shared import at
-from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.units import worker_name
@@ -77,10 +76,7 @@ def find_non_finite(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     for field, facts in _by_field(recording, *_NAMES):
         yield _in_samples(ctx, recording.label(field) or "", facts)
-    by_field: dict[str, list[NonFiniteBatch]] = {}
-    for event in recording.events_of(NonFiniteBatch):
-        by_field.setdefault(event.field, []).append(event)
-    for path, events in by_field.items():
+    for path, events in grouped(recording.events_of(NonFiniteBatch), lambda e: e.field).items():
         yield _made_by_collation(ctx, path, events)
 
 

@@ -8,12 +8,11 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.collate_fn import cast_dtype
-from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.failures import KINDS
 from loaderlens.rules.collation.shared import at, by_skeleton, failed_steps, with_collate_fix
-from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join
 from loaderlens.text.structures import label, type_text
@@ -154,10 +153,8 @@ def find_float64(ctx: Context) -> Iterator[Finding]:
 
 
 def _float64(ctx: Context, path: str, rows: Rows, node: Node, target: str) -> Finding:
-    default, result = (
-        ctx.settings.default_dtype,
-        ctx.analysis.sample_fields.in_batch(rows[0], target),
-    )
+    default = ctx.settings.default_dtype
+    result = ctx.analysis.sample_fields.in_batch(rows[0], target)
     python = node.dtype is None
     cause = "That is numpy's default, and collation keeps it"
     if python:

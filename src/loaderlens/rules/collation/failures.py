@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from loaderlens.collation.step import CollateFault
-from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.fault_words import WORDS, Fault
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
-from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaderlens.analysis.epochs import comes_from
-from loaderlens.analysis.rows import Rows
+from loaderlens.analysis.rows import Rows, grouped
 from loaderlens.analysis.sample_fields import Shape
 from loaderlens.collation.batch import CollatedBatch, size_of
 from loaderlens.collation.step import CollateFault, Step
@@ -35,6 +35,7 @@ from loaderlens.text.structures import (
     type_text,
 )
 
+_MOST_GROUPS = 6
 Words = tuple[str, str, str]
 """A title, a message and advice."""
 
@@ -78,17 +79,15 @@ class Fault:
         start = int(self.ctx.recording.first_sample[self.fetch])
         return sample_names(self.ctx.recording, [start + position for position in positions])
 
-    def by_group(self, key: Callable[[Node], str], limit: int = 6) -> str:
+    def by_group(self, key: Callable[[Node], str]) -> str:
         """``[1, 6, 6] at index 4 and [2, 6, 6] at indices 7 and 9``."""
-        groups: dict[str, list[int]] = {}
-        for row, node in self.odd.items():
-            groups.setdefault(key(node or self.first), []).append(row)
-        shown = list(groups.items())[:limit]
+        groups = grouped(self.odd, lambda row: key(self.odd[row] or self.first))
+        shown = list(groups.items())[:_MOST_GROUPS]
         parts = [f"{text} at {sample_names(self.ctx.recording, rows, 5)}" for text, rows in shown]
         rest = len(self.odd) - sum(len(rows) for _, rows in shown)
         if any(" and " in part for part in parts):
             return "; ".join(parts) + (f"; and so on for {rest:,} more" if rest else "")
-        return join(parts + ([f"so on for {rest:,} more"] if rest else []), limit + 1)
+        return join(parts + ([f"so on for {rest:,} more"] if rest else []), _MOST_GROUPS + 1)
 
     def others(self, key: Callable[[Node], object]) -> str:
         """What the samples that are unlike the odd ones hold, over the whole trace."""

@@ -8,7 +8,6 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.collate_fn import cast_dtype, rectangle
-from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.structure import (
     Node,
     holds_values,
@@ -18,10 +17,10 @@ from loaderlens.model.structure import (
     number_dtype,
     plain_items,
 )
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.failures import KINDS
 from loaderlens.rules.collation.fault_words import none_advice, type_advice
 from loaderlens.rules.collation.shared import at, failed_steps, with_collate_fix
-from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import batch_name, field_name, sample_names
 from loaderlens.text.grammar import article, capital, counted, join, plural
 from loaderlens.text.structures import label, type_family, type_text

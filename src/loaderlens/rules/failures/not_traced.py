@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from loaderlens.analysis.rows import grouped
 from loaderlens.model.events import Gap, Stall
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import in_flight
@@ -13,10 +14,7 @@ NOT_TRACED = Kind("not-traced", Family.FAILURES, "note")
 
 @rule(NOT_TRACED)
 def recorded_gaps(ctx: Context) -> Iterator[Finding]:
-    causes: dict[str, list[Gap]] = {}
-    for gap in ctx.recording.events_of(Gap):
-        causes.setdefault(gap.message, []).append(gap)
-    for message, gaps in causes.items():
+    for message, gaps in grouped(ctx.recording.events_of(Gap), lambda gap: gap.message).items():
         hides_fetches = any(gap.hides_fetches for gap in gaps)
         # The others tell of lost detail, or only of which ranks, loader and run this trace holds.
         title = "Part of the run was not seen" if hides_fetches else "What this trace covers"
@@ -29,9 +27,8 @@ def recorded_gaps(ctx: Context) -> Iterator[Finding]:
 @rule(NOT_TRACED)
 def time_limit(ctx: Context) -> Iterator[Finding]:
     """Unlike `max_batches`, this limit holds without being asked for."""
-    if cut := next(
-        (epoch for epoch in ctx.recording.epochs if epoch.ending == "max_seconds"), None
-    ):
+    cut = next((epoch for epoch in ctx.recording.epochs if epoch.ending == "max_seconds"), None)
+    if cut:
         busy = [stall for stall in ctx.recording.events_of(Stall) if stall.fetch >= 0]
         doing = ""
         if busy and not cut.delivered_batches:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.rows import grouped
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Stall, Unpicklable, WorkerExit
 from loaderlens.model.recording import Recording
@@ -55,10 +56,7 @@ def worker_killed(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     if any(event.direction == "spawn" for event in recording.events_of(Unpicklable)):
         return  # The workers could not start, and `pickling` says why.
-    causes: dict[int, list[WorkerExit]] = {}
-    for death in recording.events_of(WorkerExit):
-        causes.setdefault(death.exit_code, []).append(death)
-    for code, deaths in causes.items():
+    for code, deaths in grouped(recording.events_of(WorkerExit), lambda e: e.exit_code).items():
         first = min(deaths, key=lambda death: (death.fetch < 0, death.fetch))
         signal = first.signal_name or f"signal {-code}"
         how = f"was killed by {signal}" if code < 0 else f"exited with code {code}"

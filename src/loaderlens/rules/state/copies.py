@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from loaderlens.analysis.state import Change, ProcessState, Snapshots, is_inside, is_of_dataset
-from loaderlens.model.finding import Family, Finding, Kind
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
-from loaderlens.rules.context import Context, rule
+from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import as_code, quoted, quoted_all
 from loaderlens.text.grammar import capital, numbered, plural
 from loaderlens.text.units import worker_names

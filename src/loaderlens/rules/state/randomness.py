@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.overlap import count_repeats
-from loaderlens.analysis.rows import distinct
+from loaderlens.analysis.rows import grouped
 from loaderlens.analysis.state import Change, ProcessState, is_of_dataset
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
@@ -17,7 +19,7 @@ from loaderlens.model.state import (
     WORKER_SEED,
     StateEntry,
 )
-from loaderlens.model.tables import MAIN, NO_INDEX, Fact
+from loaderlens.model.tables import MAIN, NO_INDEX
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import as_code, quoted_all
 from loaderlens.text.grammar import capital, counted, join, numbered, plural
@@ -56,10 +58,8 @@ class _Repeat:
 @rule(REPEATED_RANDOM)
 def repeated_random(ctx: Context) -> Iterator[Finding]:
     """One finding a cause: a copied generator, or a fixed seed at the start or for each sample."""
-    by_generator: dict[str, list[Change]] = {}
     snapshots = ctx.analysis.snapshots
-    for change in (*snapshots.draws(), *snapshots.made()):
-        by_generator.setdefault(change[1].attribute, []).append(change)
+    by_generator = grouped([*snapshots.draws(), *snapshots.made()], lambda c: c[1].attribute)
     repeats = [_find_repeats(ctx.recording, draws) for draws in by_generator.values()]
     if constant := [repeat for repeat in repeats if repeat.constant]:
         yield _constant_finding(ctx, constant)
@@ -86,9 +86,7 @@ def _find_repeats(recording: Recording, draws: list[Change]) -> _Repeat:
             end = new.digest if reseeded or "library" in entry.traits else 0
             groups.setdefault((process.global_rank, old.digest, end), []).append(process)
     for processes in groups.values():
-        by_epoch: dict[int, list[ProcessState]] = {}
-        for process in processes:
-            by_epoch.setdefault(process.epoch, []).append(process)
+        by_epoch = grouped(processes, lambda process: process.epoch)
         together = next((group for group in by_epoch.values() if len(group) > 1), [])
         if together and not must_agree:
             repeat.workers = repeat.workers or together
@@ -117,7 +115,7 @@ def _same_end(recording: Recording, draws: list[Change]) -> list[ProcessState]:
     return processes if len(last_indices - {NO_INDEX}) > 1 else []
 
 
-def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
+def _effects(ctx: Context, repeats: list[_Repeat]) -> str:
     workers = next((repeat.workers for repeat in repeats if repeat.workers), [])
     epochs = next((repeat.epochs for repeat in repeats if repeat.epochs), [])
     numbers = [p.epoch for p in epochs]
@@ -125,26 +123,22 @@ def _effects(recording: Recording, repeats: list[_Repeat]) -> str:
     if not workers:
         return f"{capital(replay)} the random numbers of epoch {numbers[0]}"
     text = f"{capital(worker_names(p.worker for p in workers))} draw the same random numbers"
-    if batches := _first_batches(recording, workers):
+    if batches := _first_batches(ctx.recording, workers):
         text += f" (for {numbered('batch', batches)}, and again for each later round)"
-    text += _repeating_field(recording, workers[0])
+    text += _repeating_field(ctx, workers[0])
     return f"{text}. {capital(replay)} those of epoch {numbers[0]}" if epochs else text
 
 
-def _repeating_field(recording: Recording, process: ProcessState) -> str:
+def _repeating_field(ctx: Context, process: ProcessState) -> str:
     """A field that differs within each worker and is the same in all: the draw itself."""
-    facts, samples = recording.facts, recording.samples
-    facts = facts.take(facts.fact == Fact.FINGERPRINT)
-    rows = facts.sample
-    epoch, rank = process.epoch_key
-    inside = (samples.epoch[rows] == epoch) & (samples.global_rank[rows] == rank)
-    facts = facts.take(inside & (samples.worker[rows] >= 0))
-    for label in distinct(facts.field).tolist():
-        mine = facts.take(facts.field == label)
-        found = count_repeats(mine.value, samples.worker[mine.sample])
+    samples = ctx.recording.samples
+    inside = (samples.epoch == process.epoch) & (samples.global_rank == process.global_rank)
+    in_workers = np.flatnonzero(inside & (samples.worker >= 0))
+    for path, (rows, keys) in ctx.analysis.sample_keys.by_field(in_workers).items():
+        found = count_repeats(keys[rows], samples.worker[rows])
         if found and not found.inner_share and found.own.max() == found.distinct > 2:
             return (
-                f": field `{recording.label(label)}` has only {found.distinct:,} distinct values "
+                f": field `{path}` has only {found.distinct:,} distinct values "
                 f"in {found.total:,} samples"
             )
     return ""
@@ -290,7 +284,7 @@ def _finding(ctx: Context, repeats: list[_Repeat], why: str, advice: str, code: 
         REPEATED_RANDOM,
         severity=severity,
         title=f"{who} repeat the same random numbers",
-        message=f"{_effects(ctx.recording, repeats)}. {why}{doubt}",
+        message=f"{_effects(ctx, repeats)}. {why}{doubt}",
         advice=advice,
         code=code,
         workers=_workers(repeats),

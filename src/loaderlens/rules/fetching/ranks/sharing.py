@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.overlap import count_repeats
-from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.analysis.rows import Rows, distinct, grouped
 from loaderlens.rules.fetching.ranks.rounds import Round, parts_of
 
 _NEARLY_ALL = 0.9
@@ -161,9 +161,7 @@ def replicated_by_design(job: Round, shared: Shared) -> bool:
     if (job.divider or declared > 1) and declared < job.first.world_size:
         return True
     length = min(map(len, job.shares))
-    groups: dict[bytes, list[Rows]] = {}
-    for rows in job.shares:
-        groups.setdefault(shared.keys[rows[:length]].tobytes(), []).append(rows)
+    groups = grouped(job.shares, lambda rows: shared.keys[rows[:length]].tobytes())
     sizes = {len(group) for group in groups.values()}
     if declared > 1 or len(groups) == 1 or len(sizes) > 1 or sizes == {1}:
         return False
