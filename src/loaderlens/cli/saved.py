@@ -14,6 +14,7 @@ from loaderlens.analysis.workers import COUNT_COLUMNS
 from loaderlens.api.load import busiest, describe_loader, load_all
 from loaderlens.api.trace import Trace
 from loaderlens.cli.errors import UsageError
+from loaderlens.model.errors import TooLargeError
 from loaderlens.model.finding import Finding
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
 from loaderlens.render.check import list_problems, unknown_kinds
@@ -73,9 +74,10 @@ def _open(arguments: argparse.Namespace) -> dict[int, Trace]:
         if arguments.loader is None:
             return dict(enumerate(traces))
         number = require_loader_number(arguments.loader, len(traces))
+    except TooLargeError as error:
+        raise UsageError(f"{error.args[0]}, pass a larger `--max-bytes`.") from error
     except (IndexError, ValueError) as error:
-        message = str(error).replace("`max_bytes` to `load`", "`--max-bytes`")
-        raise UsageError(message) from error
+        raise UsageError(str(error)) from error
     return {number: traces[number]}
 
 

@@ -5,6 +5,13 @@ class TraceFileError(ValueError):
     """A saved trace or a recording folder cannot be read. The message says why."""
 
 
+class TooLargeError(TraceFileError):
+    """Its argument stops before the way out, which the command line words differently."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, pass a larger `max_bytes` to `load`."
+
+
 class RecordedError(Exception):
     """Stands in for a loader's exception where the original is gone, as in a loaded trace.
 

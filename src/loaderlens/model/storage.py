@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from loaderlens.model.atomic import replacing
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.errors import TraceFileError
+from loaderlens.model.errors import TooLargeError, TraceFileError
 from loaderlens.model.events import AnyEvent
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.layouts import Layouts
@@ -201,7 +201,7 @@ class _Reader:
     def _count(self, size: int) -> None:
         self._unpacked += size
         if self._unpacked > self._max_bytes:
-            raise TraceFileError(
+            raise TooLargeError(
                 f"{self._source} unpacks to more than {self._max_bytes:,} bytes. If you trust it "
-                "and have the memory, pass a larger `max_bytes` to `load`."
+                "and have the memory"
             )

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +23,6 @@ from loaderlens.record.options import Options
 from loaderlens.record.session import Session, begin_epoch
 from loaderlens.record.tracebacks import describe_error, detached
 from loaderlens.run.deadline import Deadline
-from loaderlens.run.progress import Progress
 from loaderlens.values.containers import attributes
 
 OnBatch = Callable[[int | None], None]
@@ -31,6 +32,7 @@ _END = object()
 
 _WRAPPER_DEPTH = 4
 _MOST_PARTS = 64
+SHOWN_AFTER = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,6 +175,39 @@ class _Epoch:
                     break
             each.finish(ending)
         self._iterator = None
+
+
+class Progress:
+    """An `OnBatch`: a progress bar that appears only once a run has proved long."""
+
+    def __init__(self, epochs: int, max_batches: int | None) -> None:
+        self._epochs, self._max_batches = epochs, max_batches
+        self._due = time.monotonic() + SHOWN_AFTER
+        self._bar: Any = None
+        self._batches = 0
+
+    def __call__(self, expected: int | None) -> None:
+        self._batches += 1
+        if self._bar is not None:
+            self._bar.update()
+        elif time.monotonic() >= self._due:
+            each = min(filter(None, (expected, self._max_batches)), default=None)
+            self._bar = _make_bar(each and each * self._epochs, self._batches)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _make_bar(total: int | None, done: int) -> Any:
+    from tqdm.auto import tqdm
+
+    # By default tqdm starts a thread and makes a multiprocessing lock, and both would outlive it.
+    class Bar(tqdm):
+        monitor_interval = 0
+
+    Bar.set_lock(threading.RLock())
+    return Bar(desc="Tracing", unit=" batches", total=total, initial=done, leave=False)
 
 
 def _release_frames(error: BaseException) -> None:

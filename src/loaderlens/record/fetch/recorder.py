@@ -15,8 +15,7 @@ from loaderlens.model.tables import MAIN, Status
 from loaderlens.record import torch_hooks, tracebacks
 from loaderlens.record.fetch import wrappers
 from loaderlens.record.gaps import recording_stopped
-from loaderlens.record.measure.base import Fetch
-from loaderlens.record.measure.batch_shapes import BatchShapes
+from loaderlens.record.measure.base import BatchShapes, Fetch
 from loaderlens.record.measure.catalogue import MEASUREMENTS, bind, run
 from loaderlens.record.options import FetchConfig
 from loaderlens.record.spool import format as fmt

@@ -14,13 +14,11 @@ from loaderlens.model.events import Carried, Failure, Gap
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER
 from loaderlens.record import gaps, torch_hooks
 from loaderlens.record.fetch.recorder import FetchRecorder, in_fetch
-from loaderlens.record.loop.batches_only import BatchesOnlyIterator
-from loaderlens.record.loop.log import EpochNotes
+from loaderlens.record.loop.log import BatchesOnlyIterator, EpochNotes
 from loaderlens.record.options import EpochConfig, FetchConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.tracebacks import describe_error, detached, hidden_frame, user_frames
-from loaderlens.record.workers import post_mortem
-from loaderlens.record.workers.context import WorkerContext, portable
+from loaderlens.record.workers.context import WorkerContext, portable, worker_exit
 
 _WAIT_AT_END = 2.0
 _WAIT_AT_BREAK = 0.2
@@ -215,9 +213,7 @@ class EpochRecorder:
             assert self.epoch.error is not None
             if self._fetcher is None:
                 self.log.write(Failure("start", self.epoch.error))
-            if self._context and (
-                part := post_mortem.unsent_part(self._context, loader, self.epoch.error)
-            ):
+            if self._context and (part := self._context.unsent_part(loader, self.epoch.error)):
                 self.log.write(part)
         if self._context is not None and self.config.about.driver == "trace":
             with self._context.short_joins():
@@ -227,7 +223,7 @@ class EpochRecorder:
     def _note_stall(self, start: int, error: BaseException) -> None:
         self._stuck = True
         if self._context is not None and self.config.folder is not None:
-            for stall in post_mortem.worker_stalls(self._context, self.config.folder, start):
+            for stall in self._context.stalls(self.config.folder, start):
                 self.log.write(stall)
         elif not self.epoch.settings.num_workers:
             now = perf_counter_ns()
@@ -240,7 +236,7 @@ class EpochRecorder:
         codes = self._context.exit_codes()
         for worker in codes.keys() - self._exits_told:
             self._exits_told.add(worker)
-            self.log.write(post_mortem.worker_exit(worker, codes[worker], self.config.folder))
+            self.log.write(worker_exit(worker, codes[worker], self.config.folder))
         return any(codes.values())
 
     @hidden_frame

@@ -1,9 +1,10 @@
 """The loop's side of an epoch's spool: what it waited for and got, and the epoch's own messages."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from loaderlens.record.options import EpochConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import Spool
 from loaderlens.record.state.snapshot import snapshot_event
+from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
 from loaderlens.values.structure.walk import pack
 
 _WRITE_ROW = fmt.cells(fmt.DELIVERY_WIDTH).pack_into
@@ -143,3 +145,31 @@ class EpochNotes:
 
     def _now(self) -> float:
         return (perf_counter_ns() - self._config.origin) / 1e9
+
+
+class BatchesOnlyIterator:
+    """Records the batches of an iterator that cannot be seen into."""
+
+    def __init__(self, iterator: Iterator[Any], observer: Any) -> None:
+        self._iterator = iterator
+        self._observer = observer
+
+    def __iter__(self) -> Self:
+        return self
+
+    @hidden_frame
+    def __next__(self) -> Any:
+        try:
+            return self._observer.next(self._iterator, next)
+        except BaseException as error:
+            drop_hidden_frames(error)
+            raise
+
+    def __len__(self) -> int:
+        return len(self._iterator)  # type: ignore[arg-type]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._iterator, name)
+
+    def __del__(self) -> None:
+        self._observer.finish("break")

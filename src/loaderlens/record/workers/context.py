@@ -3,20 +3,27 @@
 import dataclasses
 import multiprocessing
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.context import BaseContext
+from pathlib import Path
+from time import perf_counter_ns
 from typing import Any
 
 import cloudpickle
 import torch.multiprocessing
 
+from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.events import Unpicklable, WorkerExit
 from loaderlens.record import torch_hooks
 from loaderlens.record.options import FetchConfig, Options
+from loaderlens.record.spool.format import Stalled
+from loaderlens.record.workers import stacks
 from loaderlens.record.workers.main import PickledCallable, WorkerConfig, run_worker
-from loaderlens.record.workers.pickling import PickledByValue, main_is_interactive
+from loaderlens.record.workers.pickling import PickledByValue, find_unpicklable, main_is_interactive
 
 _KEPT_AS = "_loaderlens_context"
 _SHORT_JOIN = 0.3
@@ -121,8 +128,25 @@ class WorkerContext(BaseContext):
         codes = {number: process.exitcode for number, process in self._real_processes()}
         return {number: code for number, code in codes.items() if code is not None}
 
-    def live_pids(self) -> dict[int, int]:
-        return {n: process.pid for n, process in self._real_processes() if process.exitcode is None}
+    def stalls(self, folder: Path, waiting_since: int) -> list[Stalled]:
+        now = perf_counter_ns()
+        live = {n: process.pid for n, process in self._real_processes() if process.exitcode is None}
+        found = stacks.request_stacks(folder, live)
+        return [
+            Stalled(worker, now, (now - waiting_since) / 1e9, text)
+            for worker, text in found.items()
+        ]
+
+    def unsent_part(self, loader: Any, error: ErrorInfo) -> Unpicklable | None:
+        """What kept the last worker from starting, if it was something that cannot be pickled."""
+        never_started = bool(self.processes) and self.processes[-1].pid is None
+        if not never_started or self.get_start_method() == "fork":
+            return None
+        for name in ("dataset", "collate_fn", "worker_init_fn"):
+            found = find_unpicklable(getattr(loader, name), name, carrying=self.carrying)
+            if found is not None:
+                return Unpicklable("spawn", *found, error)
+        return None
 
     @contextmanager
     def short_joins(self) -> Iterator[None]:
@@ -151,6 +175,13 @@ class WorkerContext(BaseContext):
             for number, process in enumerate(self.processes)
             if not _is_thread(process) and process.pid is not None
         ]
+
+
+def worker_exit(worker: int, code: int, folder: Path) -> WorkerExit:
+    name = None
+    with suppress(ValueError):
+        name = signal.Signals(-code).name
+    return WorkerExit(code, name, stacks.read_stack(folder, worker), worker=worker)
 
 
 def _is_thread(process: Any) -> bool:
