@@ -15,6 +15,7 @@ from loaderlens.text.grammar import counted
 OPEN_FINDINGS = 3
 MAX_FINDINGS = 30
 MAX_TEXT = 2500
+_WIDTH = 96
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -78,7 +79,7 @@ def _finding_text(finding: Finding) -> str:
         return [
             textwrap.fill(
                 line,
-                96,
+                _WIDTH,
                 initial_indent="  ",
                 subsequent_indent="  ",
                 break_long_words=False,

@@ -10,9 +10,13 @@ from msgspec.structs import replace
 from torch.utils.data import default_collate, default_convert
 
 from loaderlens.collation.default_leaves import CollateSettings
-from loaderlens.collation.observe.casts import changed_values, is_mixed
+from loaderlens.collation.observe.default import (
+    changed_values,
+    has_user_entries,
+    is_mixed,
+    registered_types,
+)
 from loaderlens.collation.observe.padding import find_padding
-from loaderlens.collation.observe.registered import has_user_entries, registered_types
 from loaderlens.collation.observe.routes import Inference
 from loaderlens.fixes.collate_fn import write_collate_fix
 from loaderlens.fixes.trial import try_collate_fix
