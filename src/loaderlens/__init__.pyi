@@ -11,7 +11,7 @@ from .api.tracing import diagnose as diagnose
 from .api.tracing import trace as trace
 from .api.watch import watch as watch
 from .apps.gallery.widget import gallery as gallery
-from .apps.playground.launch import playground as playground
+from .apps.playground.widget import playground as playground
 from .model.errors import RecordedError as RecordedError
 from .model.errors import TraceFileError as TraceFileError
 from .model.finding import Finding as Finding

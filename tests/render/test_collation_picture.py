@@ -10,7 +10,8 @@ from torch.utils.data import DataLoader
 
 import loaderlens as ll
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.render.collation import collation_html, collation_text, count_steps
+from loaderlens.render.collation import collation_html, collation_text
+from loaderlens.render.collation.picture import count_steps
 
 FEATURES = [([i + 0.0, i + 0.1, i + 0.2], float(i % 2)) for i in range(4)]
 GREY_AT_20 = [(torch.rand(1 if i == 20 else 3, 8, 8), i) for i in range(32)]

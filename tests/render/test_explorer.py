@@ -7,10 +7,9 @@ from torch.utils.data import DataLoader
 
 import loaderlens as ll
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.explorer.actions import act
 from loaderlens.explorer.selection import Selection
 from loaderlens.explorer.state import VIEWS, ExplorerState
-from loaderlens.explorer.widget import Explorer
+from loaderlens.explorer.widget import Explorer, act
 from loaderlens.render.page import page_html
 from loaderlens.render.summary import summary_html
 from tests.render import loaders

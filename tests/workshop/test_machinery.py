@@ -184,3 +184,7 @@ def test_a_loader_that_ends_exactly_at_the_limit_has_run_to_its_end():
     report = check("mystery-6", DataLoader(TensorDataset(*data.payments()), batch_size=1))
     assert report.trace.recording.epochs[0].delivered_batches == MAX_BATCHES
     assert report.outcomes[0].status == "met"
+
+
+def test_the_picture_of_a_journey_names_the_workers():
+    assert "worker 1" in follow(DataLoader([7, 8], num_workers=2))._repr_html_()

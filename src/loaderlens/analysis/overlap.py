@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from loaderlens.analysis.rows import distinct
 
+NEARLY_ALL = 0.9
+
 
 @dataclass(frozen=True)
 class Repeats:

@@ -6,8 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from loaderlens.cli.errors import UsageError
-from loaderlens.cli.parser import parse
+from loaderlens.cli.parser import UsageError, parse
 from loaderlens.model.errors import TraceFileError
 
 _CANNOT_RUN = 2

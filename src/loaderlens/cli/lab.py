@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import loaderlens
-from loaderlens.cli.errors import UsageError
 from loaderlens.cli.launch import hand_over
+from loaderlens.cli.parser import UsageError
 from loaderlens.model.atomic import replacing
 from loaderlens.text.grammar import counted
 

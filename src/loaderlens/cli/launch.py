@@ -14,8 +14,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from loaderlens.cli.errors import UsageError
 from loaderlens.cli.in_script import CONFIG_VARIABLE, RunConfig
+from loaderlens.cli.parser import UsageError
 from loaderlens.record.folder.writer import prepared_folder, torchrun_attempt
 
 

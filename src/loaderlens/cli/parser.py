@@ -1,4 +1,4 @@
-"""The command's arguments."""
+"""The command's arguments, and its refusal of them."""
 
 import argparse
 import re
@@ -7,6 +7,10 @@ from collections.abc import Sequence
 import loaderlens
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+class UsageError(Exception):
+    """The command cannot do what was asked. It is shown without a traceback."""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -13,7 +13,7 @@ from loaderlens.analysis.lookup import require_loader_number
 from loaderlens.analysis.workers import COUNT_COLUMNS
 from loaderlens.api.load import busiest, describe_loader, load_all
 from loaderlens.api.trace import Trace
-from loaderlens.cli.errors import UsageError
+from loaderlens.cli.parser import UsageError
 from loaderlens.model.errors import TooLargeError
 from loaderlens.model.finding import Finding
 from loaderlens.model.storage import MAX_UNPACKED_BYTES

@@ -11,7 +11,8 @@ from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.selection import Selection, Selector
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Finding, View
-from loaderlens.render.collation import collation_html, count_steps
+from loaderlens.render.collation import collation_html
+from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.epoch_view import fetch_caption, leading_epoch, ranks_of, sample_name
 from loaderlens.render.marks import Cursor
 from loaderlens.render.pictures import Pictures

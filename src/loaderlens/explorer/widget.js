@@ -1,5 +1,5 @@
 // The explorer's page. Python draws every picture; this places them, marks the selection, and
-// sends clicks and keys back as the actions that actions.py carries out.
+// sends clicks and keys back as the actions that widget.py carries out.
 
 const PLAY_MILLISECONDS = 1400;
 const DRAG_PIXELS = 5;

@@ -61,9 +61,8 @@ class WorkerBars:
         if not self.view.epoch.seen:
             parts = [f"{delivered:,} seen delivered" if delivered else "Samples were not seen"]
         if delivered and (self._counts.distinct[self._counts.samples > 0] >= 0).all():
-            parts.append(
-                f"{delivered - sum(line.parts['repeat'] for line in self.lines):,} distinct"
-            )
+            repeats = sum(line.parts["repeat"] for line in self.lines)
+            parts.append(f"{delivered - repeats:,} distinct")
         if (length := self.view.epoch.dataset_length) is not None:
             parts.append(f"len(dataset) = {length:,}")
         return " · ".join(parts)

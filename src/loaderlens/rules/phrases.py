@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from loaderlens.analysis.rows import AnyRows, as_rows, distinct, distinct_indices
+from loaderlens.analysis.rows import AnyRows, as_rows, distinct, distinct_indices, grouped
 from loaderlens.analysis.state import is_of_dataset
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
@@ -42,12 +42,10 @@ def sample_names(recording: Recording, rows: AnyRows, limit: int = 8) -> str:
         parts = [safe_repr(recording.label(name)) for name in names[:shown].tolist()]
         rest = [f"{len(names) - shown:,} more"] if len(names) > shown else []
         return f"{plural(len(names), 'sample')} {join(parts + rest)}"
-    positions: dict[int, list[int]] = {}
-    for row in where[:shown]:
-        positions.setdefault(int(samples.fetch[row]), []).append(int(samples.position[row]))
+    by_fetch = grouped(where[:shown], lambda row: int(samples.fetch[row]))
     parts = [
-        f"{numbered('sample', places)} of {batch_name(recording, fetch)}"
-        for fetch, places in positions.items()
+        f"{numbered('sample', samples.position[own])} of {batch_name(recording, fetch)}"
+        for fetch, own in by_fetch.items()
     ]
     return join(parts + ([f"{len(where) - shown:,} more"] if len(where) > shown else []))
 

@@ -1,18 +1,29 @@
 """The collation sandbox: pick or type a sample, set the batch size, and watch it collate."""
 
+import ast
+import linecache
+import textwrap
+from collections import namedtuple
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import ipywidgets
+import numpy as np
+import torch
+from torch.utils.data import default_convert
 
 from loaderlens.analysis.lookup import is_whole
-from loaderlens.api.explanation import Explanation
+from loaderlens.api.explanation import Explanation, explain
 from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider, themed
 from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, offered_collate_fn
-from loaderlens.apps.sandbox.samples import collate_typed
-from loaderlens.render.collation import collation_html, count_steps
+from loaderlens.fixes.trial import SuggestedCollate
+from loaderlens.model.errors import TimeUp
+from loaderlens.render.collation import collation_html
+from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.findings import findings_html, tally
+from loaderlens.run.deadline import Deadline
+from loaderlens.values.rng import seeded
 
 PRESETS = {
     "tuple": "(torch.tensor([i, i + 0.25, i + 0.5]), i % 2)",
@@ -30,6 +41,7 @@ PRESETS = {
 OWN = "your own"
 MAX_BATCH_SIZE = 4096
 _STEP_MILLISECONDS = 1400
+_FILE = "<sample>"
 
 
 class Sandbox(ControlPanel):
@@ -185,3 +197,54 @@ class Sandbox(ControlPanel):
         if (explanation := self._explanation) is not None:
             step = None if self._step.value >= self._step.max else self._step.value - 1
             self._picture.value = themed(collation_html(explanation.analysis, 0, step=step))
+
+
+def collate_typed(
+    variables: Mapping[str, Any],
+    max_seconds: float | None,
+    typed: str,
+    batch_size: int | None,
+    fix: str,
+    in_worker: bool,
+) -> Explanation:
+    """What the typed code assigns goes into a copy of `variables`, and no further."""
+    names = {**variables, "torch": torch, "np": np, "namedtuple": namedtuple}
+    default = None if batch_size else default_convert
+    collate_fn = SuggestedCollate(fix) if fix else default
+    with seeded(0), Deadline(max_seconds) as deadline:
+        try:
+            deadline.armed = True
+            samples = _make_samples(typed, batch_size or 1, names)
+        except TimeUp:
+            raise TimeoutError(f"The code was still running after {max_seconds:g} s.") from None
+        finally:
+            deadline.armed = False
+        return explain(samples, collate_fn, in_worker=in_worker)
+
+
+def _make_samples(typed: str, count: int, names: dict[str, Any]) -> list[Any]:
+    source = textwrap.dedent(typed).strip()
+    # Tracebacks look the lines up here.
+    linecache.cache[_FILE] = (len(source), None, f"{source}\n".splitlines(keepends=True), _FILE)
+    *before, last = ast.parse(source, _FILE).body or [ast.Pass()]
+    if not isinstance(last, ast.Expr | ast.Return) or last.value is None:
+        raise ValueError("The last line must be the sample itself, such as (torch.ones(3) * i, i).")
+    sample = compile(ast.Expression(last.value), _FILE, "eval")
+    # A class is made once, as in a dataset, or no two samples would share a type.
+    steps = [
+        (compile(ast.Module([line], []), _FILE, "exec"), _defines_class(line)) for line in before
+    ]
+    samples = []
+    for number in range(count):
+        names["i"] = number
+        for step, once in steps:
+            if not (once and number):
+                exec(step, names)
+        samples.append(eval(sample, names))
+    return samples
+
+
+def _defines_class(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call):
+        return ast.unparse(statement.value.func).lower().endswith(("namedtuple", "make_dataclass"))
+    return isinstance(statement, ast.ClassDef)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -177,16 +177,8 @@ def _build_samples(
     return samples, np.flatnonzero(begun)
 
 
-class _Times(NamedTuple):
-    """For each sample that was asked for."""
-
-    start: NDArray[np.float64]
-    end: NDArray[np.float64]
-    returned: NDArray[np.bool_]
-    begun: NDArray[np.bool_]
-
-
-def _times(records: Records) -> _Times:
+def _times(records: Records) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """For each sample that was asked for: its start and end, and whether it returned and began."""
     headers, counts = records.headers, records.counts
     flags = headers[:, fmt.F_FLAGS]
     end, fetch_start = records.column(fmt.S_END).view(np.float64), headers[:, fmt.F_START] / 1e9
@@ -198,10 +190,10 @@ def _times(records: Records) -> _Times:
 
     returned = end != 0
     if returned.all():
-        return _Times(start, end, returned, begun=returned)
+        return start, end, returned, returned
     # A sample without an end began if its fetch was cut short there, and not if a stream ran out.
     in_dataset = np.repeat(np.isin(headers[:, fmt.F_STATUS], _ENDS_IN_DATASET), counts)
     bulk = np.repeat(flags & fmt.BULK != 0, counts)
     begun = returned | bulk | (in_dataset & (start != 0))
     start = np.where(bulk, np.repeat(fetch_start, counts), start)
-    return _Times(start, end, np.where(bulk, ~in_dataset, returned), begun)
+    return start, end, np.where(bulk, ~in_dataset, returned), begun

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from loaderlens.analysis.comparison import Difference, Fate, FieldShape, Pair, Side
 from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.structure import VARIES
 from loaderlens.model.text import clip, safe_repr
 from loaderlens.render.comparison.wording import speed_change, speed_doubt
 from loaderlens.text.grammar import counted
-from loaderlens.text.structures import leaf_kind
+from loaderlens.text.structures import leaf_kind, size_ranges
 from loaderlens.text.units import duration
 
 Tone = Literal["", "changed", "better", "worse"]
@@ -173,6 +174,5 @@ def _forms(forms: list[FieldShape]) -> str:
 
 
 def _size(size: int | range | None) -> str:
-    return (
-        f"{size[0]}–{size[-1]}" if isinstance(size, range) else "?" if size is None else str(size)
-    )
+    ends = [size[0], size[-1]] if isinstance(size, range) else [VARIES if size is None else size]
+    return size_ranges([[end] for end in ends])

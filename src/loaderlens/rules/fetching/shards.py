@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import returned_rows, stream_library
-from loaderlens.analysis.overlap import Repeats, common_sequence, count_repeats, is_irregular
+from loaderlens.analysis.overlap import (
+    NEARLY_ALL,
+    Repeats,
+    common_sequence,
+    count_repeats,
+    is_irregular,
+)
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Severity
@@ -21,7 +27,6 @@ from loaderlens.text.grammar import counted, times
 DUPLICATED_STREAM = Kind("duplicated-stream", Family.FETCHING, "warning", view="map")
 OVERLAPPING_SHARDS = Kind("overlapping-shards", Family.FETCHING, "warning", view="map")
 
-_NEARLY_ALL = 0.9
 _EPOCHS_BY_FIELD = 4
 """Only so many epochs are compared field by field, since each scans all of the facts."""
 
@@ -104,7 +109,7 @@ def _is_copied(
     repeats: Repeats, values: NDArray[np.uint64], workers: NDArray[np.int16], *, whole: bool
 ) -> bool:
     # Where the run was cut short, some workers had got further than others.
-    alike = (repeats.own.min() if whole else repeats.own.max()) >= _NEARLY_ALL * repeats.distinct
+    alike = (repeats.own.min() if whole else repeats.own.max()) >= NEARLY_ALL * repeats.distinct
     if not alike:
         return False
     if repeats.inner_share == 0:
@@ -139,7 +144,7 @@ def _judge_fields(
     if epoch.epoch >= recording.epochs[0].epoch + _EPOCHS_BY_FIELD or span.start == span.stop:
         return None
     total = int(samples.returned[span].sum())
-    if reference and len(reference.rows) >= _NEARLY_ALL * total:
+    if reference and len(reference.rows) >= NEARLY_ALL * total:
         return None  # The workers yield no more than one does, so the stream is split.
     fields = ctx.analysis.sample_keys.by_field(
         span.start + np.flatnonzero(samples.worker[span] >= 0)
@@ -164,7 +169,7 @@ def _judge_fields(
         unique = repeats.inner_share <= 0.05 and repeats.own.min() >= 4
         # Without randomness or a control, it may be a row number that each worker counts itself.
         telling = reference is not None or (naming and draws)
-        if not copied and unique and telling and reach >= _NEARLY_ALL * repeats.distinct:
+        if not copied and unique and telling and reach >= NEARLY_ALL * repeats.distinct:
             copied = _Sharing(
                 DUPLICATED_STREAM, "warning", epoch, repeats, rows[repeats.is_shared], path
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.overlap import NEARLY_ALL
 from loaderlens.analysis.rows import distinct
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.ranks.advice import for_overlap
@@ -13,8 +14,6 @@ from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import capital, counted, numbered
 
 RANK_OVERLAP = Kind("rank-overlap", Family.FETCHING, "warning", view="map")
-
-_NEARLY_ALL = 0.9
 
 
 @rule(RANK_OVERLAP)
@@ -31,7 +30,7 @@ def rank_overlap(ctx: Context) -> Iterator[Finding]:
     cut_short = not all(each.finished for each in job.epochs)
     # Ranks that were stopped have not all come equally far.
     reach = len(job.epochs) * min(map(len, job.shares)) if cut_short else len(shared.compared)
-    everything = len(shared.rows) >= _NEARLY_ALL * min(reach, len(shared.compared))
+    everything = len(shared.rows) >= NEARLY_ALL * min(reach, len(shared.compared))
     unsplit = job.divider is None and job.indices is not None and not job.beneath_subsets
     fix = for_overlap(job, everything or (cut_short and unsplit))
     who, samples = numbered("rank", ranks), counted(on_several, "sample")

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.overlap import count_repeats
+from loaderlens.analysis.overlap import NEARLY_ALL, count_repeats
 from loaderlens.analysis.rows import Rows, distinct, grouped
 from loaderlens.rules.fetching.ranks.rounds import Round, parts_of
 
-_NEARLY_ALL = 0.9
 _FEWEST_ALIKE = 4
 """Fewer equal samples than this, found by content alone, may be duplicates in the data."""
 _LEAST_SHARE = 0.02
@@ -94,7 +93,7 @@ def _agree(job: Round, indices: NDArray[Any], rows: Rows, keys: NDArray[Any]) ->
     rank = job.recording.samples.global_rank[rows]
     pairs = (np.diff(indices[rows]) == 0) & (np.diff(rank) != 0)
     equal = keys[rows][1:] == keys[rows][:-1]
-    return bool(pairs.any() and equal[pairs].mean() >= _NEARLY_ALL)
+    return bool(pairs.any() and equal[pairs].mean() >= NEARLY_ALL)
 
 
 def _by_content(job: Round, keys: NDArray[Any], compared: Rows) -> Shared | None:
