@@ -9,6 +9,7 @@ from loaderlens.api.load import busiest, describe_loader, load_all
 from loaderlens.api.trace import Trace
 from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
+from loaderlens.model.errors import TooLargeError
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
 from loaderlens.render.check import list_problems, unknown_kinds
 from loaderlens.rules.catalogue import KINDS
@@ -48,10 +49,12 @@ def check(arguments: argparse.Namespace) -> int:
         print(f"loaderlens check: {message}", file=sys.stderr)
     failures = []
     for number, trace in traces.items():
-        if found := list_problems(trace.analysis, ignored, arguments.allow_incomplete):
+        if found := list_problems(
+            trace.analysis, ignored, arguments.allow_incomplete, "--allow-incomplete"
+        ):
             failures.append(_heading(traces, number) + found)
     passed = f"No warning or error in {counted(len(traces), 'loader')}."
-    print(_in_shell_terms("\n\n".join(failures)) or passed)
+    print("\n\n".join(failures) or passed)
     return 1 if failures else 0
 
 
@@ -62,14 +65,11 @@ def _open(arguments: argparse.Namespace) -> dict[int, Trace]:
         if arguments.loader is None:
             return dict(enumerate(traces))
         number = require_loader_number(arguments.loader, len(traces))
+    except TooLargeError as error:
+        raise UsageError(f"{error.args[0]}, pass a larger `--max-bytes`.") from error
     except (IndexError, ValueError) as error:
-        raise UsageError(_in_shell_terms(str(error))) from error
+        raise UsageError(str(error)) from error
     return {number: traces[number]}
-
-
-def _in_shell_terms(text: str) -> str:
-    text = text.replace("`allow_incomplete=True`", "`--allow-incomplete`")
-    return text.replace("`max_bytes` to `load`", "`--max-bytes`")
 
 
 def _heading(traces: dict[int, Trace], number: int) -> str:

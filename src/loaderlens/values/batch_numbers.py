@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from loaderlens.model.batch_values import FAR_FACTOR, LEAST_FAR
 from loaderlens.model.structure import EVERY, MAX_DEPTH, MAX_ITEMS
 from loaderlens.values.arrays import no_torch_function, view
-from loaderlens.values.containers import first_children, kind_of, packed_items
+from loaderlens.values.containers import children, kind_of, packed_items
 
 MAX_FIELDS = 64
 _MAX_VISITS = 1 << 14
@@ -64,7 +64,7 @@ class _Walk:
         elif kind == "sequence" and self._is_collection(items := packed_items(value), depth):
             self._pool(items, path, depth)
         else:
-            for step, child in first_children(value, MAX_FIELDS):
+            for step, child in children(value, MAX_FIELDS):
                 self.visit(child, path + step, depth + 1)
 
     def _is_collection(self, items: Sequence[Any], depth: int) -> bool:

@@ -11,7 +11,8 @@ from loaderlens.api.explanation import Explanation
 from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider, themed
 from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, offered_collate_fn
 from loaderlens.apps.sandbox.samples import collate_typed
-from loaderlens.render.collation import collation_html, count_steps
+from loaderlens.render.collation import collation_html
+from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.findings import findings_html, tally
 
 PRESETS = {

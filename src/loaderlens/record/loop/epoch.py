@@ -14,8 +14,7 @@ from loaderlens.model.events import Carried, Failure, Gap
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER
 from loaderlens.record import gaps, torch_hooks
 from loaderlens.record.fetch.recorder import FetchRecorder, in_fetch
-from loaderlens.record.loop.batches_only import BatchesOnlyIterator
-from loaderlens.record.loop.log import EpochNotes
+from loaderlens.record.loop.log import BatchesOnlyIterator, EpochNotes
 from loaderlens.record.options import EpochConfig, FetchConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.tracebacks import describe_error, detached, hidden_frame, user_frames

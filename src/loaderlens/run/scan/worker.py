@@ -21,7 +21,7 @@ from loaderlens.record import torch_hooks
 from loaderlens.record.workers.stacks import StackFile
 from loaderlens.run.scan.files import FileWatcher, files_of_error, listed_files
 from loaderlens.run.scan.places import cause_of_error
-from loaderlens.values.containers import first_children, traits_of
+from loaderlens.values.containers import children, traits_of
 from loaderlens.values.scan_fields import FieldTallier
 
 SEVERAL = -1
@@ -203,7 +203,7 @@ class _Scanner:
 def _images_in(value: Any, depth: int) -> list[Any]:
     if "image" in traits_of(value):
         return [value]
-    children = first_children(value, 64) if depth else []
+    children = children(value, 64) if depth else []
     return [image for _, child in children for image in _images_in(child, depth - 1)]
 
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.analysis.overlap import count_repeats
-from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.analysis.overlap import NEARLY_ALL, count_repeats
+from loaderlens.analysis.rows import Rows, distinct, grouped
 from loaderlens.rules.fetching.ranks.rounds import Round, parts_of
 
-_NEARLY_ALL = 0.9
 _FEWEST_ALIKE = 4
 """Fewer equal samples than this, found by content alone, may be duplicates in the data."""
 _LEAST_SHARE = 0.02
@@ -94,7 +93,7 @@ def _agree(job: Round, indices: NDArray[Any], rows: Rows, keys: NDArray[Any]) ->
     rank = job.recording.samples.global_rank[rows]
     pairs = (np.diff(indices[rows]) == 0) & (np.diff(rank) != 0)
     equal = keys[rows][1:] == keys[rows][:-1]
-    return bool(pairs.any() and equal[pairs].mean() >= _NEARLY_ALL)
+    return bool(pairs.any() and equal[pairs].mean() >= NEARLY_ALL)
 
 
 def _by_content(job: Round, keys: NDArray[Any], compared: Rows) -> Shared | None:
@@ -161,9 +160,7 @@ def replicated_by_design(job: Round, shared: Shared) -> bool:
     if (job.divider or declared > 1) and declared < job.first.world_size:
         return True
     length = min(map(len, job.shares))
-    groups: dict[bytes, list[Rows]] = {}
-    for rows in job.shares:
-        groups.setdefault(shared.keys[rows[:length]].tobytes(), []).append(rows)
+    groups = grouped(job.shares, lambda rows: shared.keys[rows[:length]].tobytes())
     sizes = {len(group) for group in groups.values()}
     if declared > 1 or len(groups) == 1 or len(sizes) > 1 or sizes == {1}:
         return False
