@@ -203,8 +203,8 @@ class _Scanner:
 def _images_in(value: Any, depth: int) -> list[Any]:
     if "image" in traits_of(value):
         return [value]
-    children = children(value, 64) if depth else []
-    return [image for _, child in children for image in _images_in(child, depth - 1)]
+    found = children(value, 64) if depth else []
+    return [image for _, child in found for image in _images_in(child, depth - 1)]
 
 
 def _under_subsets(dataset: Any) -> Any:
