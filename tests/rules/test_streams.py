@@ -30,7 +30,7 @@ COPIED = {
     "plain strings": lambda w, n: (f"line {i}" for i in range(5)),
     "with a few repeats of its own": lambda w, n: map(row, [*range(30), 3, 4, 5]),
     "tokens from a small alphabet": lambda w, n: draws(0, 5, 200),
-    "augmented, with an id": lambda w, n: ({"id": i, "x": torch.rand(3)} for i in range(12)),
+    "augmented, with an id": lambda w, n: ({"id": i, "x": torch.rand(3)} for i in shuffled(12, w)),
     "augmented, with a text": lambda w, n: ((torch.rand(3), f"{i}.png") for i in shuffled(12, w)),
 }
 

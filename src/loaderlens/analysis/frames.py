@@ -30,6 +30,11 @@ _STATE_COLUMNS = {
 }
 
 
+def users_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """A table whose edits reach neither `frame` nor the recording beneath it."""
+    return frame.copy(deep=not _COPY_ON_WRITE)
+
+
 def samples_frame(samples: Samples, labels: Sequence[str], named: bool) -> pd.DataFrame:
     columns = {
         "epoch": samples.epoch,
@@ -119,7 +124,7 @@ def _leaf_rows(batch: Node | None) -> Iterator[tuple[Any, ...]]:
 
 
 def _nullable(column: NDArray[Any], missing: int) -> Any:
-    return pd.arrays.IntegerArray(column, column == missing)
+    return pd.arrays.IntegerArray(column, column == missing, copy=not _COPY_ON_WRITE)
 
 
 def _nullable_if_needed(column: NDArray[Any], missing: int) -> Any:

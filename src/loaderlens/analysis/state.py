@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from loaderlens.analysis.rows import grouped
 from loaderlens.model.events import Snapshot
 from loaderlens.model.recording import Recording
-from loaderlens.model.state import StateEntry
+from loaderlens.model.state import StateEntry, without_keys
 from loaderlens.model.tables import MAIN, Fetches, Samples
 
 
@@ -48,17 +49,35 @@ class StateChange(NamedTuple):
     after: StateEntry | None
 
 
+class _Disclosed:
+    """The paths and values that some process gave, once it saw that they vary."""
+
+    def __init__(self, snapshots: list[Snapshot]) -> None:
+        given = [e for s in snapshots for e in (*s.entries, *s.earlier) if not e.withheld]
+        self._entries = {(entry.attribute, entry.digest): entry for entry in given if entry.digest}
+        self._paths = {without_keys(path): path for path in {entry.attribute for entry in given}}
+
+    def fill(self, entry: StateEntry) -> StateEntry:
+        if not entry.withheld or entry.attribute not in self._paths:
+            return entry
+        path = self._paths[entry.attribute]
+        known = self._entries.get((path, entry.digest), entry)
+        return replace(known, attribute=path, traits=entry.traits)
+
+
 def process_states(recording: Recording) -> list[ProcessState]:
     """Every process's state, by rank, epoch and worker, with the main process first."""
     processes: dict[tuple[int, int, int], ProcessState] = {}
-    for snapshot in recording.events_of(Snapshot):
+    snapshots = recording.events_of(Snapshot)
+    disclosed = _Disclosed(snapshots)
+    for snapshot in snapshots:
         key = (snapshot.global_rank, snapshot.epoch, snapshot.worker)
         if key not in processes:
             processes[key] = ProcessState(
                 snapshot.epoch, snapshot.global_rank, snapshot.worker, {}, {}
             )
         side = processes[key].before if snapshot.moment == "before" else processes[key].after
-        side.update({entry.attribute: entry for entry in snapshot.entries})
+        side.update({entry.attribute: entry for entry in map(disclosed.fill, snapshot.entries)})
     return [processes[key] for key in sorted(processes)]
 
 

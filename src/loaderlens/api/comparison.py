@@ -14,6 +14,7 @@ from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import text_twin
 from loaderlens.render.comparison import comparison_html, comparison_text
 from loaderlens.render.comparison.rows import comparison_rows
 from loaderlens.render.comparison.wording import notes
@@ -163,6 +164,7 @@ class Comparison:
         columns = ["group", "subject", "before", "after", "change"]
         return pd.DataFrame(rows, columns=columns).set_index(["group", "subject"])
 
+    @text_twin
     def __repr__(self) -> str:
         return comparison_text(self.difference)
 

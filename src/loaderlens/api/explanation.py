@@ -16,6 +16,7 @@ from loaderlens.collation.step import Step
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import text_twin
 from loaderlens.record.torch_hooks import posing_as_worker
 from loaderlens.render.collation import collation_html, collation_text
 from loaderlens.render.findings import findings_html, findings_text
@@ -84,6 +85,7 @@ class Explanation:
 
         return plot_collation(self.analysis, self._fetch, axes_to_draw_on(ax, 5, width=11))
 
+    @text_twin
     def __repr__(self) -> str:
         parts = collation_text(self.analysis, self._fetch), findings_text(self.findings)
         return "\n\n".join(filter(None, parts))

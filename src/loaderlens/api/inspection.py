@@ -15,7 +15,7 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.merge import empty_recording
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import About
-from loaderlens.model.text import safe_repr, safe_str
+from loaderlens.model.text import safe_repr, safe_str, text_twin
 from loaderlens.render.markup import framed
 from loaderlens.render.steps.html import steps_html
 from loaderlens.render.steps.text import steps_text
@@ -73,6 +73,7 @@ class Inspection:
 
         return StepExplorer(self._fetch, self.findings, self._note)
 
+    @text_twin
     def __repr__(self) -> str:
         return steps_text(self._fetch, self.findings, self._note)
 

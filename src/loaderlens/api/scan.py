@@ -20,7 +20,7 @@ from torch.utils.data import (
 from loaderlens.model.finding import Finding
 from loaderlens.model.scan import Batching, ScanRecord
 from loaderlens.model.statistics import STATISTICS_COLUMNS, statistics_rows
-from loaderlens.model.text import name_of
+from loaderlens.model.text import name_of, text_twin
 from loaderlens.record.workers.context import start_method_of
 from loaderlens.rules.scan import scan_findings
 from loaderlens.run.scan.driver import ScanPlan, run_scan, usable_cores
@@ -79,6 +79,7 @@ class Scan:
         """One for each cause, worst first."""
         return scan_findings(self._record)
 
+    @text_twin
     def __repr__(self) -> str:
         from loaderlens.render.scan import scan_text
 

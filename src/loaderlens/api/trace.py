@@ -11,6 +11,7 @@ from loaderlens.model.atomic import replacing
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import text_twin
 from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
 
 if TYPE_CHECKING:
@@ -190,6 +191,7 @@ class Trace:
 
         return to_markdown(self.analysis)
 
+    @text_twin
     def __repr__(self) -> str:
         from loaderlens.render.summary import summary_text
 
@@ -201,8 +203,9 @@ class Trace:
         return summary_html(self.analysis)
 
     def _table(self, name: str, make: Callable[[Recording], "pd.DataFrame"]) -> "pd.DataFrame":
-        # A column that the user adds or drops must not show up in the next reading.
-        return self._once(name, make).copy(deep=False)
+        from loaderlens.analysis.frames import users_copy
+
+        return users_copy(self._once(name, make))
 
     def _once(self, name: str, make: Callable[[Recording], Derived]) -> Derived:
         """Keep what `make` derives until a running loop has moved on to a new recording."""

@@ -6,6 +6,7 @@ from typing import Self
 
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
+from loaderlens.model.text import text_twin
 from loaderlens.record.folder.writer import RunFolder, prepared_folder
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 from loaderlens.record.session import Session
@@ -57,6 +58,7 @@ class Watch:
                 self._session.folder.close_block = None
                 self._session.folder.end(failed=isinstance(error, Exception | KeyboardInterrupt))
 
+    @text_twin
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.traces)) or _NOTHING_SEEN
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from loaderlens.cli.errors import UsageError
 from loaderlens.cli.parser import parse
 from loaderlens.model.errors import TraceFileError
+from loaderlens.model.text import printable
 
 _CANNOT_RUN = 2
 
@@ -28,6 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UsageError, TraceFileError, OSError) as error:
-        print(f"loaderlens {arguments.command}: {error}", file=sys.stderr)
+        print(printable(f"loaderlens {arguments.command}: {error}"), file=sys.stderr)
         return _CANNOT_RUN
     return code

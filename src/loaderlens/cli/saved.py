@@ -11,6 +11,7 @@ from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
 from loaderlens.model.errors import TooLargeError
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
+from loaderlens.model.text import printable
 from loaderlens.render.check import list_problems, unknown_kinds
 from loaderlens.rules.catalogue import KINDS
 from loaderlens.text.grammar import counted
@@ -74,4 +75,5 @@ def _open(arguments: argparse.Namespace) -> dict[int, Trace]:
 
 def _heading(traces: dict[int, Trace], number: int) -> str:
     several = len(traces) > 1
-    return f"Loader {number}: {describe_loader(traces[number].recording)}\n" if several else ""
+    name = printable(describe_loader(traces[number].recording))
+    return f"Loader {number}: {name}\n" if several else ""

@@ -1,6 +1,7 @@
 """What ``loaderlens run`` prints when the script has ended: once for a job, on stderr."""
 
 import os
+import re
 import shlex
 import signal
 import sys
@@ -8,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from loaderlens.model.text import printable
 from loaderlens.record.folder.writer import (
     ENDED_FILE,
     RunFolder,
@@ -26,7 +28,7 @@ def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
     """Never raises: the script's own ending is what counts."""
     with suppress(Exception):
         sys.stdout.flush()
-    path = shlex.quote(shown_as)
+    path = shell_quoted(shown_as)
     try:
         run = folder.find_run()
         if run is None:
@@ -38,7 +40,14 @@ def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
     except Exception as error:
         text = f"loaderlens: no verdict ({error}). Try `loaderlens show {path}`."
     with suppress(Exception):
-        print(f"\n{text}", file=sys.stderr, flush=True)
+        print(printable(f"\n{text}", sys.stderr.encoding), file=sys.stderr, flush=True)
+
+
+def shell_quoted(path: str) -> str:
+    """cmd.exe knows no single quotes, and neither it nor PowerShell minds a backslash."""
+    if sys.platform != "win32":
+        return shlex.quote(path)
+    return path if re.fullmatch(r"[\w\\/:.~+-]+", path) else f'"{path}"'
 
 
 def _should_print(run: Path, failed: bool) -> bool:

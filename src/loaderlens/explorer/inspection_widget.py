@@ -7,6 +7,7 @@ import ipywidgets
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.steps import InspectedFetch
+from loaderlens.model.text import text_twin
 from loaderlens.render.markup import ROOT_CLASSES, framed
 from loaderlens.render.steps.html import close_up_html, heading_html, table_html
 from loaderlens.render.steps.rows import all_rows, title
@@ -62,5 +63,6 @@ class StepExplorer(ipywidgets.VBox):
             body = close_up_html(self._fetch, rows[step]) + body
         self._body.value = f'<div class="{ROOT_CLASSES}">{body}</div>'
 
+    @text_twin
     def __repr__(self) -> str:
         return f"<StepExplorer of {title(self._fetch)}, at step {self.step}>"

@@ -14,6 +14,7 @@ from loaderlens.explorer.actions import act
 from loaderlens.explorer.selection import NAMES, Selection
 from loaderlens.explorer.state import VIEWS, ExplorerState
 from loaderlens.model.finding import Finding, View
+from loaderlens.model.text import text_twin
 from loaderlens.render.findings import MAX_FINDINGS
 from loaderlens.render.markup import ROOT_CLASSES, render
 from loaderlens.render.places import place_of
@@ -130,6 +131,7 @@ class Explorer(anywidget.AnyWidget):
             self.layout.close()
         super().close()
 
+    @text_twin
     def __repr__(self) -> str:
         summary = " · ".join(headline(self._state.analysis))
         return f"<Explorer: {summary}>"

@@ -79,6 +79,7 @@ class Snapshot(Event, frozen=True, tag="Snapshot"):
 
     moment: Literal["before", "after"]
     entries: tuple[StateEntry, ...]
+    earlier: tuple[StateEntry, ...] = ()  # withheld in its last snapshot, and since seen to vary
 
 
 class BatchDetailEvent(Event, frozen=True, tag="Studied"):

@@ -6,6 +6,8 @@ from dataclasses import field as dataclass_field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from loaderlens.model.text import text_twin
+
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 View = Literal["collation", "map", "samples", "state"]
@@ -131,6 +133,9 @@ class Finding:
     def fix(self) -> str:
         """The advice and its code, as one text."""
         return "\n\n".join(part for part in (self.advice, self.code) if part)
+
+
+Finding.__repr__ = text_twin(Finding.__repr__)  # type: ignore[method-assign]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

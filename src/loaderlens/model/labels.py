@@ -1,8 +1,10 @@
 """Indices, sample names and field paths, stored as JSON text so that they keep their type."""
 
+import hashlib
 import json
 from typing import Any
 
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.text import safe_repr
 
 MAX_LABEL_ITEMS = 4096
@@ -10,7 +12,14 @@ MAX_LABEL_ITEMS = 4096
 
 def encode_label(value: Any) -> str:
     """Numbers, strings, and lists and tuples of them survive; anything else becomes its repr."""
-    return json.dumps(_plain(value, depth=0))
+    return json.dumps(scrubbed(_plain(value, depth=0)))
+
+
+def without_text(index: Any) -> Any:
+    """An index of numbers as it is, and any other as a digest that tells it from the rest."""
+    label = json.dumps(_plain(index, depth=0))
+    has_text = '"' in label.replace('{"tuple":', "")
+    return f"#{hashlib.sha256(label.encode()).hexdigest()[:16]}" if has_text else index
 
 
 def decode_label(label: str) -> Any:

@@ -18,7 +18,7 @@ class SamplerInfo(Struct, frozen=True):
     classes
         Its class and bases, as ``module.Name``.
     attributes
-        Its attributes that are plain values: ``shuffle``, ``epoch``, ``num_replicas``, ``rank``.
+        Its numbers and switches: ``shuffle``, ``epoch``, ``num_replicas``, ``rank``.
     lengths
         The length of each attribute that is a list, array or tensor: ``weights``, ``indices``.
     """

@@ -1,9 +1,11 @@
 """What a snapshot keeps of one attribute of the dataset, or of a global random generator."""
 
+import re
+import zlib
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 StateKind = Literal[
     "value",  # None, a number, a string, a path, a function
@@ -24,6 +26,10 @@ GLOBAL_GENERATORS = ("random", "numpy.random", "torch.random")
 WORKER_SEED = "get_worker_info().seed"
 TENSOR, TORCH_GENERATOR, NUMPY_GENERATOR = "torch.Tensor", "torch.Generator", "numpy.Generator"
 
+_MACHINERY = ("generator", "iterator", "file", "handle", "channel", "lock")
+_CODE_TYPES = ("NoneType", "function", "builtin_function_or_method", "method", "type")
+_TEXT_KEY = re.compile(r"""\[(['"]).*?(?:\1|…)\]""")
+
 
 class StateEntry(Struct, frozen=True, omit_defaults=True):
     """One attribute, such as ``dataset.transforms[0].state``, or a global: ``global RNG``.
@@ -35,7 +41,8 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
     summary
         A few words for a reader. With ``values=False``, only types and sizes.
     digest
-        Equal where the contents are, in any process; 0 if unknown. Large contents are sampled.
+        Equal where the contents are, in any process; 0 if unknown. Large contents are sampled,
+        and a credential that is short enough to guess does not count.
         For a file: equal where it is the same open file, inherited by fork.
     length
         A container's length, or the size of an array's first dimension.
@@ -62,6 +69,8 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
         Whether `summary` is a finite number, written as Python reads it.
     value_range
         An array's least and greatest value, as `summary` gives them: ``0 to 255``.
+    withheld
+        It was not known to vary, so it was stored as `without_value` gives it.
     """
 
     attribute: str
@@ -77,6 +86,7 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
     type_name: str = ""
     is_number: bool = False
     value_range: str = ""
+    withheld: bool = False
 
     def __post_init__(self) -> None:
         if self.type_name:
@@ -98,6 +108,23 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
         """The summary without its digest."""
         return self.summary.removesuffix(digest_mark(self.digest))
 
+    def without_value(self) -> "StateEntry":
+        """Only its type and size, under a path that spells out no dict's key."""
+        if self.kind in _MACHINERY or self.attribute == WORKER_SEED:
+            return self
+        if self.kind == "value":
+            summary = self.summary if self.type_name in _CODE_TYPES else self.type_name or "value"
+        else:
+            summary = self.description.partition(" = ")[0].partition(", values ")[0]
+        return replace(
+            self,
+            attribute=without_keys(self.attribute),
+            summary=summary,
+            is_number=False,
+            value_range="",
+            withheld=True,
+        )
+
     def differs_from(self, other: "StateEntry") -> bool:
         """Whether the contents are known to differ."""
         if (self.kind, self.length, self.offset) != (other.kind, other.length, other.offset):
@@ -108,3 +135,8 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
 def digest_mark(digest: int) -> str:
     """A few digits by which a reader can tell two states apart."""
     return f" #{digest & 0xFFFFFF:06x}" if digest else ""
+
+
+def without_keys(attribute: str) -> str:
+    """A key may be content: a file's name, a word, a person."""
+    return _TEXT_KEY.sub(lambda key: f"[key {zlib.crc32(key[0].encode()) >> 8:06x}]", attribute)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from loaderlens.model.atomic import replacing
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.errors import TooLargeError, TraceFileError
 from loaderlens.model.events import AnyEvent
@@ -75,7 +76,7 @@ def _write(archive: zipfile.ZipFile, prefix: str, recording: Recording) -> None:
         inspections=recording.inspections,
         uninspected_because=recording.uninspected_because,
     )
-    archive.writestr(f"{prefix}details.json", msgspec.json.encode(details))
+    archive.writestr(f"{prefix}details.json", msgspec.json.encode(scrubbed(details)))
     archive.writestr(f"{prefix}labels.jsonl", "\n".join(recording.labels))
     tables |= {"layouts": {"skeleton": layouts.skeleton_ids}, "sizes": {"size": layouts.sizes}}
     for name, columns in tables.items():

@@ -58,7 +58,7 @@ def describe_error(error: BaseException, *, values: bool) -> ErrorInfo:
 def user_frames(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_TORCH_LOADER + _OURS)]
-    return clip("".join(traceback.format_list(own[-30:])), MAX_ERROR_TEXT)
+    return safe_str("".join(traceback.format_list(own[-30:])), MAX_ERROR_TEXT)
 
 
 def user_stack(dump: str) -> str:

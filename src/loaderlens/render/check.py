@@ -8,6 +8,7 @@ from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.events import Gap
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import printable
 from loaderlens.text.grammar import counted
 
 _ENDINGS = {
@@ -52,7 +53,7 @@ def list_problems(
     if not problems:
         return ""
     count = counted(len(problems), "problem")
-    return "\n\n".join([f"loaderlens found {count} with this loader.", *problems])
+    return printable("\n\n".join([f"loaderlens found {count} with this loader.", *problems]))
 
 
 def _describe(finding: Finding) -> str:

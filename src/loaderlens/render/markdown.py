@@ -4,6 +4,7 @@ import re
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.finding import Finding
+from loaderlens.model.text import without_controls
 from loaderlens.render.findings import as_shown
 from loaderlens.render.pictures import leading_pictures
 from loaderlens.render.shapes import shapes_text
@@ -42,7 +43,7 @@ def to_markdown(analysis: Analysis) -> str:
         blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} left out.")
     if recording.error:
         blocks += ["The loader raised:", _fenced(error_text(recording.error, brief=True))]
-    return "\n\n".join(block for block in blocks if block) + "\n"
+    return without_controls("\n\n".join(block for block in blocks if block)) + "\n"
 
 
 def _finding_blocks(finding: Finding) -> list[str]:

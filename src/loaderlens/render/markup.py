@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from loaderlens.model.text import text_twin
 from loaderlens.render.theme import colour_class, stylesheet
 from loaderlens.text import units
 from loaderlens.text.grammar import counted
@@ -55,6 +56,7 @@ class Remark:
 
     text: str
 
+    @text_twin
     def __repr__(self) -> str:
         return self.text
 

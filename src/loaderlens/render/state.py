@@ -38,7 +38,12 @@ def state_html(view: EpochView, selected_worker: int | None = None) -> Markup:
         elif any(cell.after is not None or cell.unlike_parent for cell in cells):
             changed.append((clip(attribute, 100), cells))
         else:
-            same.append((clip(attribute, 100), cells[0].before))
+            # A trace of format 1 holds these values, which no table or finding shows.
+            held = (
+                side[attribute] for c in shown for side in (c.before, c.after) if attribute in side
+            )
+            entry = next(held).without_value()
+            same.append((clip(entry.attribute, 100), _summary(entry)))
     return render(
         "templates/state.html",
         workers=[copy.worker for copy in shown],

@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader
 
 from loaderlens.analysis.state import process_states
+from loaderlens.model.held_text import without_held_text
 from loaderlens.model.recording import Control, Recording
 from loaderlens.model.state import StateEntry
 from loaderlens.record.options import Options
 from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.driver import Limits, record_run
 from loaderlens.run.inspection.control import inspect_some
-from loaderlens.run.loader_spec import LoaderSpec
+from loaderlens.run.loader_spec import LoaderSpec, new_generator
 
 ONE_WORKER = "one worker"
 _HAZARDS = {
@@ -55,7 +55,7 @@ def run_controls(
         num_workers=1,
         persistent_workers=False,
         pin_memory=False,
-        generator=torch.Generator(),  # so that the user's random state stays put
+        generator=new_generator(loader.generator),  # so that the user's random state stays put
     )
     run, _ = record_run(single, limits, options, progress=progress)
     return (Control(ONE_WORKER, run),)
@@ -79,6 +79,7 @@ def with_inspections(
     inspections, reason = inspect_some(
         loader, recording, values=options.values, max_seconds=limits.max_seconds
     )
+    inspections = tuple(map(without_held_text, inspections))
     return dataclasses.replace(recording, inspections=inspections, uninspected_because=reason)
 
 

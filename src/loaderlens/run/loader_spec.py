@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import torch
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
@@ -101,3 +102,8 @@ def _is_what_shuffle_makes(sampler: Any, loader: DataLoader[Any]) -> bool:
         if not whole or sampler.generator is not loader.generator:
             return False
     return sampler.data_source is loader.dataset
+
+
+def new_generator(like: torch.Generator | None) -> torch.Generator:
+    """A loader draws its seeds on the default device, and torch wants the generator there too."""
+    return torch.Generator(torch.get_default_device() if like is None else like.device)

@@ -8,6 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.model.collation import SamplePreview
+from loaderlens.model.credentials import (
+    HIDDEN,
+    is_named_secret,
+    is_secret_name,
+    without_remembered,
+    without_secrets,
+)
 from loaderlens.model.structure import CONTAINERS
 from loaderlens.model.text import clip
 from loaderlens.values.arrays import view
@@ -22,28 +29,42 @@ MAX_ROWS = 8
 MAX_TEXT = 160
 _MAX_DEPTH = 12
 _MAX_STRING = 40
+_MAX_SEARCHED = 2000
 
 
-def value_text(value: Any) -> str:
+def value_text(value: Any, path: str = "") -> str:
     """A number or a string as a cell shows it. No `__repr__` of the user's runs."""
     if value is None or isinstance(value, (bool, np.bool_)):
         return str(value)
+    if path and is_secret_name(path):
+        return HIDDEN
     if isinstance(value, (float, np.floating)):
         return _float_text(float.__float__(value) if isinstance(value, float) else float(value))
     if isinstance(value, (int, np.integer)):
         whole = int.__index__(value) if isinstance(value, int) else int(value)
         return int.__repr__(whole) if whole.bit_length() < 100 else f"{whole.bit_length()}-bit int"
     if isinstance(value, str):
-        ends = [str.__getitem__(value, part) for part in (slice(_MAX_STRING), slice(-14, None))]
-        whole = str.__len__(value) <= _MAX_STRING
-        return clip(repr(ends[0] if whole else f"{ends[0][:24]}…{ends[1]}"), 2 * _MAX_STRING)
+        return _string_text(value, path)
     if isinstance(value, bytes):
-        return clip(repr(bytes.__getitem__(value, slice(_MAX_STRING))), _MAX_STRING)
+        return clip(repr(bytes.__getitem__(value, slice(_MAX_SEARCHED))), _MAX_STRING)
     if isinstance(value, PurePath):
         return clip(PurePath.__str__(value), _MAX_STRING)
     if isinstance(value, enum.Enum):
         return clip(f"{type(value).__name__}.{value._name_}", _MAX_STRING)
     return "PIL image" if "image" in traits_of(value) else clip(type(value).__name__, _MAX_STRING)
+
+
+def _string_text(value: str, path: str) -> str:
+    """Its start and its end. A credential is known by its whole form, so it is starred first."""
+    start, end = (
+        str.__getitem__(value, s) for s in (slice(_MAX_SEARCHED), slice(-_MAX_SEARCHED, None))
+    )
+    if is_named_secret(start, path):
+        return HIDDEN
+    start, end = (without_secrets(without_remembered(text)) for text in (start, end))
+    return clip(
+        repr(start if len(start) <= _MAX_STRING else f"{start[:24]}…{end[-14:]}"), 2 * _MAX_STRING
+    )
 
 
 def _float_text(number: float) -> str:
@@ -70,12 +91,12 @@ def batch_cells(batch: Any, count: int) -> dict[str, tuple[str, ...]]:
         if not waiting or len(cells) >= MAX_FIELDS:
             break
         path, value = waiting.pop()
-        array = view(value)
+        array = None if is_secret_name(path) else view(value)
         if array is not None and array.size:
             rows = np.atleast_1d(array)[:MAX_ROWS]
             cells[path] = _row_texts(rows)
         elif kind_of(value) == "sequence" and _is_gathered(value, count):
-            cells[path] = tuple(map(value_text, packed_items(value)[:MAX_ROWS]))
+            cells[path] = tuple(value_text(item, path) for item in packed_items(value)[:MAX_ROWS])
         else:
             waiting += [(path + step, child) for step, child in reversed(_shown(value))]
     return cells
@@ -103,7 +124,7 @@ def _shown(value: Any) -> list[tuple[str, Any]]:
 def _key_text(kind: str, step: str) -> str:
     if kind == "sequence":
         return ""
-    return f"{step[1:-1]}: " if kind == "mapping" else f"{step[1:]}="
+    return f"{without_secrets(step[1:-1])}: " if kind == "mapping" else f"{step[1:]}="
 
 
 class _Reader:
@@ -122,7 +143,7 @@ class _Reader:
         if kind in ("tensor", "array") or "image" in traits:
             self.possible_images.append((path, value))
         if kind not in ("tensor", "array"):
-            self.cells[path] = (value_text(value),)
+            self.cells[path] = (value_text(value, path),)
             return self.cells[path][0]
         name = "tensor" if kind == "tensor" else "array"
         array = view(value)
@@ -130,7 +151,9 @@ class _Reader:
             array = np.ndarray.view(value, np.ndarray)
         if array is None:
             return f"{name}(…)"
-        shown = self.cells[path] = tuple(map(value_text, array.flat[:MAX_VALUES].tolist()))
+        shown = self.cells[path] = tuple(
+            value_text(v, path) for v in array.flat[:MAX_VALUES].tolist()
+        )
         inner = ", ".join((*shown, "…") if array.size > len(shown) else shown)
         shape = f", shape={list(array.shape)}" if array.ndim > 1 or array.size > MAX_VALUES else ""
         return f"{name}([{inner}]{shape})" if array.ndim else f"{name}({inner})"

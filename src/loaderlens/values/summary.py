@@ -2,7 +2,6 @@
 
 import enum
 import os
-import re
 import types
 from collections import OrderedDict, UserDict, UserList, deque
 from collections.abc import Iterable, Mapping
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
+from loaderlens.model.credentials import is_secret, is_secret_name
 from loaderlens.model.text import clip
 from loaderlens.model.value_summary import Sort, ValueSummary
 from loaderlens.values.arrays import has_values, plain_torch, view
@@ -31,23 +31,6 @@ MAX_NUMBERS = 1 << 22
 _MAX_VISITS = 100
 _SEQUENCES: tuple[Any, ...] = (list, tuple, deque, set, frozenset, range)
 
-# "token" alone is also a word of a sentence, so it counts only beside a word such as "access".
-_SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|credential|authoriz|cookie|(?<![a-z])(pwd|auth|dsn)(?![a-z])"
-    r"|(api|access|private|account|signing|wandb)[_-]?key"
-    r"|(api|access|auth|bearer|session|refresh|hf|hub|github|sas)[_-]?token",
-    re.IGNORECASE,
-)
-_TOKEN_NAME = re.compile(r"(token|key)\W*$", re.IGNORECASE)
-_OPAQUE_TEXT = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[\w+/=-]{16,}")
-_SECRET_TEXT = re.compile(
-    r"(?<![\w-])(hf_|ghp_|gho_|ghs_|github_pat_|glpat-|sk-|xox[abp]-|AIza)[\w-]{16,}"
-    r"|\b(AKIA|ASIA)[0-9A-Z]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}|PRIVATE KEY-----"
-    r"|://[^/\s:@]*:[^/\s@]+@|\b[Bb]earer [\w.~+/-]{12,}"
-    r"|(?i:(token|secret|password|signature|\bsig|api_?key|account_?key)=[\w%+/-]{12,})"
-)
-_NAMED_LITERAL = re.compile(r"""\b(?P<name>\w+)["'\]]*\s*[=:]\s*(["'])(?P<text>[^"'\n]+)\2""")
-
 
 def summarize(value: Any, *, values: bool = True, name: str = "", depth: int = 2) -> ValueSummary:
     """What `value` is. Never raises.
@@ -56,24 +39,6 @@ def summarize(value: Any, *, values: bool = True, name: str = "", depth: int = 2
     of containers are opened. With ``values=False`` only types, sizes and keys are kept.
     """
     return _Summarizer(values).summary(value, name, depth)
-
-
-def is_secret(text: str, name: str = "") -> bool:
-    """Whether text looks like a credential, or is held under the name of one."""
-    if _SECRET_NAME.search(name) or _SECRET_TEXT.search(text):
-        return True
-    return bool(_TOKEN_NAME.search(name) and _OPAQUE_TEXT.fullmatch(text))
-
-
-def without_secrets(text: str) -> str:
-    """Source or an error's message, with stars for credentials. Its length stays."""
-
-    def starred(match: re.Match[str]) -> str:
-        hidden = is_secret(match["text"], match["name"])
-        return match[0].replace(match["text"], "*" * len(match["text"])) if hidden else match[0]
-
-    text = _NAMED_LITERAL.sub(starred, text)
-    return _SECRET_TEXT.sub(lambda match: "*" * len(match[0]), text)
 
 
 def is_a(value: Any, classes: Any) -> bool:
@@ -255,7 +220,7 @@ class _Summarizer:
         if is_a(number, np.generic):
             found["dtype"] = str(np.dtype(type(number)))
             number = np.generic.item(number)
-        if not self.values or _SECRET_NAME.search(name):
+        if not self.values or is_secret_name(name):
             return found | {"withheld": True}
         found["text"] = _number_text(number)
         if type(number) in (int, float) and abs(number) < 1 << 63:
@@ -289,7 +254,7 @@ class _Summarizer:
         head = list(islice(base.__iter__(value), 4096))
         if self.values and head and all(type(item) in (int, float) for item in head):
             numbers = np.array(head)
-            if numbers.dtype.kind in "iuf" and not _SECRET_NAME.search(name):
+            if numbers.dtype.kind in "iuf" and not is_secret_name(name):
                 found.update(_measures(numbers, length))
         return found
 

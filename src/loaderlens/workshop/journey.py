@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.model.text import clip
+from loaderlens.model.text import clip, text_twin
 from loaderlens.workshop.run import Run, run_loader
 from loaderlens.workshop.showing import show
 
@@ -42,6 +42,7 @@ class Journey:
         self.legs = _legs(run, across_epochs)
         self._ending = _ending(run)
 
+    @text_twin
     def __repr__(self) -> str:
         lines = [
             f"epoch {leg.epoch}, batch {leg.batch}: {', '.join(leg.samples)} -> {leg.result}"

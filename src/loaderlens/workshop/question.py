@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from loaderlens.api.watch import watch
+from loaderlens.model.text import text_twin
 from loaderlens.workshop.lookup import look_up
 from loaderlens.workshop.showing import coloured, show
 
@@ -61,6 +62,7 @@ class Question:
         """Whether that is what the code gave, spaces aside."""
         return "".join(choice.split()) == "".join(self.answer.split())
 
+    @text_twin
     def __repr__(self) -> str:
         choices = "\n".join(f"  - {choice}" for choice in self.choices)
         end = "Decide, and then read `.result` and `.why`."

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from torch.utils.data import DataLoader
 
 from loaderlens.api.trace import Trace
+from loaderlens.model.text import text_twin
 from loaderlens.workshop.exercises import EXERCISES
 from loaderlens.workshop.lookup import look_up
 from loaderlens.workshop.run import run_loader
@@ -52,6 +53,7 @@ class Report:
     def __bool__(self) -> bool:
         return self.passed
 
+    @text_twin
     def __repr__(self) -> str:
         lines = [f"{self._verdict()}: {self._exercise.title}"]
         for outcome in self.outcomes:

@@ -9,6 +9,7 @@ from loaderlens.api.comparison import Comparison, compare
 from loaderlens.api.trace import Trace
 from loaderlens.apps.panel import ControlPanel, close_all, problem_html, themed
 from loaderlens.explorer.widget import Explorer
+from loaderlens.model.text import text_twin
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.gallery import sides_html
 from loaderlens.render.markup import render
@@ -86,6 +87,7 @@ class Gallery(ControlPanel):
             close_all(self._side)  # not among the children after a failed run
         super().close()
 
+    @text_twin
     def __repr__(self) -> str:
         return f"<Gallery: {self.example.kind}, {self.example.title}>"
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from loaderlens.api.trace import Trace
@@ -26,7 +25,7 @@ from loaderlens.model.text import clip, name_of, safe_str
 from loaderlens.record import torch_hooks
 from loaderlens.record.options import Options
 from loaderlens.run.driver import Limits, drive
-from loaderlens.run.loader_spec import LoaderSpec, is_dataset
+from loaderlens.run.loader_spec import LoaderSpec, is_dataset, new_generator
 from loaderlens.values.rng import seeded
 
 _MAX_WARNINGS = 5
@@ -170,6 +169,7 @@ class LoaderRunner:
             sampler=samplers.get("sampler"),
             batch_sampler=samplers.get("batch_sampler"),
             has_generator="generator" in spec.arguments,
+            generator_device=str(getattr(spec.arguments.get("generator"), "device", "cpu")),
             kept=kept,
             remarks=tuple(remarks),
         )
@@ -180,7 +180,7 @@ def build_loader(spec: LoaderSpec, settings: Settings, collate_fn: Any) -> DataL
     changes = vars(settings) | {"collate_fn": collate_fn, "shuffle": settings.shuffle or None}
     changes["multiprocessing_context"] = changes.pop("start_method")
     if "generator" in spec.arguments:
-        changes["generator"] = torch.Generator().manual_seed(settings.seed)
+        changes["generator"] = new_generator(spec.arguments["generator"]).manual_seed(settings.seed)
     del changes["seed"], changes["epochs"]
     return spec.build(**changes)
 

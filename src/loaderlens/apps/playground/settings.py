@@ -54,6 +54,7 @@ class Subject:
     sampler: str | None = None
     batch_sampler: str | None = None
     has_generator: bool = False
+    generator_device: str = "cpu"
     collate_fns: Mapping[str, str] = field(default_factory=dict)
     kept: Mapping[str, str] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
@@ -122,6 +123,7 @@ def _check(name: str, value: Any, collate_fns: list[str]) -> None:
 def loader_code(settings: Settings, subject: Subject, suggestion: str = "") -> str:
     """Plain torch that makes the loader of these settings, which must be in effect."""
     workers = settings.num_workers
+    device = "" if subject.generator_device == "cpu" else f'"{subject.generator_device}"'
     own = {SUGGESTED: "collate_fn", **subject.collate_fns}
     arguments = {
         "batch_size": None if subject.batch_sampler else str(settings.batch_size),
@@ -134,7 +136,8 @@ def loader_code(settings: Settings, subject: Subject, suggestion: str = "") -> s
         "multiprocessing_context": (
             settings.start_method != start_method_of() and f'"{settings.start_method}"'
         ),
-        "generator": subject.has_generator and f"torch.Generator().manual_seed({settings.seed})",
+        "generator": subject.has_generator
+        and f"torch.Generator({device}).manual_seed({settings.seed})",
         **{name: text for name, text in subject.kept.items() if workers or name != "timeout"},
     }
     given = [subject.dataset, *(f"{name}={text}" for name, text in arguments.items() if text)]

@@ -30,6 +30,7 @@ from loaderlens.apps.playground.settings import (
 from loaderlens.apps.sandbox.widget import Sandbox
 from loaderlens.explorer.widget import Explorer
 from loaderlens.model.settings import Detail
+from loaderlens.model.text import text_twin
 from loaderlens.record.options import Options, SampleId
 from loaderlens.render.comparison import comparison_html
 from loaderlens.render.comparison.wording import headline as changes_headline
@@ -138,6 +139,7 @@ class Playground(ControlPanel):
         trace = self.trace
         return self._problem if trace is None else trace.error
 
+    @text_twin
     def __repr__(self) -> str:
         outcome = repr(self._problem)
         if self._latest and self._problem is None:

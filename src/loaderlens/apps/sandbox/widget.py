@@ -11,6 +11,7 @@ from loaderlens.api.explanation import Explanation
 from loaderlens.apps.panel import ControlPanel, fragment, problem_html, size_slider, themed
 from loaderlens.apps.playground.settings import DEFAULT, SUGGESTED, offered_collate_fn
 from loaderlens.apps.sandbox.samples import collate_typed
+from loaderlens.model.text import text_twin
 from loaderlens.render.collation import collation_html
 from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.findings import findings_html, tally
@@ -113,6 +114,7 @@ class Sandbox(ControlPanel):
         explanation = self.explanation
         return self._problem if explanation is None else explanation.error
 
+    @text_twin
     def __repr__(self) -> str:
         outcome = tally(self._explanation.findings) if self._explanation else repr(self._problem)
         return f"<Sandbox: {outcome}>"

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.events import Failure, Gap
+from loaderlens.model.labels import without_text
 from loaderlens.model.tables import MAIN, Status
 from loaderlens.record import torch_hooks, tracebacks
 from loaderlens.record.fetch import wrappers
@@ -18,10 +19,10 @@ from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.measure.base import Fetch
 from loaderlens.record.measure.batch_shapes import BatchShapes
 from loaderlens.record.measure.catalogue import MEASUREMENTS, bind, run
+from loaderlens.record.measure.snapshots import snapshot_event
 from loaderlens.record.options import FetchConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import NO_CELLS, Spool
-from loaderlens.record.state.snapshot import snapshot_event
 from loaderlens.record.tracebacks import hidden_frame
 
 _MOST_FAILURES = 256
@@ -181,7 +182,8 @@ class FetchRecorder:
                 return
             except (struct.error, TypeError):
                 pass
-        labels = map(self._spool.ids.label_id, listed)
+        kept = listed if self._config.values else map(without_text, listed)
+        labels = map(self._spool.ids.label_id, kept)
         write(record, 0, task + 1, count, columns, flags | fmt.LABELLED, *labels)
         self._spool.flush()
 
@@ -275,7 +277,8 @@ class FetchRecorder:
 
     def snapshot(self, moment: Literal["before", "after"], dataset: Any, collate_fn: Any) -> None:
         if self._config.full and self.active:
-            self.note(snapshot_event(moment, dataset, collate_fn, self._config.values))
+            values, folder = self._config.values, self._config.folder
+            self.note(snapshot_event(moment, dataset, collate_fn, values=values, folder=folder))
 
     def guarded(self, step: Callable[..., object], *arguments: Any) -> None:
         if self.active:

@@ -15,10 +15,10 @@ from loaderlens.record.loop import settings
 from loaderlens.record.loop.classes import read_classes
 from loaderlens.record.loop.libraries import is_resumed, read_caller, read_traits
 from loaderlens.record.loop.optimizers import StepCounter
+from loaderlens.record.measure.snapshots import snapshot_event
 from loaderlens.record.options import EpochConfig
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import Spool
-from loaderlens.record.state.snapshot import snapshot_event
 from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
 from loaderlens.values.structure.walk import pack
 
@@ -153,7 +153,15 @@ class EpochNotes:
     def _snapshot(self, moment: Literal["before", "after"]) -> None:
         options = self._config.options
         if options.detail == "full" and self._dataset is not None:
-            self.log.write(snapshot_event(moment, self._dataset, self._collate_fn, options.values))
+            event = snapshot_event(
+                moment,
+                self._dataset,
+                self._collate_fn,
+                values=options.values,
+                folder=self._config.folder,
+                loader=self._config.origin,
+            )
+            self.log.write(event)
 
     def _now(self) -> float:
         return (perf_counter_ns() - self._config.origin) / 1e9

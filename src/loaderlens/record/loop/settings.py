@@ -20,8 +20,9 @@ from torch.utils.data import (
 )
 
 import loaderlens
+from loaderlens.model.credentials import is_secret_name
 from loaderlens.model.settings import Collator, LoaderSettings, Plain, SamplerInfo
-from loaderlens.model.text import clip, name_of
+from loaderlens.model.text import name_of
 from loaderlens.record import torch_hooks
 from loaderlens.record.folder.writer import launcher_rank
 from loaderlens.record.workers.context import start_method_of
@@ -130,9 +131,9 @@ def _describe_sampler(sampler: Any) -> SamplerInfo:
     plain: dict[str, Plain] = {}
     lengths = {}
     for name, value in list(attributes(sampler).items())[:64]:
-        if type(value) is str:
-            plain[name] = clip(value, 120)
-        elif value is None or type(value) in (bool, float):
+        if is_secret_name(name):
+            continue
+        if value is None or type(value) in (bool, float):
             plain[name] = value
         elif isinstance(value, int | np.integer):
             if abs(int(value)) < 2**63:

@@ -20,6 +20,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.model.caching import cached
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import AnyEvent, Unpicklable
 from loaderlens.model.settings import About
@@ -149,7 +150,8 @@ def header(count: int) -> struct.Struct:
 
 
 def encode_message(message: AnyMessage) -> bytes:
-    text = _encoder.encode(message)
+    # Labels are JSON, and lost their credentials before they became that.
+    text = _encoder.encode(message if isinstance(message, Interned) else scrubbed(message))
     return b"%08x %b\n" % (zlib.crc32(text), text)
 
 

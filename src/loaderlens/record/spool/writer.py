@@ -12,6 +12,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.labels import encode_label
 from loaderlens.model.structure import Node
 from loaderlens.model.tables import Table
@@ -199,7 +200,7 @@ class Interner:
             if len(self._skeleton_ids) >= MAX_SKELETONS and form[0].kind != "cut":
                 return self.layout_of(cut(form[0].type_name, "size"))
             self._skeleton_ids[stripped] = len(self._skeleton_ids)
-            self._new_skeletons.append(to_skeleton(stripped))
+            self._new_skeletons.append(scrubbed(to_skeleton(stripped)))
         layout = self._skeleton_ids[stripped], *sizes
         _remember(self._layout_of, form, layout)
         return layout

@@ -16,6 +16,7 @@ import torch
 from torch.utils.data import Dataset
 from xxhash import xxh3_64_intdigest
 
+from loaderlens.model import credentials
 from loaderlens.model.caching import cached
 from loaderlens.model.state import StateKind
 from loaderlens.record.state.arrays import ArrayInfo, inspect_array, take_excerpt
@@ -29,6 +30,7 @@ _PLAIN = (bool, int, float, complex, str, bytes, range, slice, types.NoneType, n
 _SIMPLE = (*_PLAIN, enum.Enum, pathlib.PurePath, torch.dtype, torch.device, *FUNCTIONS)
 _MASK = 2**64 - 1
 _LONGEST_INT = 4096  # in bits; Python refuses to print very long ones
+_LONGEST_SECRET = 4096
 _ITEMS = 32
 """How many items of a container are read. Those of an item count against the same allowance."""
 _WHOLE = 512
@@ -133,6 +135,23 @@ def plain_text(value: Any) -> str:
     return str(number.__repr__(value)) if number else cls.__name__
 
 
+def concealed(value: Any, name: Any) -> Any:
+    """The value itself, or stars if the name that holds it makes it a credential."""
+    if type(name) is not str or value is None or issubclass(type(value), (bool, *FUNCTIONS)):
+        return value
+    if type(value) is str and credentials.is_named_secret(value[:_LONGEST_SECRET], name):
+        credentials.remember(value[:_LONGEST_SECRET])
+        return credentials.stars(value[:_LONGEST_SECRET])
+    return credentials.HIDDEN if credentials.is_secret_name(name) else value
+
+
+def digest_value(value: Any) -> int:
+    """Of a value of the kind ``value``. Guesses at a password within it cannot be tested."""
+    text = plain_text(value)
+    names_something = "=" in text or ":" in text or "--" in text
+    return hash_text(credentials.without_secrets(text) if names_something else text)
+
+
 def digest_generator(generator: Any) -> int:
     """A digest of the state from which the next number follows; 0 if there is none to read."""
     cls = type(generator)
@@ -182,6 +201,8 @@ def read_container(container: Any) -> Contents:
     if kind == "set" and not whole:
         items = []  # Which items come first depends on each process's string hashes.
 
+    if kind == "mapping":
+        items = [(key, concealed(item, key)) for key, item in items]
     reader = _Reader()
     read = [reader.read(item, allowance=max(8, 256 // len(items))) for item in items]
     digests = [digest for digest, _ in read]
@@ -218,7 +239,7 @@ class _Reader:
         kind, of_type = state_kind(cls), _digest_class(cls)
         self.cost += 1
         if kind == "value":
-            return hash_text(plain_text(value)), of_type
+            return digest_value(value), of_type
         if kind == "array":
             return self._read_array(value), of_type
         if is_machinery(value):
@@ -234,7 +255,7 @@ class _Reader:
         items = stored_items(value, min(allowance, _ITEMS))
         share = allowance // max(len(items), 1)
         if kind == "mapping":
-            items = [item for _, item in items]
+            items = [concealed(item, key) for key, item in items]
         read = [self.read(item, share, depth + 1) for item in items]
         of_types = sorted({of_type for _, of_type in read})
         digest = hash((length, *(digest for digest, _ in read))) & _MASK

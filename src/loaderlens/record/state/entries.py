@@ -14,13 +14,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from loaderlens.model import credentials
 from loaderlens.model.state import NUMPY_GENERATOR, TENSOR, TORCH_GENERATOR, StateEntry, digest_mark
 from loaderlens.model.text import clip
 from loaderlens.record.state.arrays import inspect_array, take_excerpt
 from loaderlens.record.state.digests import (
     CONTAINERS,
     FUNCTIONS,
+    concealed,
     digest_generator,
+    digest_value,
     is_shared_ctype,
     plain_text,
     read_container,
@@ -55,11 +58,14 @@ def describe_attribute(
     kind, name = state_kind(cls), cls.__name__
     type_name = next((_TYPE_NAMES[base] for base in cls.__mro__ if base in _TYPE_NAMES), name)
     entry = partial(StateEntry, path, type_name=type_name)
+    if kind != "value" and credentials.is_secret_name(path):
+        values = contents = False
     if kind == "value":
         text = plain_text(value)
-        shown = values or value is None or issubclass(cls, FUNCTIONS)
-        summary = clip(text, 60) if shown else name
-        return entry(summary, hash_text(text), is_number=bool(_NUMBER.fullmatch(summary))), 1
+        plain = concealed(value, path)
+        shown = (values and plain is value) or value is None or issubclass(cls, FUNCTIONS)
+        summary = clip(credentials.without_remembered(text), 60) if shown else name
+        return entry(summary, digest_value(plain), is_number=bool(_NUMBER.fullmatch(summary))), 1
     if kind == "array":
         return _describe_array(entry, value, values, contents), 60
     if kind in CONTAINERS:

@@ -9,7 +9,7 @@ import random
 import types
 from collections import deque
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from torch.utils.data import get_worker_info
 
 from loaderlens.model.caching import cached
-from loaderlens.model.events import Gap, Snapshot
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.text import clip
 from loaderlens.record.state.bytecode import (
@@ -256,12 +255,3 @@ def _class_state(cls: type) -> tuple[tuple[type, str], ...]:
         if state_kind(type(value)) == "generator"
         or not (is_library(base.__module__) or hasattr(type(value), "__get__"))
     )
-
-
-def snapshot_event(
-    moment: Literal["before", "after"], dataset: Any, collate_fn: Any, values: bool
-) -> Snapshot | Gap:
-    try:
-        return Snapshot(moment, take_snapshot(dataset, collate_fn, values=values))
-    except Exception as error:
-        return Gap(f"The dataset's state could not be read ({type(error).__name__}).")

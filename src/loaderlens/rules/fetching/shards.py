@@ -1,5 +1,6 @@
 """Samples that several workers of a stream have in common."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -61,10 +62,14 @@ def shared_samples(ctx: Context) -> Iterator[Finding]:
     copied = first.kind == DUPLICATED_STREAM
     message = _copied_message(first) if copied else _overlap_message(recording, first)
     advice, code = _split_fix(first.epoch.settings) if copied else _OVERLAP_FIX
+    title = "Every worker yields the same samples" if copied else "Workers share some samples"
+    if copied and first.severity == "note":
+        title = "Every worker counts through the same numbers"
+        advice = f"If `{first.field}` counts steps, nothing is wrong. If it is an id: {advice}"
     yield ctx.finding(
         first.kind,
         severity=first.severity,
-        title="Every worker yields the same samples" if copied else "Workers share some samples",
+        title=title,
         message=message + seen_in(recording, [sharing.epoch for sharing in alike]),
         advice=advice,
         code=code,
@@ -154,7 +159,7 @@ def _judge_fields(
     first = min(rows[0] for rows, _ in fields.values())
     layout = recording.layouts.node(int(samples.layout[first]))
     leaves = dict(layout.leaves()) if layout else {}
-    copied = None
+    copied, counting, confirmed = None, None, False
     for path, (rows, keys) in fields.items():
         leaf = leaves.get(path)
         if leaf is None:
@@ -169,11 +174,34 @@ def _judge_fields(
         unique = repeats.inner_share <= 0.05 and repeats.own.min() >= 4
         # Without randomness or a control, it may be a row number that each worker counts itself.
         telling = reference is not None or (naming and draws)
-        if not copied and unique and telling and reach >= NEARLY_ALL * repeats.distinct:
-            copied = _Sharing(
-                DUPLICATED_STREAM, "warning", epoch, repeats, rows[repeats.is_shared], path
-            )
-    return copied
+        sequence = common_sequence(keys[rows], samples.worker[rows])
+        if unique and telling and reach >= NEARLY_ALL * repeats.distinct:
+            shared = rows[repeats.is_shared]
+            sharing = _Sharing(DUPLICATED_STREAM, "warning", epoch, repeats, shared, path)
+            is_number = leaf.kind != "text" and math.prod(leaf.shape or ()) == 1
+            if is_number and sequence is not None:
+                counting = counting or sharing
+            else:
+                copied = copied or sharing
+        elif sequence is not None and is_irregular(sequence):
+            confirmed = True  # as labels are, which no two workers would draw alike
+    if copied or not counting:
+        return copied
+    # One number that runs alike in every worker is an id, or a step that each counts for itself.
+    confirmed = confirmed or _holds_so_many(ctx, epoch, counting.repeats.distinct)
+    return counting if confirmed else counting._replace(severity="note")
+
+
+def _holds_so_many(ctx: Context, epoch: Epoch, count: int) -> bool:
+    """The dataset has a length, or a list or table of data, of just so many items."""
+    parent = ctx.analysis.snapshots.parents.get((epoch.epoch, epoch.global_rank))
+    stores = [
+        entry.length
+        for entry in (parent.before.values() if parent else ())
+        # A plain row of numbers may be the times of the steps.
+        if entry.shape is None or len(entry.shape) > 1
+    ]
+    return count in (epoch.dataset_length, *stores)
 
 
 def _copied_message(sharing: _Sharing) -> str:
@@ -184,11 +212,12 @@ def _copied_message(sharing: _Sharing) -> str:
     )
     everyone = "Both workers" if workers == 2 else f"All {workers} workers"
     if sharing.field:
+        doubt = ", or when each worker makes its own" if sharing.severity == "note" else ""
         return (
             f"{everyone} yield the same {counted(repeats.shared, 'value')} of field "
             f"`{sharing.field}`: {counted(repeats.total, 'sample')} hold only "
             f"{repeats.distinct:,}. "
-            f"The samples differ elsewhere, as they do after random augmentation.{why}"
+            f"The samples differ elsewhere, as they do after random augmentation{doubt}.{why}"
         )
     if not sharing.epoch.whole:
         return (

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from torch.utils.data import Dataset
 
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.steps import Ending, InspectedFetch
 from loaderlens.record.tracebacks import describe_error
@@ -117,7 +118,7 @@ class Inspector:
             container=container,
             left_out=tracer.left_out,
         )
-        return Outcome(inspection, sample, error)
+        return Outcome(scrubbed(inspection), sample, error)
 
     def _describer(self, index: Any) -> Describer:
         values, side = self._values, self._picture_side

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from loaderlens.model.credentials import is_secret
 from loaderlens.model.steps import DatasetVisit, HeldTransform, Parameter
 from loaderlens.model.text import clip
 from loaderlens.run.inspection.code import can_be_transform
 from loaderlens.values.arrays import view
 from loaderlens.values.containers import attributes
-from loaderlens.values.summary import is_a, is_secret
+from loaderlens.values.summary import is_a
 
 MAX_PARAMETERS = 24
 _MAX_ITEMS = 8

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from torch.utils.data import Dataset
 from xxhash import xxh3_64_intdigest
 
+from loaderlens.model.credentials import unguessable
 from loaderlens.model.steps import Value
 from loaderlens.run.inspection.pictures import picture, pixels_of, sketch
 from loaderlens.values.arrays import view
@@ -115,6 +116,8 @@ class ValueTable:
     ) -> Value:
         with_contents = self._with_contents and not _is_too_large(value)
         summary = summarize(value, values=with_contents, name=name, depth=0)
+        if summary.sort in ("text", "path", "sequence", "mapping") or summary.withheld:
+            digest = unguessable(digest)
         described = Value(summary, digest, made_by, parts)
         with suppress(Exception):
             if with_contents and (pixels := pixels_of(value)) is not None:

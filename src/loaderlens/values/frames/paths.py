@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
 
+from loaderlens.model.credentials import is_secret
 from loaderlens.model.failure import NamedPath
 from loaderlens.model.text import clip
-from loaderlens.values.summary import is_a, is_secret
+from loaderlens.values.summary import is_a
 
 MAX_PATHS = 3
 _MAX_ENTRIES = 5000

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import torch
 
+from loaderlens.model.credentials import without_secrets
 from loaderlens.model.failure import FailureReading, Operand, UserFrame
 from loaderlens.model.text import safe_str
 from loaderlens.model.value_summary import ValueSummary
@@ -17,7 +18,7 @@ from loaderlens.values.frames.evaluate import UNKNOWN
 from loaderlens.values.frames.paths import named_paths
 from loaderlens.values.frames.source import own_parts
 from loaderlens.values.frames.stack import Frame, frames_of, last_users
-from loaderlens.values.summary import is_a, pandas_class, stored_mapping, summarize, without_secrets
+from loaderlens.values.summary import is_a, pandas_class, stored_mapping, summarize
 
 MAX_USER_FRAMES = 8
 MAX_READS = 16

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+from loaderlens.model.credentials import without_secrets
 from loaderlens.model.failure import Code
-from loaderlens.values.summary import without_secrets
 
 _MAX_STATEMENT = 4000
 Position = tuple[int | None, int | None, int | None, int | None]
