@@ -1,0 +1,1 @@
+"""Faults within one sample that raise nothing, read from its inspected steps."""
