@@ -1,0 +1,1 @@
+"""`loop-error`: what the failing line, layer or loss wanted, beside what the batch held."""

@@ -1,0 +1,97 @@
+"""Asks each reader in turn for the cause, and words the first answer as a finding."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from loaderlens.model.finding import Family, Finding, Kind
+from loaderlens.model.loop_failure import Cause
+from loaderlens.rules.loop import (
+    containers,
+    edits,
+    layers,
+    loaders,
+    losses,
+    others,
+    sizes,
+    unpacking,
+)
+from loaderlens.rules.loop.scene import Scene
+from loaderlens.text.grammar import capital, numbered
+
+LOOP_ERROR = Kind("loop-error", Family.LOOP, "error", view="samples")
+
+# A cause comes before what it can cause: a wrong object has a wrong shape too.
+_READERS: tuple[Callable[[Scene], Cause | None], ...] = (
+    others.plainly_not_data,
+    loaders.misused_loader,
+    unpacking.failed_unpacking,
+    loaders.sample_for_batch,
+    containers.missing_subscript,
+    containers.not_a_tensor,
+    others.wrong_device,
+    others.unwanted_keys,
+    sizes.failed_view,
+    sizes.assumed_batch_size,
+    layers.refused_by_layer,
+    layers.too_small,
+    losses.refused_by_loss,
+    others.unplottable,
+    others.many_for_one,
+    others.non_finite_field,
+)
+
+
+def find_cause(scene: Scene) -> Cause:
+    causes = (reader(scene) for reader in _READERS)
+    return next(filter(None, causes), None) or others.unlisted(scene)
+
+
+def as_finding(scene: Scene, cause: Cause, indices: Sequence[Any] = ()) -> Finding:
+    """`indices` are those of the batch's samples, where they were recorded."""
+    frame = scene.frame
+    at_fault = [indices[position] for position in cause.positions if position < len(indices)]
+    sentences = [_raised(scene)]
+    if cause.wanted and cause.held:
+        wanted, held = cause.wanted, cause.held
+        sentences.append(f"{capital(wanted.who)} {wanted.what}, and {held.who} {held.what}.")
+    sentences.append(cause.because)
+    if at_fault:
+        sentences.append(f"In the dataset, that is {numbered('index', at_fault)}.")
+    elif cause.positions:
+        sentences.append(f"In this batch, that is {numbered('row', cause.positions)}.")
+    sentences.append(provenance(scene, cause.field))
+    return Finding(
+        LOOP_ERROR.name,
+        LOOP_ERROR.severity,
+        cause.title,
+        " ".join(filter(None, sentences)),
+        cause.advice,
+        edits.printed(cause.edits),
+        indices=at_fault,
+        field=cause.field or None,
+        where=frame and frame.code.where,
+        view=LOOP_ERROR.view,
+    )
+
+
+def _raised(scene: Scene) -> str:
+    if scene.frame is None:
+        return f"The loop raised `{scene.error}`."
+    code = scene.frame.code
+    statement = " ".join(code.statement.split())
+    quoted = f"`{statement}` ({code.place})" if 0 < len(statement) <= 120 else code.place
+    return f"{quoted} raised `{scene.error}`."
+
+
+def provenance(scene: Scene, field: str | None) -> str:
+    """Where the dataset makes a field."""
+    feed = scene.feed
+    if field is None or feed.returns is None:
+        return ""
+    source = f"`{feed.returned_by}` ({feed.returns.place})"
+    steps = [step for step in feed.returned if step and field.startswith(step)]
+    if steps:
+        return f"Field `{steps[0]}` is `{feed.returned[steps[0]].expression}` in {source}."
+    return (
+        f"The {scene.unit} is made from `{' '.join(feed.returns.expression.split())}` in {source}."
+    )

@@ -1,0 +1,99 @@
+"""Class numbers that the model has no output for."""
+
+from loaderlens.model.failure import Code
+from loaderlens.model.loop_failure import Cause, Side, Traced
+from loaderlens.model.value_summary import ValueSummary
+from loaderlens.rules.loop import edits
+from loaderlens.rules.loop.layers import outside
+from loaderlens.rules.loop.scene import Scene
+from loaderlens.text.grammar import capital
+
+
+def class_range(
+    scene: Scene, loss: str, output: Traced, target: Traced, classes: int
+) -> Cause | None:
+    labels, field = target.value, scene.field_of(target)
+    ignored = scene.loop.arguments.get("ignore_index")
+    ignore = int(ignored.value.minimum or 0) if ignored and ignored.value else None
+    positions = outside(target, 0, classes - 1, ignore)
+    is_unseen = labels is not None and labels.maximum is None and scene.error == "IndexError"
+    if labels is None or field is None or not (positions or is_unseen):
+        return None
+    column, whole = _all_labels(scene, field, labels)
+    low, high = int(whole.minimum or 0), int(whole.maximum or 0)
+    seen = f"In the dataset, {column} holds {whole.contents}. " if column else ""
+    title, fixed = "Some labels are no class of the model", tuple[Code, ...]()
+    if is_unseen:
+        advice = "Number the classes from 0, and give the model an output for each."
+    elif classes == 1:
+        title = "The model has one output, and this loss needs one for each class"
+        advice = "Give it an output for each class, or keep one and use `BCEWithLogitsLoss`."
+        fixed = _outputs(scene, output, classes, high + 1) if column and low == 0 else ()
+    elif (low, high) == (1, classes):
+        title = "The classes are numbered from 1, and the loss counts from 0"
+        advice = "Subtract 1 from every label, for validation too."
+        # A few rows can lack class 0 by chance.
+        if column or len(target.row_ranges) >= 4 * classes:
+            fixed = _renumbered(scene, target, field)
+        else:
+            title = "A label is one beyond the last class"
+            advice = f"If no sample has class 0, subtract 1 from every label. Otherwise there are "
+            advice += f"{classes + 1} classes, and the model needs that many outputs."
+    elif high == 255 and len(labels.shape or ()) > 2:
+        title = "The masks hold 255"
+        advice = "If it marks pixels to skip, pass `ignore_index=255` to the loss. If it is the "
+        advice += "white of a two-class mask, map it to 1 in the dataset."
+    elif low < 0 and low != ignore:
+        advice = (
+            f"If {low} marks padding or no label, pass `ignore_index={low}` to the loss. If it "
+        )
+        advice += "is a class, number the classes from 0."
+    elif whole.distinct and len(whole.distinct) <= classes and column:
+        title = "The labels are not numbered 0, 1, 2, …"
+        advice = f"Map them to 0 … {len(whole.distinct) - 1} in the dataset, by their sorted order."
+    else:
+        title = "The data has more classes than the model has outputs"
+        advice = "Give the last layer an output for each class, or renumber the labels from 0."
+        is_complete = column and low == 0 and len(whole.distinct) in (0, high + 1)
+        fixed = _outputs(scene, output, classes, high + 1) if is_complete else ()
+    return Cause(
+        title,
+        Side(f"for {classes} outputs, `{loss}` wants", f"labels from 0 to {classes - 1}"),
+        scene.holds(target, contents=True),
+        capital(f"{seen}A label is the position of its class among the outputs."),
+        advice,
+        field=field,
+        edits=fixed,
+        positions=positions,
+    )
+
+
+def _all_labels(scene: Scene, field: str, labels: ValueSummary) -> tuple[str, ValueSummary]:
+    """The dataset's column that these labels come from, and its name; else the batch's own."""
+    stored = scene.feed.stored
+    if field in stored:
+        return f"field `{field}`", stored[field]
+    holding = [
+        (name, column)
+        for name, column in stored.items()
+        if name.startswith("self.") and set(column.distinct) >= set(labels.distinct) != set()
+    ]
+    if len({column.distinct for _, column in holding}) != 1:
+        return "", labels
+    return f"`{holding[0][0]}`", holding[0][1]
+
+
+def _renumbered(scene: Scene, target: Traced, field: str) -> tuple[Code, ...]:
+    """Never at the loss alone, where the accuracy would go on comparing the old numbers."""
+    named = target.origin.named_at if target.origin else None
+    if in_dataset := edits.in_dataset(scene.feed, field, "{} - 1"):
+        return in_dataset
+    if named is None or not edits.can_take_a_line(named):
+        return ()
+    return (edits.line_after(named, f"{named.expression} = {named.expression} - 1"),)
+
+
+def _outputs(scene: Scene, output: Traced, classes: int, needed: int) -> tuple[Code, ...]:
+    sized = [layer for layer in output.origin.layers if layer.sizes] if output.origin else []
+    last = sized[-1].sizes if sized and sized[-1].sizes[1] == classes else None
+    return edits.resized(edits.only(scene.loop.layers, lambda each: each.sizes == last), 1, needed)

@@ -1,0 +1,22 @@
+"""The one table of libraries' error texts. The tests raise each of them."""
+
+import re
+
+from loaderlens.model.loop_failure import Sign
+
+_SIGNS: dict[Sign, str] = {
+    "memory": r"out of memory|can't allocate memory|not enough memory",
+    "device": r"same device|expected device|torch\.(cuda\.\w+Tensor\).*torch\.\w+Tensor\)"
+    r"|\w+Tensor\).*torch\.cuda\.)",
+    "dtype": r"dtype|scalar type|floating point type|Input type \(|result type"
+    r"|not implemented for '|only applicable to index tensor",
+    "graph": r"does not require grad|through the graph a second time|modified by an inplace"
+    r"|only for scalar outputs|Tensor that requires grad",
+    "too-small": r"Kernel size can't be greater|Output size is too small",
+    "strides": r"view size is not compatible",
+    "no-loss": r"did not return a loss",
+}
+
+
+def signs_of(message: str) -> tuple[Sign, ...]:
+    return tuple(sign for sign, pattern in _SIGNS.items() if re.search(pattern, message))
