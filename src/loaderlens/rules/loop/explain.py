@@ -42,7 +42,7 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
 
 
 def find_cause(scene: Scene) -> Cause:
-    causes = (reader(scene) for reader in _READERS)
+    causes = (reader(scene) for reader in _READERS if scene.loop.stage == "loop")
     return next(filter(None, causes), None) or others.unlisted(scene)
 
 

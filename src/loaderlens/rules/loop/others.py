@@ -160,9 +160,33 @@ def non_finite_field(scene: Scene) -> Cause | None:
     return None
 
 
+def _before_the_loop(scene: Scene) -> Cause:
+    who = {
+        "setup": "Building the dataset or loader",
+        "sample": "The dataset",
+        "loader": "The loader",
+    }
+    reads = scene.frame.reads.items() if scene.frame else ()
+    values = [f"`{name}` is {described(value, contents=True)}" for name, value in reads]
+    said = scene.reading.message.strip().rpartition("\n")[2][:200]
+    return Cause(
+        f"{who[scene.loop.stage]} raised {scene.error}",
+        None,
+        None,
+        " ".join(
+            filter(None, [said and f"It said “{said}”.", values and f"There, {join(values)}."])
+        ),
+        "`loaderlens.scan(dataset)` finds every sample that fails."
+        if scene.loop.stage != "setup"
+        else "Mend that line, or the value that it read.",
+    )
+
+
 def unlisted(scene: Scene) -> Cause:
     """No reader knows this error, so give what is known: who refused what."""
     frame, call = scene.frame, scene.call
+    if scene.loop.stage != "loop":
+        return _before_the_loop(scene)
     if scene.loop.feed is None:
         return not_the_data(
             "No loader or batch was found on the way to this line. If it does use a batch, the "

@@ -100,6 +100,15 @@ class Scene:
                     return ValueSummary(name, "sequence", length=len(parts), children=children)
         return None
 
+    @property
+    def needs_a_batch(self) -> bool:
+        """Whether the frames leave the batch's form open. Rows of one tensor pass for fields."""
+        whole = self.batch_in_frames
+        if whole is None or any(held.value is whole for held in self.loop.held):
+            return whole is None and self.loop.feed is not None
+        shapes = {part.shape for part in whole.children.values()}
+        return len(shapes) == 1 and whole.length == self.feed.batch_size
+
     @cached_property
     def batch(self) -> ValueSummary | None:
         recorded = self._structure and summary_of(self._structure)

@@ -50,14 +50,24 @@ class LiveLoop:
 
 def read_loop(error: BaseException, *, values: bool = True) -> LiveLoop:
     """Runs none of the user's code, and never raises."""
+    error = _first_raised(error)
     bare = LoopReading(read_failure(error, values=values))
     with suppress(Exception):
         return _LoopReader(error, values).read(bare)
     return LiveLoop(bare)
 
 
+def _first_raised(error: BaseException) -> BaseException:
+    """Of ``raise ... from cause`` in the user's code, the cause."""
+    cause, frames = error.__cause__, frames_of(error)
+    is_passed_on = bool(frames) and frames[-1].is_users
+    return cause if cause is not None and cause.__traceback__ and is_passed_on else error
+
+
 def _stage(error: BaseException, frames: list[Frame]) -> Stage:
     for frame in frames:
+        if frame.module == "torch.utils.data._utils.signal_handling":
+            return "loader"  # A killed worker is reported wherever the loop then is.
         in_loader = frame.module == "torch.utils.data.dataloader"
         if in_loader and frame.function in ("__iter__", "__next__"):
             return "loop" if isinstance(error, StopIteration) else "loader"
@@ -73,7 +83,7 @@ def _stage(error: BaseException, frames: list[Frame]) -> Stage:
 class _LoopReader:
     def __init__(self, error: BaseException, values: bool) -> None:
         self.error, self.values = error, values
-        self.frames = frames_of(error)
+        self.frames = frames_of(error, with_callers=True)
         self.users = last_users(self.frames)
         self.known = KnownValues[Flow](
             into=lambda flow, step: flow.into(Access("item", step)),
@@ -85,7 +95,7 @@ class _LoopReader:
             self.known.add(self.library[0], Flow(self.library[1], Origin()))
 
     def read(self, bare: LoopReading) -> LiveLoop:
-        stage = _stage(self.error, self.frames)
+        stage = _stage(self.error, frames_of(self.error))
         call = self.raising_call()
         arguments = dict(self.arguments(call))
         operands = list(self.operands())
@@ -191,7 +201,7 @@ class _LoopReader:
                 or any(attribute(each, "dataset") is dataset for dataset in datasets)
             ):
                 return feeds.loader_in(each)
-        return None
+        return feed and feed.loader
 
     def held(self, feed: LiveFeed | None) -> Iterator[tuple[str, Any, Flow]]:
         if feed is None:

@@ -14,6 +14,7 @@ from loaderlens.values.frames.evaluate import UNKNOWN, evaluate, is_library_file
 from loaderlens.values.frames.source import Source, source_of
 
 MAX_FRAMES = 200
+_MAX_CALLERS = 20
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _OPERATIONS: dict[type, Operation] = {
     ast.Name: "name",
@@ -123,10 +124,17 @@ class Frame:
         return dis.opname[code[offset]]
 
 
-def frames_of(error: BaseException) -> list[Frame]:
-    """Outermost first. Of a runaway recursion, both ends."""
-    entries = []
+def frames_of(error: BaseException, *, with_callers: bool = False) -> list[Frame]:
+    """Outermost first. Of a runaway recursion, both ends.
+
+    A traceback begins where the error was caught. `with_callers` adds the frames around that.
+    """
+    entries: list[TracebackType] = []
     entry = error.__traceback__
+    caller = entry.tb_frame.f_back if entry and with_callers else None
+    while caller is not None and len(entries) < _MAX_CALLERS:
+        entries.insert(0, TracebackType(None, caller, caller.f_lasti, caller.f_lineno or 0))
+        caller = caller.f_back
     while entry is not None:
         entries.append(entry)
         entry = entry.tb_next

@@ -1,0 +1,479 @@
+"""Failing loops as people write them, each with the field and the words that its finding must have."""
+
+from typing import NamedTuple
+
+PRELUDE = """\
+import numpy as np, torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset, random_split
+from tqdm import tqdm
+torch.manual_seed(0)
+device = torch.device("cpu")
+X, y = torch.randn(22, 6), torch.arange(22) % 3
+pictures = torch.rand(22, 3, 12, 12)
+criterion = nn.CrossEntropyLoss()
+mlp = nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3))
+binary = nn.Sequential(nn.Linear(6, 1), nn.Sigmoid())
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 4, 3)
+        self.fc = nn.Linear(4 * 5 * 5, 3)
+
+    def forward(self, x):
+        x = F.max_pool2d(F.relu(self.conv(x)), 2)
+        x = x.view(-1, 4 * 5 * 5)
+        return self.fc(x)
+
+net = Net()
+"""
+
+TRAIN = """
+for i, (inputs, labels) in enumerate(loader):
+    inputs, labels = inputs.to(device), labels.to(device)
+    outputs = {model}(inputs)
+    loss = {loss}(outputs, labels)
+    loss.backward()
+"""
+
+
+def dataset(sample, size=8):
+    return f"""
+class Data(Dataset):
+    def __len__(self):
+        return 22
+
+    def __getitem__(self, i):
+        return {sample}
+
+data = Data()
+loader = DataLoader(data, batch_size={size})
+"""
+
+
+def tensors(columns, size=8):
+    return f"\nloader = DataLoader(TensorDataset({columns}), batch_size={size})\n"
+
+
+def train(model="mlp", loss="criterion"):
+    return TRAIN.format(model=model, loss=loss)
+
+
+class Loop(NamedTuple):
+    """`says` is a pattern. With `fixed`, the finding's code must be there, and mend the script."""
+
+    script: str
+    field: str | None
+    says: str
+    fixed: bool = True
+
+
+PAIRS = dataset("pictures[i], i % 3")
+RECORDS = dataset('{"image": pictures[i], "label": i % 3}')
+RNN = """
+class Reader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(6, 4{options})
+        self.out = nn.Linear(4, 3)
+
+    def forward(self, x):
+        state = torch.zeros(1, {size}, 4), torch.zeros(1, {size}, 4)
+        steps, _ = self.lstm(x, state)
+        return self.out(steps[:, -1])
+
+reader = Reader()
+"""
+SEQUENCES = tensors("torch.randn(22, 5, 6), y")
+SEGMENTER = "\nseg = nn.Conv2d(3, 2, 1)\n"
+NOT_DATA = "not the cause|No field is to blame"
+
+LOOPS = {
+    # Unpacking and indexing
+    "three fields": Loop(dataset('X[i], i % 3, f"{i}.png"') + train(), None, "3 fields.*unpacks 2"),
+    "too few fields": Loop(
+        tensors("X") + "for rows, _ in loader:\n    mlp(rows)", None, "1 field.*unpacks 2"
+    ),
+    "one tensor": Loop(
+        dataset("X[i]") + "for rows, _ in loader:\n    mlp(rows)", None, "one value"
+    ),
+    "unpacked later": Loop(
+        tensors("X, y, y") + "for n, data in enumerate(loader, 0):\n    a, b = data\n    mlp(a)",
+        None,
+        "3 fields",
+    ),
+    "enumerate without brackets": Loop(
+        PAIRS + "for i, images, labels in enumerate(loader):\n    net(images)", None, "enumerate"
+    ),
+    "enumerate's count as images": Loop(
+        PAIRS + "for images, labels in enumerate(loader):\n    net(images.to(device))",
+        None,
+        "count",
+    ),
+    "enumerate's pair as batch": Loop(
+        RECORDS + 'for batch in enumerate(loader):\n    net(batch["image"])', None, "pair"
+    ),
+    "enumerate forgotten": Loop(
+        PAIRS + "for i, data in loader:\n    images, labels = data\n    net(images)",
+        "[1]",
+        "lacks its `enumerate`",
+    ),
+    "keys for values": Loop(RECORDS + train("net"), None, "gives its keys"),
+    "keys given to the model": Loop(
+        RECORDS + "images, labels = next(iter(loader))\nnet(images)", None, "gives its keys"
+    ),
+    "three keys": Loop(
+        dataset('{"name": "a", "image": pictures[i], "label": i % 3}') + train("net"),
+        None,
+        "'name', 'image' and 'label'",
+    ),
+    "misspelt key": Loop(
+        RECORDS + 'for batch in tqdm(loader, disable=True):\n    net(batch["images"])',
+        None,
+        "no key",
+    ),
+    "dict by position": Loop(RECORDS + "for batch in loader:\n    net(batch[0])", None, "no key"),
+    "list by key": Loop(
+        PAIRS + 'for batch in loader:\n    net(batch["image"])', None, "no dict", False
+    ),
+    "swapped": Loop(dataset("i % 3, pictures[i]") + train("net"), "[0]", "another order"),
+    "swapped before a view": Loop(
+        tensors("y, torch.rand(22, 2, 3)") + "for a, b in loader:\n    mlp(a.view(-1, 6).float())",
+        "[0]",
+        "another order",
+    ),
+    "whole batch moved": Loop(
+        PAIRS + "for data in loader:\n    data = data.to(device)\n    net(data)",
+        None,
+        "whole batch",
+    ),
+    "list of one": Loop(tensors("X") + "for rows in loader:\n    mlp(rows)", None, "list of one"),
+    "dict moved": Loop(
+        RECORDS + 'for batch in loader:\n    batch = batch.to(device)\n    net(batch["image"])',
+        None,
+        "whole batch",
+    ),
+    "dict given to the model": Loop(
+        RECORDS + "for batch in loader:\n    net(batch)", None, "whole batch"
+    ),
+    "list of features": Loop(dataset("X[i].tolist(), i % 3") + train(), "[0]", "transposed"),
+    "string labels": Loop(dataset('X[i], "cat"') + train(), "[1]", "strings", False),
+    "zipped samples": Loop(
+        PAIRS + "loader = DataLoader(data, 8, collate_fn=lambda batch: tuple(zip(*batch)))\n"
+        "for images, labels in loader:\n    net(images)",
+        "[0]",
+        "collate_fn",
+    ),
+    "detection targets": Loop(
+        dataset('pictures[i], {"boxes": torch.zeros(2, 4)}') + "for images, targets in loader:\n"
+        "    targets = [{k: v.to(device) for k, v in t.items()} for t in targets]",
+        "[1]",
+        "zip",
+        False,
+    ),
+    "unwanted key": Loop(
+        dataset('{"x": pictures[i], "label": i % 3}') + "for batch in loader:\n    net(**batch)",
+        "['label']",
+        "no parameter for `label`",
+        False,
+    ),
+    "labels as one index": Loop(
+        PAIRS + 'names = ["a", "b", "c"]\nfor images, labels in loader:\n    names[labels]',
+        "[1]",
+        "one index",
+    ),
+    "item of many": Loop(
+        PAIRS + "for images, labels in loader:\n    labels.item()", "[1]", "single number", False
+    ),
+    "row beyond the last batch": Loop(
+        PAIRS + "for images, labels in loader:\n    for j in range(8):\n        labels[j]",
+        "[1]",
+        "only 6 rows",
+        False,
+    ),
+    # The loader itself
+    ".next()": Loop(
+        PAIRS + "batches = iter(loader)\nimages, labels = batches.next()", None, "no `.next"
+    ),
+    "loader[0]": Loop(PAIRS + "images, labels = loader[0]", None, "cannot be indexed"),
+    "next(loader)": Loop(PAIRS + "images, labels = next(loader)", None, "no iterator"),
+    "loader unpacked": Loop(PAIRS + "images, labels = loader", None, "one of its batches"),
+    "loader.shape": Loop(PAIRS + "print(loader.shape)", None, "no `shape`", False),
+    "used up": Loop(
+        PAIRS + "batches = iter(loader)\nfor step in range(9):\n    next(batches)",
+        None,
+        "used up",
+        False,
+    ),
+    "subset's attribute": Loop(
+        PAIRS + "part, rest = random_split(data, [20, 2])\npart.targets", None, "Subset", False
+    ),
+    "dataset iterated": Loop(
+        PAIRS + train("net").replace("(loader)", "(data)"), "[1]", "iterates the dataset"
+    ),
+    "dataset iterated into a model": Loop(
+        PAIRS + "model = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Flatten(), nn.Linear(200, 3))\n"
+        "for images, labels in loader.dataset:\n    model(images)",
+        "[0]",
+        "iterates the dataset",
+    ),
+    "one sample for a batch": Loop(
+        PAIRS + "model = nn.Sequential(nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2))\n"
+        "image, label = data[0]\nmodel(image)",
+        "[0]",
+        "One sample",
+    ),
+    # dtypes
+    "float64 rows": Loop(dataset("np.ones(6), i % 3") + train(), "[0]", "float64.*float32"),
+    "bytes": Loop(tensors("(pictures * 255).byte(), y") + train("net"), "[0]", "uint8.*255"),
+    "float labels": Loop(tensors("X, y.float()") + train(), "[1]", "float32.*int64"),
+    "int32 labels": Loop(tensors("X, y.int()") + train(loss="F.nll_loss"), "[1]", "int32"),
+    "long labels for BCE": Loop(
+        tensors("X, (y % 2)[:, None]") + train("binary", "nn.BCEWithLogitsLoss()"), "[1]", "int64"
+    ),
+    "float64 in backward": Loop(
+        tensors("X, torch.rand(22, 1).double()") + train("binary", "F.huber_loss"),
+        "[1]",
+        "float64.*backward",
+    ),
+    "float64 for an LSTM": Loop(
+        tensors("torch.randn(22, 5, 6).double(), y")
+        + RNN.format(options=", batch_first=True", size="len(x)")
+        + train("reader"),
+        "[0]",
+        "float64",
+    ),
+    "float ids": Loop(
+        tensors("y.float()") + "table = nn.Embedding(3, 2)\nfor (ids,) in loader:\n    table(ids)",
+        "[0]",
+        "takes ids",
+    ),
+    "labels left on the CPU": Loop(
+        tensors("X, y") + 'mlp.to("meta")\n'
+        'for rows, labels in loader:\n    criterion(mlp(rows.to("meta")), labels)',
+        "[1]",
+        "not moved",
+    ),
+    # Axes
+    "channels last": Loop(
+        dataset("np.ones((12, 12, 3), np.float32), i % 3") + train("net"), "[0]", "permute"
+    ),
+    "channels last, in bytes": Loop(
+        dataset("np.full((12, 12, 3), 200, np.uint8), i % 3") + train("net"), "[0]", "permute"
+    ),
+    "grey": Loop(tensors("pictures[:, :1], y") + train("net"), "[0]", "grey"),
+    "alpha": Loop(tensors("torch.rand(22, 4, 12, 12), y") + train("net"), "[0]", "fourth"),
+    "colour for a grey model": Loop(
+        PAIRS + "conv = nn.Conv2d(1, 7, 3)\nfor images, _ in loader:\n    conv(images)",
+        "[0]",
+        "3 channels.*built for 1",
+    ),
+    "no channel": Loop(
+        tensors("pictures[:, 0], y") + "conv = nn.Conv2d(1, 7, 3)\n"
+        "for images, _ in loader:\n    conv(images)",
+        "[0]",
+        "no channel dimension",
+    ),
+    "unsqueezed sample": Loop(
+        dataset("pictures[i].unsqueeze(0), i % 3") + train("net"), "[0]", "one too many"
+    ),
+    "steps before channels": Loop(
+        SEQUENCES + "conv = nn.Conv1d(6, 2, 3)\nfor x, _ in loader:\n    conv(x)", "[0]", "permute"
+    ),
+    "not flattened": Loop(tensors("torch.rand(22, 1, 2, 3), y") + train(), "[0]", "not flat"),
+    "flattened for a convolution": Loop(
+        PAIRS + "for images, _ in loader:\n    images = images.view(len(images), -1)\n"
+        "    net(images)",
+        None,
+        "until the loop reshaped",
+    ),
+    "one feature": Loop(
+        tensors("X[:, 0], y") + "line = nn.Linear(1, 1)\nfor x, _ in loader:\n    line(x)",
+        "[0]",
+        "features is missing",
+    ),
+    "other feature count": Loop(tensors("torch.rand(22, 9), y") + train(), "[0]", "9 features"),
+    "larger images, in a view": Loop(
+        tensors("torch.rand(22, 3, 16, 16), y") + train("net"), "[0]", "100 numbers.*196"
+    ),
+    "larger images, in the loss": Loop(
+        tensors("torch.rand(22, 3, 22, 22), y") + train("net"), "[0]", "32 rows.*100 numbers.*400"
+    ),
+    "larger images, in a linear layer": Loop(
+        PAIRS
+        + "model = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Flatten(), nn.Linear(72, 3))"
+        + train("model"),
+        "[0]",
+        "another size",
+    ),
+    "colour viewed as grey": Loop(
+        PAIRS + "model = nn.Linear(144, 3)\nfor images, labels in loader:\n"
+        "    images = images.reshape(-1, 12 * 12).to(device)\n"
+        "    criterion(model(images), labels)",
+        "[0]",
+        "3 channels",
+    ),
+    "tiny images": Loop(tensors("pictures[..., :2, :2], y") + train("net"), "[0]", "small", False),
+    "batch second": Loop(
+        SEQUENCES + RNN.format(options="", size="len(x)") + train("reader"), "[0]", "batch_first"
+    ),
+    "imshow": Loop(
+        PAIRS + "from matplotlib.figure import Figure\naxes = Figure().subplots()\n"
+        "images, labels = next(iter(loader))\naxes.imshow(images[0])",
+        "[0]",
+        "channels last",
+    ),
+    # Labels
+    "labels from one": Loop(tensors("X, y + 1") + train(), "[1]", "numbered from 1"),
+    "labels from one, in a list": Loop(
+        dataset("X[i], self.labels[i]", 2) + "data.labels = (y + 1).tolist()" + train(),
+        "[1]",
+        "numbered from 1",
+    ),
+    "more classes": Loop(tensors("X, torch.arange(22) % 5") + train(), "[1]", "more classes"),
+    "one class more, unseen class 0": Loop(
+        tensors("X, torch.tensor([1, 2, 3] * 7 + [0])") + train(), "[1]", "more classes"
+    ),
+    "minus one": Loop(tensors("X, y - 1") + train(), "[1]", "ignore_index=-1", False),
+    "column of labels": Loop(tensors("X, y[:, None].float()") + train(), "[1]", "column"),
+    "one-hot": Loop(tensors("X, F.one_hot(y)") + train(), "[1]", "one-hot"),
+    "vector for BCE": Loop(
+        dataset("X[i], i % 2") + train("binary", "nn.BCELoss()"), "[1]", "size 1"
+    ),
+    "classes for BCE": Loop(
+        tensors("X, y") + train(loss="nn.BCEWithLogitsLoss()"), "[1]", "CrossEntropyLoss", False
+    ),
+    "classes for MSE": Loop(
+        tensors("X, y") + train(loss="nn.MSELoss()"), "[1]", "CrossEntropyLoss", False
+    ),
+    "BCE beyond one": Loop(
+        tensors("X, 255.0 * (y % 2)[:, None]") + train("binary", "nn.BCELoss()"), "[1]", "outside"
+    ),
+    "mask with a channel": Loop(
+        tensors("pictures, (pictures[:, :1] > 0.5).long()") + SEGMENTER + train("seg"),
+        "[1]",
+        "channel dimension",
+    ),
+    "mask through ToTensor": Loop(
+        tensors("pictures, (pictures[:, :1] > 0.5) / 255") + SEGMENTER + train("seg"),
+        "[1]",
+        "fractions",
+        False,
+    ),
+    "mask with 255": Loop(
+        tensors("pictures, (pictures[:, 0] > 0.5) * 255") + SEGMENTER + train("seg"),
+        "[1]",
+        "ignore_index=255",
+        False,
+    ),
+    "NaN in a row": Loop(
+        tensors("X.log(), (y % 2)[:, None].float()") + train("binary", "nn.BCELoss()"),
+        "[0]",
+        "NaN",
+        False,
+    ),
+    "ids beyond the table": Loop(
+        dataset('{"ids": torch.tensor([1, 2, i])}') + "table = nn.Embedding(20, 2)\n"
+        "for batch in loader:\n    batch = {k: v.to(device) for k, v in batch.items()}\n"
+        '    table(batch["ids"])',
+        "['ids']",
+        "0 to 19",
+        False,
+    ),
+    # The last batch
+    "last batch in a view": Loop(
+        PAIRS + "for images, _ in loader:\n    images.view(8, 432)", None, "last batch"
+    ),
+    "last batch in an open view": Loop(
+        tensors("X[:, :5], y") + "for x, _ in loader:\n    x.view(8, -1)", None, "last batch"
+    ),
+    "last batch regrouped in silence": Loop(
+        PAIRS + "model = nn.Linear(432, 3)\nfor images, _ in loader:\n"
+        "    model(images.view(8, -1))",
+        None,
+        "last batch",
+    ),
+    "last batch in BatchNorm": Loop(
+        tensors("X, y", 7) + "mlp.insert(1, nn.BatchNorm1d(5))" + train(), None, "22 .* 7 leave 1"
+    ),
+    "last batch squeezed": Loop(
+        tensors("X, (y % 2).float()", 7) + "for x, labels in loader:\n"
+        "    F.binary_cross_entropy(binary(x).squeeze(), labels)",
+        None,
+        "last batch",
+    ),
+    "last batch and a state": Loop(
+        SEQUENCES + RNN.format(options=", batch_first=True", size="8") + train("reader"),
+        None,
+        "last batch",
+    ),
+    "last batch and fixed labels": Loop(
+        tensors("X, y") + "for real, _ in loader:\n"
+        "    F.binary_cross_entropy(binary(real), torch.ones(8, 1))",
+        None,
+        "last batch",
+    ),
+    # Through functions
+    "loader in a dict, loop in a function": Loop(
+        tensors("X.double(), y") + "loaders = {'train': loader}\n"
+        "def step(model, batch):\n    rows, labels = [part.to(device) for part in batch]\n"
+        "    return criterion(model(rows), labels)\n"
+        "def fit(loaders):\n    for phase in ['train']:\n"
+        "        bar = tqdm(enumerate(loaders[phase]), disable=True)\n"
+        "        for n, batch in bar:\n            step(mlp, batch)\n"
+        "fit(loaders)",
+        "[0]",
+        "float64",
+    ),
+    "loader in a wrapper": Loop(
+        tensors("X, y.float()") + "class OnDevice:\n    def __init__(self, dl):\n"
+        "        self.dl = dl\n    def __iter__(self):\n        yield from self.dl\n"
+        "loader = OnDevice(loader)" + train(),
+        "[1]",
+        "int64",
+    ),
+    "nobody listed this": Loop(
+        PAIRS + "for images, labels in loader:\n    torch.cat([images, labels])",
+        "[0]",
+        r"\[8, 3, 12, 12\]",
+        False,
+    ),
+    # Not the data
+    "layers that do not fit": Loop(
+        tensors("X, y") + "mlp[2] = nn.Linear(4, 3)" + train(), None, NOT_DATA, False
+    ),
+    "channels that do not fit": Loop(
+        PAIRS + "model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.Conv2d(5, 2, 1))" + train("model"),
+        None,
+        NOT_DATA,
+        False,
+    ),
+    "no sigmoid": Loop(
+        tensors("X, (y % 2)[:, None].float()")
+        + "model = binary[0]"
+        + train("model", "nn.BCELoss()"),
+        None,
+        NOT_DATA,
+        False,
+    ),
+    "undefined name": Loop(tensors("X, y") + train(loss="critrion"), None, "`criterion`", False),
+    "misspelt method": Loop(
+        PAIRS + "for images, _ in loader:\n    images.veiw(-1)", None, NOT_DATA, False
+    ),
+    "no gradient": Loop(
+        tensors("X, y") + "mlp.requires_grad_(False)" + train(), None, NOT_DATA, False
+    ),
+    "bookkeeping": Loop(
+        tensors("X, y") + train() + "    print(i / len([]))", None, NOT_DATA, False
+    ),
+    "a tuple from the model": Loop(
+        SEQUENCES + "lstm = nn.LSTM(6, 3)" + train("lstm"), None, NOT_DATA, False
+    ),
+    "loss.data[0]": Loop(tensors("X, y") + train() + "    loss.data[0]", None, NOT_DATA, False),
+    "arguments exchanged": Loop(
+        tensors("X, y") + train().replace("outputs, labels", "labels, outputs"), None, NOT_DATA
+    ),
+    "no loader at all": Loop("mlp(torch.ones(2, 2))", None, "No loader", False),
+}
