@@ -1,4 +1,4 @@
-"""Failing loops as people write them, each with the field and the words that its finding must have."""
+"""Failing loops as people write them, with the field and words that each finding must have."""
 
 from typing import NamedTuple
 
@@ -98,6 +98,9 @@ LOOPS = {
     ),
     "one tensor": Loop(
         dataset("X[i]") + "for rows, _ in loader:\n    mlp(rows)", None, "one value"
+    ),
+    "loader built in the line": Loop(
+        "rows = TensorDataset(X, y, y)\na, b = next(iter(DataLoader(rows, 4)))", None, "3 fields"
     ),
     "unpacked later": Loop(
         tensors("X, y, y") + "for n, data in enumerate(loader, 0):\n    a, b = data\n    mlp(a)",

@@ -5,6 +5,8 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from torch.utils.data import DataLoader
+
 from loaderlens.api.trace import Trace
 from loaderlens.api.tracing import trace
 from loaderlens.model.events import LoopFailure
@@ -129,12 +131,13 @@ def _run(loader: Any, **options: Any) -> Trace:
 
 
 def _first_batch(live: LiveLoop) -> Node | None:
-    feed = live.reading.feed
+    feed, loader = live.feed, None
     if live.loader is not None:
         loader = copy_of_loader(live.loader)
-    else:
-        is_dataset = feed is not None and feed.sort in ("dataset", "sample")
-        loader = samples_of(live.dataset) if is_dataset else None
+    elif feed and feed.dataset is not None and feed.sort != "loader":
+        loader = samples_of(feed.dataset)
+    elif feed and feed.given:
+        loader = copy_of_loader(DataLoader(**feed.given))
     if loader is None:
         return None
     run = _run(

@@ -71,7 +71,7 @@ def why_html(view: WhyView) -> str:
             sides=[(capital(side.who), side.what) for side in (cause.wanted, cause.held) if side]
             if cause
             else [],
-            at_fault=f"In this batch, that is {numbered('row', positions)}." if positions else "",
+            at_fault=f"At fault in this batch: {numbered('row', positions)}." if positions else "",
             findings=findings_html(view.findings),
             reading=reading_html(view.reading),
             blamed=[bool(cause and cause.field == field.field) for field in view.fields],

@@ -13,7 +13,7 @@ _SPATIAL = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width
 
 @dataclass(frozen=True)
 class Takes:
-    """A layer wants `size` along its channels or features. `spatial` counts the axes after channels."""
+    """The `size` of a layer's channels or features. `spatial` counts the axes after channels."""
 
     family: Literal["convolution", "norm", "linear", "recurrent"]
     size: int
@@ -87,7 +87,7 @@ def _for_channels(wanted: Takes, shape: tuple[int, ...]) -> Remedy:
             "Move them with `permute`; a `view` or `reshape` would scramble the values."
             + (" In the dataset, `ToTensor` does that." if is_picture else "")
             + ("" if shape[-1] == size else f" There are also {shape[-1]} of them, not {size}."),
-            f"{{}}.permute({order})" if shape[-1] == size else "",
+            f"{{}}.permute({order}).contiguous()" if shape[-1] == size else "",
         )
     if rank > 3 and shape[2] == size and shape[1] > 4:
         return Remedy(
@@ -187,5 +187,5 @@ def _for_features(wanted: Takes, shape: tuple[int, ...]) -> Remedy:
     return Remedy(
         "The samples have another form",
         f"Each has {prod(shape[1:]):,} numbers.",
-        "Give each sample the shape that the layer takes, or flatten it and build the layer for that.",
+        "Give each sample the shape that the layer takes, or flatten it and resize the layer.",
     )

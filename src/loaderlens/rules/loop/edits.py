@@ -26,7 +26,7 @@ def wrapped(code: Code, template: str) -> Code:
 
 
 def at_site(traced: Traced, template: str, *, keeps: str = "shape") -> tuple[Code, ...]:
-    """Change the outermost argument at which the value already had the `keeps` that it failed on."""
+    """Change the outermost argument at which the value had the `keeps` that it failed on."""
     origin, value = traced.origin, traced.value
     if origin is None or value is None:
         return ()
@@ -84,7 +84,8 @@ def with_keyword(code: Code | None, name: str, value: str) -> tuple[Code, ...]:
         return ()
     text = f"({code.expression})"
     given = next((each.value for each in call.keywords if each.arg == name), None)
-    last = max([*call.args, *call.keywords], key=_end, default=None)
+    parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    last = max(parts, key=_end, default=None)
     if given is not None:
         start, end = _offset(text, (given.lineno, given.col_offset)), _offset(text, _end(given))
         return (code.replaced((text[:start] + value + text[end:])[1:-1]),)

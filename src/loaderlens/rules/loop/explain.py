@@ -1,6 +1,7 @@
 """Asks each reader in turn for the cause, and words the first answer as a finding."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from loaderlens.model.finding import Family, Finding, Kind
@@ -42,8 +43,12 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
 
 
 def find_cause(scene: Scene) -> Cause:
-    causes = (reader(scene) for reader in _READERS if scene.loop.stage == "loop")
-    return next(filter(None, causes), None) or others.unlisted(scene)
+    for reader in _READERS if scene.loop.stage == "loop" else ():
+        # A reader that trips over a value it did not foresee leaves the error to the later ones.
+        with suppress(Exception):
+            if cause := reader(scene):
+                return cause
+    return others.unlisted(scene)
 
 
 def as_finding(scene: Scene, cause: Cause, indices: Sequence[Any] = ()) -> Finding:
@@ -56,9 +61,9 @@ def as_finding(scene: Scene, cause: Cause, indices: Sequence[Any] = ()) -> Findi
         sentences.append(f"{capital(wanted.who)} {wanted.what}, and {held.who} {held.what}.")
     sentences.append(cause.because)
     if at_fault:
-        sentences.append(f"In the dataset, that is {numbered('index', at_fault)}.")
+        sentences.append(f"At fault in this batch: dataset {numbered('index', at_fault)}.")
     elif cause.positions:
-        sentences.append(f"In this batch, that is {numbered('row', cause.positions)}.")
+        sentences.append(f"At fault in this batch: {numbered('row', cause.positions)}.")
     sentences.append(provenance(scene, cause.field))
     return Finding(
         LOOP_ERROR.name,
@@ -69,7 +74,7 @@ def as_finding(scene: Scene, cause: Cause, indices: Sequence[Any] = ()) -> Findi
         edits.printed(cause.edits),
         indices=at_fault,
         field=cause.field or None,
-        where=frame and frame.code.where,
+        where=frame.code.where if frame else None,
         view=LOOP_ERROR.view,
     )
 

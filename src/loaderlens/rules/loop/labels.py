@@ -37,7 +37,7 @@ def class_range(
             fixed = _renumbered(scene, target, field)
         else:
             title = "A label is one beyond the last class"
-            advice = f"If no sample has class 0, subtract 1 from every label. Otherwise there are "
+            advice = "If no sample has class 0, subtract 1 from every label. Otherwise there are "
             advice += f"{classes + 1} classes, and the model needs that many outputs."
     elif high == 255 and len(labels.shape or ()) > 2:
         title = "The masks hold 255"

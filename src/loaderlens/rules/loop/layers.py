@@ -182,8 +182,8 @@ def _one_sample(scene: Scene, call: Call) -> Cause:
 
 def _wrong_state(scene: Scene, call: Call, shape: tuple[int, ...]) -> Cause | None:
     state = scene.loop.arguments.get("hx")
-    value = state and state.value
-    value = value and next(iter(value.children.values()), value)
+    value = state.value if state else None
+    value = next(iter(value.children.values()), value) if value else None
     if value is None or value.shape is None or len(value.shape) != 3:
         return None
     is_batch_first = call.settings["batch_first"].text == "True"
@@ -204,7 +204,7 @@ def _wrong_state(scene: Scene, call: Call, shape: tuple[int, ...]) -> Cause | No
             f"A loader puts the batch first, and this `{call.name}` expects it second",
             Side(f"`{call.name}` wants", "[steps, batch, features]"),
             scene.holds(scene.input or Traced("input")),
-            advice="Build the layer with `batch_first=True`. Its output then has the batch first too.",
+            advice="Build it with `batch_first=True`. Its output then has the batch first too.",
             field=scene.field_of(scene.input),
             edits=edits.with_keyword(built[0], "batch_first", "True") if built else (),
         )
@@ -232,7 +232,7 @@ def _embedding(scene: Scene, call: Call, given: Traced) -> Cause | None:
             f"{capital(scene.named(located.field))} is {value.dtype}, and an embedding takes ids",
             Side(f"`{call.name}` wants", "whole numbers, as int64"),
             scene.holds(given, contents=True),
-            "`torch.Tensor(...)` makes floats of anything, where `torch.tensor(...)` keeps integers.",
+            "`torch.Tensor(...)` makes floats of anything. `torch.tensor(...)` keeps integers.",
             "Make them int64." if is_whole else "Fractions are no ids: give them to a `Linear`.",
             field=located.field,
             edits=cast_edits(scene, given, ".long()") if is_whole else (),

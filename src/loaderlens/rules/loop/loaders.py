@@ -4,7 +4,6 @@ from loaderlens.model.failure import Code
 from loaderlens.model.loop_failure import Cause, Side, Traced
 from loaderlens.rules.loop import edits
 from loaderlens.rules.loop.scene import Scene, described, shape_of
-from loaderlens.text.grammar import article
 
 _ONLY_ITERATED = "A `DataLoader` holds no samples. It makes batches as it is iterated."
 _OF_A_TENSOR = {"shape", "size", "to", "cuda", "numpy", "view", "dim", "dtype", "float"}
@@ -107,7 +106,7 @@ def _misused_in_call(scene: Scene) -> Cause | None:
             Side("`next` wants", "another batch"),
             Side(f"`{first.name}` has", "given all of its batches"),
             "An iterator lasts for one pass over the loader.",
-            f"Use `for batch in loader:`, or make a new `{first.name} = iter(loader)` for each pass.",
+            f"Use `for batch in loader:`, or a new `{first.name} = iter(loader)` for each pass.",
         )
     if callee and _is_loader(callee):
         return Cause(
@@ -115,7 +114,7 @@ def _misused_in_call(scene: Scene) -> Cause | None:
             Side("the line wants", "a function"),
             Side(f"`{callee.name}` is", "a `DataLoader`"),
             _ONLY_ITERATED,
-            "Leave out the brackets. If you meant a function of that name, the loader has replaced it.",
+            "Leave out the brackets. If you meant a function, the loader has taken its name.",
         )
     given = scene.frame.operand("argument")
     if first and given and _is_loader(first) and name == "next":
@@ -150,6 +149,7 @@ def sample_for_batch(scene: Scene) -> Cause | None:
         if wanted := _lacks_batching(scene, traced):
             field, code = located.field, scene.feed.code
             is_loop = scene.feed.sort == "dataset"
+            fixed: tuple[Code, ...]
             if is_loop:
                 advice = "Iterate a `DataLoader` over the dataset; you may have made one already."
                 template = "torch.utils.data.DataLoader({}, batch_size=32)"
@@ -165,8 +165,8 @@ def sample_for_batch(scene: Scene) -> Cause | None:
                 else "One sample stands where a batch belongs",
                 wanted,
                 Side(f"{scene.named(field)} of one sample is", described(located.value)),
-                f"{source} is {article(f'`{scene.feed.dataset}`')} dataset, which gives single "
-                "samples. Only a loader stacks them into tensors with a batch dimension.",
+                f"{source} is a dataset, which gives single samples. "
+                "Only a loader stacks them into tensors with a batch dimension.",
                 advice,
                 field=field,
                 edits=fixed,

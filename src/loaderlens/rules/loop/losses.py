@@ -53,6 +53,9 @@ class _Loss:
 def refused_by_loss(scene: Scene) -> Cause | None:
     output, target = (scene.loop.arguments.get(name) for name in ("input", "target"))
     given, shape = shape_of(output), shape_of(target)
+    if output and output.origin and output.origin.layers and given is None and scene.call:
+        wanted = Side(f"`{scene.call.name}` wants", "a tensor of scores")
+        return made_by_model(scene, wanted, output, "pick the scores from what it returns")
     if output is None or target is None or target.value is None or given is None or shape is None:
         return None
     name = scene.call.name if scene.call else "the loss"
@@ -140,8 +143,8 @@ def _is_flat_twin(loss: _Loss) -> bool:
 def _by_class(loss: _Loss) -> Cause | None:
     given, shape, labels = loss.given, loss.shape, loss.labels
     if len(given) < 2:
-        wanted = Side(f"`{loss.name}` wants", "a score for each class: [batch, classes]")
-        return made_by_model(loss.scene, wanted, loss.output, "pass the scores, not their `argmax`")
+        side = Side(f"`{loss.name}` wants", "a score for each class: [batch, classes]")
+        return made_by_model(loss.scene, side, loss.output, "pass the scores, not their `argmax`")
     classes, right = given[1], (given[0], *given[2:])
     wanted, long = f"class numbers, as int64 {list(right)}", loss.cast("long", "int64")
     is_whole = all(float(each).is_integer() for each in (*labels.distinct, labels.maximum or 0))

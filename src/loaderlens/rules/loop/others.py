@@ -1,4 +1,4 @@
-"""Devices, plots and keyword arguments; errors that are not the data's; and all that is unlisted."""
+"""Devices, plots and keywords; errors that are not the data's; and all that is unlisted."""
 
 from math import prod
 
@@ -174,7 +174,9 @@ def _before_the_loop(scene: Scene) -> Cause:
         None,
         None,
         " ".join(
-            filter(None, [said and f"It said “{said}”.", values and f"There, {join(values)}."])
+            filter(
+                None, [said and f"It said “{said}”.", f"There, {join(values)}." if values else ""]
+            )
         ),
         "`loaderlens.scan(dataset)` finds every sample that fails."
         if scene.loop.stage != "setup"

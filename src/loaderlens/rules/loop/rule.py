@@ -25,7 +25,7 @@ def loop_error(ctx: Context) -> Iterator[Finding]:
 def unexplained_exception(ctx: Context) -> Finding | None:
     """For an exception outside any loop over a loader, of which no rule speaks."""
     failure = next((each for each in ctx.recording.events_of(LoopFailure) if each.loop), None)
-    return failure and _finding(ctx.recording, failure)
+    return _finding(ctx.recording, failure) if failure else None
 
 
 def last_batch(recording: Recording, global_rank: int | None = None) -> tuple[int, Node | None]:

@@ -86,7 +86,7 @@ class Scene:
     def batch_in_frames(self) -> ValueSummary | None:
         parts: dict[str, ValueSummary] = {}
         for held in self.loop.held:
-            accesses = held.origin and _past_enumerate(held.origin)
+            accesses = _past_enumerate(held.origin) if held.origin else None
             if accesses is None or held.value is None:
                 continue
             if not accesses:
@@ -111,18 +111,18 @@ class Scene:
 
     @cached_property
     def batch(self) -> ValueSummary | None:
-        recorded = self._structure and summary_of(self._structure)
+        recorded = summary_of(self._structure) if self._structure else None
         # Names that were unpacked from one tensor hold its rows.
         if recorded is None or (self.batch_in_frames and recorded.sort != "tensor"):
             return self.batch_in_frames
         for held in self.loop.held:
-            accesses = held.origin and _past_enumerate(held.origin)
+            accesses = _past_enumerate(held.origin) if held.origin else None
             if accesses is not None and held.value is not None and held.value.sort != "text":
                 recorded = _with_part(recorded, [each.step for each in accesses], held.value)
         return recorded
 
     def locate(self, traced: Traced | None) -> Located | None:
-        origin = traced and traced.origin
+        origin = traced.origin if traced else None
         if traced is None or origin is None:
             return None
         accesses = _past_enumerate(origin)
@@ -145,7 +145,7 @@ class Scene:
 
     def field_of(self, traced: Traced | None) -> str | None:
         located = self.locate(traced)
-        return located and located.field
+        return located.field if located else None
 
     @cached_property
     def rows(self) -> int | None:

@@ -107,7 +107,7 @@ def _size(value: ValueSummary) -> int:
 
 def misnamed_part(scene: Scene, traced: Traced, located: Located, wanted: Side) -> Cause | None:
     """The value is a dict's key or `enumerate`'s count, where the user meant a field."""
-    code = located.access and located.access.code
+    code = located.access.code if located.access else None
     if located.part == "key":
         return _keys_for_values(scene, located, wanted, traced)
     origin = traced.origin
@@ -139,7 +139,7 @@ def misnamed_part(scene: Scene, traced: Traced, located: Located, wanted: Side) 
 def _keys_for_values(
     scene: Scene, located: Located, wanted: Side | None = None, traced: Traced | None = None
 ) -> Cause:
-    value, code = located.value, located.access and located.access.code
+    value, code = located.value, located.access.code if located.access else None
     held = Side(f"{scene.named(located.field)} is", described(value) if value else "a dict")
     got = f" So `{traced.name}` is {described(traced.value)}." if traced and traced.value else ""
     if code is None:

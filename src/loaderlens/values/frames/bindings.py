@@ -216,7 +216,7 @@ def function_place(function: Any, frame: Frame) -> Place | None:
         return None
     source = source_of(function.__code__.co_filename)
     node = source.function_at(function.__code__.co_firstlineno)
-    return node and Place(frame, source, node)
+    return Place(frame, source, node) if node else None
 
 
 def called_name(node: ast.AST) -> str:

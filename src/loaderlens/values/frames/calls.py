@@ -40,7 +40,7 @@ def live_calls(frames: list[Frame]) -> list[LiveCall]:
     calls: list[LiveCall] = []
     users = last_users(frames)
     beneath = frames[frames.index(users) + 1 :] if users else frames
-    called = next((frame for frame in beneath if not frame.only_forwards), None)
+    called = next((frame for frame in beneath if users and not frame.only_forwards), None)
     functional = next((frame for frame in beneath if frame.module == "torch.nn.functional"), None)
     for frame in frames:
         is_module = is_a(frame.owner, torch.nn.Module)

@@ -8,7 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset, default_collate
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    Subset,
+    TensorDataset,
+    default_collate,
+    default_convert,
+)
 
 from loaderlens.model.failure import Code
 from loaderlens.model.loop_failure import Feed
@@ -47,6 +54,7 @@ class LiveFeed:
     statement: ast.stmt | None = None
     loader: Any = None
     dataset: Any = None
+    given: dict[str, Any] | None = None  # the arguments of a loader that no name holds
 
 
 def loader_in(value: Any, depth: int = 2) -> Any:
@@ -97,11 +105,12 @@ def library_loader(innermost_first: list[Frame]) -> Any:
 
 
 def describe_feed(feed: LiveFeed, *, values: bool) -> Feed:
-    settings = attributes(feed.loader)
+    settings = feed.given or attributes(feed.loader)
     made = definition_of(feed.place) if feed.place and feed.sort == "loader" else None
     made = made if made and called_name(made.node).endswith("DataLoader") else None
     collate_fn = settings.get("collate_fn", default_collate)
-    is_default = collate_fn is default_collate or settings.get("batch_sampler") is None
+    is_default = any(collate_fn is each for each in (None, default_collate, default_convert))
+    size = settings.get("batch_size")
     base = _beneath_subsets(feed.dataset)
     maker = function_place(collate_fn, feed.frame) or _sample_method(base, feed.frame)
     returns, only_return = _returned(maker) if maker else (None, False)
@@ -115,16 +124,14 @@ def describe_feed(feed: LiveFeed, *, values: bool) -> Feed:
             returns, only_return, returned_by = built, True, "TensorDataset"
     return Feed(
         sort=feed.sort,
-        code=feed.place and feed.place.code,
+        code=feed.place.code if feed.place else None,
         made_at=made.code if made and made.is_users else None,
         dataset="" if base is None else type(base).__name__,
         length=_length(feed.dataset),
-        batch_size=attributes(settings.get("batch_sampler")).get("batch_size")
-        if type(settings.get("batch_size")) is int
-        else None,
+        batch_size=size if type(size) is int else None,
         default_collate=is_default,
         returned_by=returned_by,
-        returns=returns and returns.code,
+        returns=returns.code if returns else None,
         returned=_fields(returns) if returns else {},
         only_return=only_return and is_default,
         stored=dict(islice(_label_columns(base), _MAX_COLUMNS)) if values else {},

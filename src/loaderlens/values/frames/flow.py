@@ -79,7 +79,7 @@ class Follower:
 
     def argument(self, place: Place | None, key: int | str | None = None) -> Flow | None:
         """The flow of a call's argument, which notes the argument as a site."""
-        flow = place and _single(self._expression(place))
+        flow = _single(self._expression(place)) if place else None
         if place is None or flow is None:
             return None
         if key is not None:
@@ -98,7 +98,7 @@ class Follower:
         match place.node:
             case ast.Name(name):
                 binding = binding_of(place, name)
-                return binding and self._binding(binding)
+                return self._binding(binding) if binding else None
             case ast.Subscript(container, index):
                 return self._subscript(place, place.at(container), place.at(index))
             case ast.Attribute(owner, name) if name not in _MEASURES:
@@ -113,7 +113,7 @@ class Follower:
             case ast.IfExp(body=chosen):
                 return self._expression(place.at(chosen))
             case ast.DictComp(value=made) | ast.ListComp(made) | ast.GeneratorExp(made):
-                whole = place.node.generators[0].iter
+                whole: Any = place.node.generators[0].iter
                 whole = whole.func.value if called_name(whole) == "items" else whole
                 flow = _single(self._expression(place.at(whole)))
                 only_moves = called_name(getattr(made, "body", made)) in _MOVES
@@ -238,7 +238,7 @@ class Follower:
                 flow = _single(self._expression(target))
                 return flow and self._changed(flow, target.at(target.parent))
         value = assigned_value(target)
-        return value and self._expression(value)
+        return self._expression(value) if value else None
 
     def _element(self, iterated: Place, target: Place | None = None) -> Found:
         """What one step of iterating gives."""
@@ -268,10 +268,17 @@ class Follower:
         if is_dataset(value):
             return self._fed("dataset", iterated, dataset=value)
         if called_name(made.node).endswith("DataLoader") and made.node.args:
-            return self._fed("loader", iterated, dataset=made.at(made.node.args[0]).value)
+            given = {each.arg: made.at(each.value).value for each in made.node.keywords}
+            named = zip(("dataset", "batch_size"), made.node.args, strict=False)
+            given |= {name: made.at(each).value for name, each in named}
+            dataset = None if given["dataset"] is UNKNOWN else given["dataset"]
+            is_known = all(each is not UNKNOWN for each in given.values()) and None not in given
+            return self._fed("loader", iterated, dataset=dataset, given=given if is_known else None)
         if part := self._part(iterated, target, unknown=Access("each")):
             return part
-        callee = iterated.frame.value_of(node.func) if name else None
+        callee = iterated.frame.value_of(node.func) if name else UNKNOWN
+        if is_a(callee, type) and issubclass(callee, torch.utils.data.Dataset):
+            return self._fed("dataset", iterated)
         is_own = is_a(callee, (types.FunctionType, types.MethodType)) and iterated.is_users
         if is_a(value, types.GeneratorType) or (is_own and target is not None):
             return self._fed("unknown", iterated)

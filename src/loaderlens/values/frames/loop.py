@@ -45,7 +45,7 @@ class LiveLoop:
 
     reading: LoopReading
     loader: Any = None
-    dataset: Any = None
+    feed: LiveFeed | None = None
 
 
 def read_loop(error: BaseException, *, values: bool = True) -> LiveLoop:
@@ -115,17 +115,17 @@ class _LoopReader:
             reading=bare.reading,
             stage=stage,
             signs=signs_of(safe_str(self.error, MAX_MESSAGE)),
-            feed=feed and feeds.describe_feed(feed, values=self.values),
+            feed=feeds.describe_feed(feed, values=self.values) if feed else None,
             held=tuple(traced(*each) for each in held),
             operands=tuple(traced(*each) for each in operands),
-            call=call and describe_calls([call], values=self.values)[0],
+            call=describe_calls([call], values=self.values)[0] if call else None,
             arguments={name: traced(name, *each) for name, each in arguments.items()},
             parameters=self.refusing_parameters(call),
             layer=models.layer(call.callee) if call and is_layer else None,
             layers=models.linear_layers() if feed else (),
         )
         loader = self.failing_loader(feed) if stage == "loader" else feed and feed.loader
-        return LiveLoop(reading, loader, feed and feed.dataset)
+        return LiveLoop(reading, loader, feed)
 
     def raising_call(self) -> LiveCall | None:
         """The innermost layer; but for a loss or a composite module, the functional beneath it."""
@@ -182,7 +182,7 @@ class _LoopReader:
             if not frame.is_users or frame.node is None:
                 continue
             for node in frame.source.ancestors(frame.node):
-                targets = [node.target] if isinstance(node, ast.For) else []
+                targets: list[ast.AST] = [node.target] if isinstance(node, ast.For) else []
                 targets += [node] if called_name(node) == "next" else []
                 for target in targets:
                     if flow := self.follower.flow(place_of(frame).at(target)):

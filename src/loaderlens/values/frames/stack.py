@@ -110,8 +110,8 @@ class Frame:
     @property
     def only_forwards(self) -> bool:
         """It takes ``*args`` to pass them on, as a decorator or `Module.__call__` does."""
-        names, spread, _ = inspect.getargs(self.code_object)
-        return spread is not None and set(names) <= {"self"}
+        _, spread, named = inspect.getargs(self.code_object)
+        return spread is not None and named is not None and self.code_object.co_argcount <= 1
 
     def value_of(self, node: ast.AST) -> Any:
         return evaluate(node, self.names)
