@@ -14,6 +14,8 @@ from .api.traced_loader import TracedDataLoader as TracedDataLoader
 from .api.tracing import diagnose as diagnose
 from .api.tracing import trace as trace
 from .api.watch import watch as watch
+from .api.why import Why as Why
+from .api.why import why as why
 from .apps.gallery.widget import gallery as gallery
 from .apps.playground.widget import playground as playground
 from .model.errors import RecordedError as RecordedError

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
-from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.display import display
 
 from loaderlens.fixes.pasted import read_pasted
@@ -94,10 +94,25 @@ class LoaderLensMagics(Magics):
             watched.__exit__(None if error is None else type(error), error, None)
         self.shell.user_ns[options.out] = watched.traces
         expected = _is_expected(error, options.raises)
-        _show(watched.traces, error, options)
+        _show(watched, error, options)
         if error is not None and not expected:
             _skip_next_traceback(self.shell, error)
             raise error
+
+    @no_var_expand
+    @line_magic
+    def why(self, line: str) -> Any:
+        """Explain the last exception, or the one in the variable that is named."""
+        from loaderlens.api.why import why
+
+        name = line.strip()
+        if name and name not in self.shell.user_ns:
+            raise UsageError(f"%why takes nothing, or a variable that holds an exception: {name!r}")
+        try:
+            return why(self.shell.user_ns[name] if name else None)
+        except (RuntimeError, TypeError, ValueError) as error:
+            # An ordinary error would take the place of the one to be explained.
+            raise UsageError(str(error)) from None
 
     def _watch(self, options: argparse.Namespace) -> "Watch":
         from loaderlens.api.watch import watch
@@ -162,15 +177,17 @@ def _is_expected(error: BaseException | None, raises: str | None) -> bool:
     return error is not None and any(cls.__name__ == raises for cls in type(error).__mro__)
 
 
-def _show(traces: list["Trace"], error: BaseException | None, options: argparse.Namespace) -> None:
+def _show(watched: "Watch", error: BaseException | None, options: argparse.Namespace) -> None:
     from loaderlens.render.markup import Remark
 
+    traces = watched.traces
     if error is None and options.raises:
         display(Remark("This cell was expected to fail (`--raises`), but it ran to its end."))
     elif _is_expected(error, options.raises):
         display(Remark(f"This cell fails on purpose: the {type(error).__name__} was expected."))
     if not traces:
-        display(Remark(_why_nothing(error)))
+        never_ran = isinstance(error, SyntaxError | ImportError)
+        display(watched if watched.findings and not never_ran else Remark(_why_nothing(error)))
     for number in _worth_showing(traces):
         which = f"Loader {number + 1} of {len(traces)}" if len(traces) > 1 else "The loader"
         display(Remark(f"{which}, as loaderlens saw it. Its trace is `{options.out}[{number}]`."))

@@ -2,14 +2,20 @@
 
 import os
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from loaderlens.api.trace import Trace
+from loaderlens.model.finding import Finding, worst_first
+from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.settings import Detail
 from loaderlens.model.text import text_twin
+from loaderlens.record.escaped import note_exception
 from loaderlens.record.folder.writer import RunFolder, prepared_folder
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
 from loaderlens.record.session import Session
+
+if TYPE_CHECKING:
+    from loaderlens.api.why import Why
 
 _NOTHING_SEEN = (
     "loaderlens has seen no loader in this block. An epoch is seen if `iter(loader)`, or the `for` "
@@ -24,12 +30,26 @@ class Watch:
         self._session = session
         self._traces: list[Trace] = []
         self._open = False
+        self._loop: LoopReading | None = None
 
     @property
     def traces(self) -> list[Trace]:
         """One Trace for each loader, in order of first use. Each loop over it is an epoch."""
         self._traces += map(Trace, self._session.loader_recorders[len(self._traces) :])
         return list(self._traces)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of its traces and of an exception that left the block, worst first."""
+        return worst_first(finding for each in self._results() for finding in each.findings)
+
+    def _results(self) -> "list[Trace | Why]":
+        if self._loop is None:
+            return [*self.traces]
+        from loaderlens.api.why import explained
+
+        # An exception before any loader was iterated has no trace to hold it.
+        return [*self.traces, explained(self._loop, values=self._session.options.values)]
 
     def __enter__(self) -> Self:
         if self._open:
@@ -46,12 +66,16 @@ class Watch:
     ) -> None:
         self._open = False
         self._session.close()
+        killed = False
         try:
             # torch reports a killed worker from a signal handler, wherever the loop then is.
             if isinstance(error, RuntimeError):
                 for each in self._session.open_epochs():
                     if each.note_exits():
                         each.fail(error)
+                        killed = True
+            if isinstance(error, Exception):
+                self._loop = note_exception(self._session, error, from_loader=killed)
         finally:
             self._session.finish("interrupt" if isinstance(error, KeyboardInterrupt) else "break")
             if self._session.folder is not None:
@@ -60,10 +84,10 @@ class Watch:
 
     @text_twin
     def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self.traces)) or _NOTHING_SEEN
+        return "\n\n".join(map(repr, self._results())) or _NOTHING_SEEN
 
     def _repr_html_(self) -> str | None:
-        return "".join(trace._repr_html_() for trace in self.traces) or None
+        return "".join(each._repr_html_() for each in self._results()) or None
 
 
 def watch(

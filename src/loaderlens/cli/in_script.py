@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from loaderlens.cli.after_import import after_importing
 from loaderlens.record.folder.writer import RunFolder, launcher_rank
 
+_watches: list[Any] = []
 CONFIG_VARIABLE = "LOADERLENS_RUN"
 
 
@@ -85,7 +86,7 @@ def _watch(config: RunConfig, folder: RunFolder) -> None:
             carry_classes=False,
             max_bytes=config.max_bytes or DEFAULT_MAX_BYTES,
         )
-        Watch(Session(options, folder=folder)).__enter__()
+        _watches.append(Watch(Session(options, folder=folder)).__enter__())
     except Exception as error:
         print(f"loaderlens: cannot record ({error!r}). The script goes on.", file=sys.stderr)
         return
@@ -108,4 +109,4 @@ def _finish(config: RunConfig, folder: RunFolder, pid: int) -> None:
     if not config.quiet:
         from loaderlens.cli.verdict import print_verdict
 
-        print_verdict(folder, config.shown_as or config.folder, failed)
+        print_verdict(folder, config.shown_as or config.folder, failed, *_watches[:1])

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from loaderlens.model.text import printable
 from loaderlens.record.folder.writer import (
@@ -24,14 +25,16 @@ _WAIT_SECONDS = 3.0
 _POLL = 0.05
 
 
-def print_verdict(folder: RunFolder, shown_as: str, failed: bool) -> None:
+def print_verdict(folder: RunFolder, shown_as: str, failed: bool, watched: Any = None) -> None:
     """Never raises: the script's own ending is what counts."""
     with suppress(Exception):
         sys.stdout.flush()
     path = shell_quoted(shown_as)
     try:
         run = folder.find_run()
-        if run is None:
+        if failed and watched and not watched.traces and not (run and has_recordings(run)):
+            text = f"loaderlens: the verdict\n\n{watched!r}"
+        elif run is None:
             text = _NOTHING_SEEN
         elif _should_print(run, failed):
             text = _verdict(run, path)

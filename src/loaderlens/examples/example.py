@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -83,7 +84,7 @@ class Example:
         own_loop = getattr(self._module, "fixed_loop" if fixed else "broken_loop", None)
         if loop := own_loop or getattr(self._module, "loop", None):
             loader = build()
-            with watch() as watched:
+            with suppress(*[] if fixed else [Exception]), watch() as watched:
                 loop(loader)
             return watched.traces[0]
         return diagnose(build()) if KINDS[self.kind].needs_diagnose else trace(build())

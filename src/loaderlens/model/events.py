@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from loaderlens.model.collation import BatchDetail
 from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.state import StateEntry
 
 
@@ -97,6 +98,17 @@ class NonFiniteBatch(Event, frozen=True, tag="NonFiniteBatch"):
     negative_infinity: int
 
 
+class LoopFailure(Event, frozen=True, tag="LoopFailure"):
+    """An exception left the `watch` block. One of the block's loaders has its `loop`.
+
+    `fed` says that this loader gave the batch on which the loop failed.
+    """
+
+    type_name: str
+    loop: LoopReading | None = None
+    fed: bool = False
+
+
 class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
@@ -118,5 +130,6 @@ AnyEvent = (
     | Snapshot
     | BatchDetailEvent
     | NonFiniteBatch
+    | LoopFailure
     | Gap
 )

@@ -8,10 +8,13 @@ from markupsafe import Markup
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.epoch import Epoch, ErrorInfo
+from loaderlens.model.events import LoopFailure
+from loaderlens.model.failure import FailureReading
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import clip
 from loaderlens.render.epoch_view import ranks_of
+from loaderlens.render.failure.reading import reading_html, reading_text
 from loaderlens.render.findings import OPEN_FINDINGS, findings_html, findings_text, tally
 from loaderlens.render.markup import render
 from loaderlens.text.grammar import counted, plural
@@ -51,7 +54,11 @@ def caveats(recording: Recording) -> list[str]:
         return ["The loader has not been iterated yet. Loop over it, then look again."]
     notes = []
     cut = [epoch for epoch in recording.epochs if not epoch.finished and epoch.ending in _CUT_SHORT]
-    if cut:
+    failure = next(iter(recording.events_of(LoopFailure)), None)
+    if failure and recording.error is None:
+        batches = counted(recording.delivered_batches, "batch")
+        notes.append(f"The block ended with `{failure.type_name}`, after {batches} of this loader.")
+    elif cut:
         more = len(cut) - 1
         others = f" So {plural(more, 'was', 'were')} {more:,} more." if more else ""
         notes.append(
@@ -136,6 +143,7 @@ def verdict_html(
         error=error,
         error_text=error_text(error) if error else "",
         explained=_explains_error(analysis),
+        readings=[reading_html(reading) for reading in _readings(recording)],
     )
 
 
@@ -148,12 +156,20 @@ def verdict_text(analysis: Analysis) -> str:
     if _all_clear(analysis):
         lines.append("No fault found.")
     blocks = ["\n".join(lines), findings_text(analysis.findings)]
+    blocks += map(reading_text, _readings(recording))
     if recording.error and not _explains_error(analysis):
         blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
     return "\n\n".join(block for block in blocks if block)
 
 
+def _readings(recording: Recording) -> list[FailureReading]:
+    """Of the exception that left the block. Ranks fail alike, so one will do."""
+    return [each.loop.reading for each in recording.events_of(LoopFailure) if each.loop][:1]
+
+
 def _all_clear(analysis: Analysis) -> bool:
+    if analysis.recording.events_of(LoopFailure):
+        return False
     only_notes = all(finding.severity == "note" for finding in analysis.findings)
     return analysis.recording.complete and analysis.recording.error is None and only_notes
 

@@ -5,6 +5,7 @@ from loaderlens.rules.context import Rule
 from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, workers
 from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
+from loaderlens.rules.loop.rule import loop_error
 from loaderlens.rules.state import copies, mutation, randomness
 from loaderlens.rules.state import lost as lost_state
 
@@ -14,6 +15,7 @@ RULES: tuple[Rule, ...] = (
     workers.worker_killed,
     exceptions.getitem_error,
     workers.hang,
+    loop_error,
     copies.shared_file_handle,
     endings.early_stop,
     endings.exhausted,

@@ -10,6 +10,7 @@ from loaderlens.rules import catalogue
 from loaderlens.rules.context import Check, Context, Rule
 from loaderlens.rules.failures.exceptions import unexplained_error
 from loaderlens.rules.failures.not_traced import NOT_TRACED
+from loaderlens.rules.loop.rule import unexplained_exception
 
 
 def analyse(recording: Recording) -> Analysis:
@@ -21,7 +22,8 @@ def find_all(analysis: Analysis, *, strict: bool = False) -> list[Finding]:
     """Every finding, worst first. With `strict`, a rule's crash is raised, as tests want."""
     findings = run_rules(analysis, catalogue.RULES, strict=strict)
     explained = any(finding.severity == "error" for finding in findings)
-    if not explained and (finding := unexplained_error(Context(analysis))):
+    ctx = Context(analysis)
+    if not explained and (finding := unexplained_error(ctx) or unexplained_exception(ctx)):
         findings.append(finding)
     return worst_first(findings)
 

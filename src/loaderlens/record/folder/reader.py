@@ -7,6 +7,7 @@
 import dataclasses
 import itertools
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loaderlens.model.errors import TraceFileError
-from loaderlens.model.events import Gap
+from loaderlens.model.events import AnyEvent, Gap, LoopFailure
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
@@ -71,7 +72,7 @@ def read_run(run: Path, max_bytes: int) -> list[Recording]:
     return recordings
 
 
-def with_gaps(parts: list[Recording], gaps: list[Gap]) -> Recording:
+def with_gaps(parts: list[Recording], gaps: Sequence[AnyEvent]) -> Recording:
     joined = parts[0] if len(parts) == 1 else merge(parts)
     return merge([joined, empty_recording(joined.about, gaps)]) if gaps else joined
 
@@ -84,7 +85,7 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
     names = {f"{path.parent.name}/{path.name}" for path in folder.glob("loader-*/pass-*")}
     matches = map(_EPOCH_NAME.fullmatch, names | set(ended.passes if ended else ()))
     epochs = sorted((int(match[1]), int(match[2]), match[0]) for match in matches if match)
-    for _, own in itertools.groupby(epochs, lambda each: each[0]):
+    for loader, own in itertools.groupby(epochs, lambda each: each[0]):
         # A lost epoch keeps its number, so that the later ones stay in step with other ranks'.
         parts = [_read_epoch(folder / name, n, number) for n, (_, _, name) in enumerate(own)]
         readable = [part for part in parts if part is not None]
@@ -98,7 +99,9 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
         ]
         message = f"The files of {_named('epoch', lost)} on rank {number} are cut off or damaged."
         gaps = [Gap(message, hides_fetches=True, global_rank=number)] if lost else []
-        rank.loaders.append(with_gaps(readable, gaps))
+        failure = _read_json(folder / f"loader-{loader}" / layout.FAILURE_FILE, LoopFailure)
+        failures = [replace(failure, fetch=-1)] if failure else []
+        rank.loaders.append(with_gaps(readable, [*gaps, *failures]))
 
 
 def _read_epoch(folder: Path, number: int, rank: int) -> Recording | None:
@@ -178,7 +181,7 @@ def _read_json(path: Path, kind: type[Parsed]) -> Parsed | None:
 
 def _require_size(run: Path, max_bytes: int) -> None:
     total = 0
-    for path in itertools.chain(run.glob("rank-*/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
+    for path in itertools.chain(run.glob("rank-*/**/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
         with suppress(OSError):
             total += int(path.stat().st_size * _GROWTH.get(path.suffix, 1))
     if total > max_bytes:

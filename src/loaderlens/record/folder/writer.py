@@ -7,6 +7,7 @@
         claims/                empty files by which processes find the run that is theirs
         rank-R-of-W/           one process; a later one of that rank is rank-R-of-W.1
             loader-L/pass-P/   one epoch; see `spool.format`
+            loader-L/failure.json   the exception that left the block, if one did
             ended.json         written last, so a process that was killed has none
 
 Importing this does not import torch.
@@ -34,6 +35,7 @@ FOLDER_FORMAT = "loaderlens-folder"
 FOLDER_VERSION = 1
 FORMAT_FILE = "format.json"
 ENDED_FILE = "ended.json"
+FAILURE_FILE = "failure.json"
 RUN_NAME = re.compile(r"run-(\d{1,9})-([0-9a-f]{8})")
 RANK_NAME = re.compile(r"rank-(\d{1,6})-of-(\d{1,6})(?:\.(\d{1,9}))?")
 
@@ -130,6 +132,13 @@ class RunFolder:
             with suppress(OSError), replacing(folder / ENDED_FILE, ENDED_FILE) as file:
                 names = sorted(f"{p.parent.name}/{p.name}" for p in folder.glob("loader-*/pass-*"))
                 file.write(json.dumps({"failed": failed, "passes": names}).encode())
+
+    def write_failure(self, loader: int, event: bytes) -> None:
+        """Keep the exception that ended the block beside a loader's epochs."""
+        for folder in self._own.values() if self._pid == os.getpid() else ():
+            path = folder / f"loader-{loader}" / FAILURE_FILE
+            with suppress(OSError), replacing(path, FAILURE_FILE) as file:
+                file.write(event)
 
     def leave(self, error: BaseException | None = None) -> None:
         """The process is ending, so close the block that records here if it is still open."""

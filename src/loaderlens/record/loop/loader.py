@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from loaderlens.model.epoch import ErrorInfo
-from loaderlens.model.events import Gap
+from loaderlens.model.events import Gap, LoopFailure
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import About
@@ -74,7 +74,7 @@ class LoaderRecorder:
         self._lock = threading.RLock()
         self._settled = empty_recording(about)
         self._entries: list[_Entry] = []  # not yet part of `_settled`
-        self._gaps: list[Gap] = []
+        self._gaps: list[Gap | LoopFailure] = []
         self._latest: tuple[object, float, Recording] | None = None
         self._tails: dict[int, TailReader] = {}
         self._tailed: EpochRecorder | None = None
@@ -84,7 +84,7 @@ class LoaderRecorder:
             self.epochs_begun += 1
             self._entries.append(_Entry(epoch))
 
-    def note(self, gap: Gap) -> None:
+    def note(self, gap: Gap | LoopFailure) -> None:
         if gap not in self._gaps:
             self._gaps.append(gap)
 
