@@ -39,7 +39,23 @@ def test_a_credential_is_starred_wherever_its_place_gives_it_away(form, secret):
 
 
 @pytest.mark.parametrize(
-    "start", ["hf_", "sk-proj-", "ghp_", "eyJabcdefghij.", "-----BEGIN RSA PRIVATE KEY-----\n"]
+    "start",
+    [
+        *(
+            "hf_",
+            "sk-proj-",
+            "ghp_",
+            "gho_",
+            "ghu_",
+            "ghs_",
+            "ghr_",
+            "sk_live_",
+            "rk_test_",
+            "gsk_",
+        ),
+        *("npm_", "dapi", "github_pat_", "glpat-", "xoxb-", "AIza", "ya29.", "pypi-AgE"),
+        *("eyJabcdefghij.", "hooks.slack.com/services/", "-----BEGIN RSA PRIVATE KEY-----\n"),
+    ],
 )
 def test_a_key_is_known_by_its_form_alone(start):
     assert "Zq81" not in without_secrets(f"cannot open /data/{start}{LONG}")

@@ -18,6 +18,11 @@ FILLING = "Zq81" * 6
 GREETING = "HELDglobal"
 
 
+@pytest.fixture(autouse=True)
+def nothing_remembered(monkeypatch):
+    monkeypatch.setattr("loaderlens.model.credentials._remembered", {})
+
+
 def key(place):
     return f"hf_SECRET{place}{FILLING}"
 
@@ -55,6 +60,7 @@ class Planted(Dataset):
         if "3.png" in index:
             raise OSError(f"SHOWNerror {url('error')} {self.token}", {"api_key": "SECRETsource"})
         sample = {"text": "SHOWNsample", "url": url("sample"), "password": "SECRETfield"}
+        sample["long"] = key("long") + FILLING * 40
         return self.transform(sample | {key("dict"): size, "end": "x " * 40 + key("end")})
 
 
@@ -114,6 +120,37 @@ def test_nothing_private_leaves_unseen(how, values, tmp_path):
         assert found["page"] & found["file"] >= certain
     top = parsed(trace.to_html()).select_one("[data-test]")
     assert (top["data-test"], top["data-holds"]) == ("contents", str(values).lower())
+
+
+class Numbered(Planted):
+    def __getitem__(self, index):
+        return super().__getitem__(f"{index}.png")
+
+
+def test_an_inspection_and_a_scan_show_no_credential():
+    dataset = Numbered()
+    results = [ll.inspect(dataset, 0), ll.inspect(dataset, 3), ll.scan(dataset, num_workers=1)]
+    texts = [repr(result) + result._repr_html_() for result in results]
+    assert "SHOWNerror" in texts[1] and "SHOWNerror" in texts[2]
+    assert [re.findall(r"SECRET\w+|Zq81", text) for text in texts] == [[], [], []]
+
+
+def train(loader, run):
+    note, password = run.owner, run.config["password"]
+    for batch in loader:
+        int(batch["text"][0] + run.token, run.config, note, password, batch, run.last_url, API_KEY)
+
+
+@pytest.mark.parametrize("values", [True, False])
+def test_an_error_in_the_loop_leaves_nothing_unseen(values, tmp_path):
+    dataset = Numbered()
+    with pytest.raises(TypeError), ll.watch(tmp_path, values=values) as watched:
+        train(DataLoader(dataset, 2), dataset)
+    found = markers(watched.traces[0], tmp_path)
+    seen = found["cell"] if values else set()
+    assert not [marker for marker in seen if marker.startswith(("SECRET", "Zq81"))]
+    allowed = seen | {"SHOWNclass", "SHOWNsample"} if values else {"HELDkey"}
+    assert {name: held - allowed for name, held in found.items() if held - allowed} == {}
 
 
 class Staged(Dataset):

@@ -14,6 +14,7 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.merge import empty_recording
 from loaderlens.model.structure import Node
+from loaderlens.model.text import text_twin
 from loaderlens.record.options import Options
 from loaderlens.record.session import about
 from loaderlens.render.failure.why import WhyView, why_html, why_text
@@ -46,6 +47,7 @@ class Why:
     def findings(self) -> list[Finding]:
         return list(self._view.findings)
 
+    @text_twin
     def __repr__(self) -> str:
         return why_text(self._view)
 

@@ -35,7 +35,7 @@ _FORMS = re.compile(
     r"(?=[a-z]*[A-Z0-9]|[a-z]{30})"
     r"[A-Za-z0-9]{16,}[\w-]*"
     r"|(?:github_pat_|glpat-|sk-|xox[abprs]-|AIza|ya29\.|pypi-AgE)[\w-]{16,}"
-    r"|(?:AKIA|ASIA)[0-9A-Z]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)?)"
+    r"|(?:AKIA|ASIA)[0-9A-Z]{16}\b|eyJ[\w-]{8,1000}+\.[\w-]{8,}(?:\.[\w-]*)?)"
     r"|(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\[nr])*)"
     r"|:/{1,2}[^/\s:@'\"]{0,100}:([^/\s'\"{][^/\s'\"]{0,200})@"
     r"|://([\w-]{20,200})@"
@@ -62,7 +62,13 @@ _NAMED = (
 )
 _SEVERAL_TARGETS = re.compile(r"^ *([\w.]+(?:, [\w.]+)+) = (.*)", re.MULTILINE)
 _LITERAL = re.compile(r"""(["'])(.+?)\1""")
-_MAY_HOLD_ONE = re.compile(r"[=:,]|--|[\w-]{18}|earer |KEY-|ya29\.|eyJ|slack")
+_CUES = (
+    *("secret", "pass", "cred", "auth", "cookie", "pw", "dsn", "bearer", "jwt", "key", "token"),
+    *("sig", "conn", "@", "-u", "slack", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "k_live_"),
+    *("k_test_", "gsk_", "npm_", "dapi", "_pat_", "glpat-", "sk-", "xox", "aiza", "ya29.", "pypi-"),
+    *("akia", "asia", "eyj"),
+)
+"""Each name and form above has one of these in it. Looking for them is many times quicker."""
 _NO_VALUE = re.compile(r"None|True|False|(self|args|os|config|cfg)\.[\w.]+|\{\w*\}|\*{3}.*")
 
 _remembered: dict[str, None] = {}
@@ -94,10 +100,10 @@ def is_named_secret(text: str, name: str) -> bool:
 
 def without_secrets(text: str) -> str:
     """The text with stars for its credentials. Its length stays, so columns in source do too."""
-    if not _MAY_HOLD_ONE.search(text):
+    if not any(map(text.lower().__contains__, _CUES)):
         return text
     spans = [match.span(match.lastindex or 0) for match in _FORMS.finditer(text)]
-    for pattern in _NAMED:
+    for pattern in _NAMED if "=" in text or ":" in text or "--" in text else ():
         spans += [match.span("text") for match in pattern.finditer(text) if _names_one(match)]
     for line in _SEVERAL_TARGETS.finditer(text):
         names = line[1].split(", ")

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from loaderlens.model.credentials import scrubbed
 from loaderlens.model.events import LoopFailure
+from loaderlens.model.held_text import without_inner_text
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.record.loop.settings import rank_and_world_size
 from loaderlens.record.session import Session
@@ -27,7 +29,7 @@ def note_exception(session: Session, error: Exception, *, from_loader: bool) -> 
     for number, recorder in enumerate(recorders):
         event = LoopFailure(
             type(error).__name__,
-            loop if recorder is keeper else None,
+            scrubbed(without_inner_text(loop)) if recorder is keeper else None,
             fed=recorder is feeder,
             global_rank=rank_and_world_size()[0],
         )

@@ -29,7 +29,7 @@ MAX_ROWS = 8
 MAX_TEXT = 160
 _MAX_DEPTH = 12
 _MAX_STRING = 40
-_MAX_SEARCHED = 2000
+_MAX_SEARCHED = 400
 
 
 def value_text(value: Any, path: str = "") -> str:
@@ -61,6 +61,8 @@ def _string_text(value: str, path: str) -> str:
     )
     if is_named_secret(start, path):
         return HIDDEN
+    if str.__len__(value) > _MAX_SEARCHED and without_secrets(start) != start:
+        end = ""  # The credential may go on, with nothing at the end to tell it by.
     start, end = (without_secrets(without_remembered(text)) for text in (start, end))
     return clip(
         repr(start if len(start) <= _MAX_STRING else f"{start[:24]}…{end[-14:]}"), 2 * _MAX_STRING

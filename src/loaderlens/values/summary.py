@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
-from loaderlens.model.credentials import is_secret, is_secret_name
+from loaderlens.model.credentials import is_secret, is_secret_name, without_remembered
 from loaderlens.model.text import clip
 from loaderlens.model.value_summary import Sort, ValueSummary
 from loaderlens.values.arrays import has_values, plain_torch, view
@@ -239,7 +239,7 @@ class _Summarizer:
             start = str.__getitem__(value, slice(4 * MAX_TEXT))
         if not self.values or is_secret(start, name):
             return found | {"withheld": True}
-        return found | {"text": clip(start, MAX_TEXT)}
+        return found | {"text": clip(without_remembered(start), MAX_TEXT)}
 
     def sequence(self, value: Any, name: str, depth: int) -> dict[str, Any]:
         if is_a(value, UserList):

@@ -75,6 +75,11 @@ def take_snapshot(dataset: Any, collate_fn: Any, *, values: bool) -> tuple[State
     return tuple(entries)
 
 
+def remember_credentials(dataset: Any) -> None:
+    """Learn those that the dataset holds, so that a message which quotes one is starred."""
+    take_snapshot(dataset, None, values=False)
+
+
 class _Walk:
     def __init__(self, values: bool) -> None:
         self.values = values

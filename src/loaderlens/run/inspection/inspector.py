@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from loaderlens.model.credentials import scrubbed
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.steps import Ending, InspectedFetch
+from loaderlens.record.state.snapshot import remember_credentials
 from loaderlens.record.tracebacks import describe_error
 from loaderlens.run.deadline import Deadline
 from loaderlens.run.inspection.code import Code
@@ -62,6 +63,7 @@ class Inspector:
         self, source: Source, *, values: bool = True, picture_side: int = PICTURE_SIDE
     ) -> None:
         self._source, self._values, self._picture_side = source, values, picture_side
+        remember_credentials(source.dataset)
         self._positions = Positions()
         self._described = Fetcher(source, self._positions)
         self._timed = Fetcher(source, self._positions)

@@ -18,6 +18,7 @@ from torch.utils.data import Dataset, Subset
 from loaderlens.model.scan import BadSample, Tally
 from loaderlens.model.text import safe_str
 from loaderlens.record import torch_hooks
+from loaderlens.record.state.snapshot import remember_credentials
 from loaderlens.record.workers.stacks import StackFile
 from loaderlens.run.scan.files import FileWatcher, files_of_error, listed_files
 from loaderlens.run.scan.places import cause_of_error
@@ -103,6 +104,7 @@ def run_worker(setup: WorkerSetup, job: tuple[Any, Callable[[int], None] | None]
 def _serve(setup: WorkerSetup, dataset: Any) -> None:
     pipe, parent = setup.pipe, multiprocessing.parent_process()
     assert parent is not None
+    remember_credentials(dataset)
     scanner = _Scanner(dataset, setup.position)
     watcher = None
     pipe.send(Started())
