@@ -248,7 +248,10 @@ def test_collation_says_why_there_is_no_such_batch():
 def test_a_long_run_shows_a_progress_bar(monkeypatch, capsys):
     ll.trace(DataLoader(range(4)))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("loaderlens.run.driver.SHOWN_AFTER", 0)
+    monkeypatch.setattr("loaderlens.run.progress.SHOWN_AFTER", 0)
+    ll.trace(DataLoader(range(4)), epochs=2)
+    assert capsys.readouterr().err == "", "a log file would get every update"
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     ll.trace(DataLoader(range(4)), epochs=2)
     assert "1/8" in capsys.readouterr().err
 

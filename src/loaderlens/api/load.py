@@ -10,9 +10,10 @@ from loaderlens.analysis.lookup import require_loader_number, require_whole
 from loaderlens.api.trace import Trace
 from loaderlens.model.errors import TraceFileError
 from loaderlens.model.events import Gap
+from loaderlens.model.paths import expanded
 from loaderlens.model.recording import Recording
 from loaderlens.model.storage import MAX_UNPACKED_BYTES, load_recording
-from loaderlens.record.folder.writer import has_recordings, runs_in
+from loaderlens.record.folder.writer import has_recordings, latest_start_is_empty, runs_in
 from loaderlens.text.grammar import counted
 
 _MOST_NAMED = 6
@@ -93,7 +94,7 @@ def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) 
         max_bytes = sys.maxsize
     elif not isinstance(max_bytes, Real):
         raise TypeError(f"max_bytes must be a number of bytes, or None, not {max_bytes!r}.")
-    source = Path(path).expanduser()
+    source = expanded(path)
     if not source.exists():
         raise FileNotFoundError(f"There is no trace at {source.absolute()}. Check the path.")
     if run is not None:
@@ -121,11 +122,17 @@ def _read_folder(folder: Path, run: int | None, max_bytes: int) -> list[Recordin
             f"{folder} holds no recording that can be read. Pass the folder that was given to "
             "`watch` or to `loaderlens run -o`, once the job has begun to iterate a loader."
         )
-    if len(wanted) == 1:
+    if run is None and latest_start_is_empty(folder):
+        gap = Gap(
+            f"The folder's latest job has iterated no loader. This is the older run {number}.",
+            f"If you mean that one, pass `run={number}`, or `--run {number}` on the command line.",
+            hides_fetches=True,
+        )
+    elif len(wanted) > 1:
+        gap = Gap(
+            f"The folder holds {len(runs)} runs, and this is run {number}, the latest.",
+            "Open another with `load(folder, run=N)`, or `--run N` on the command line.",
+        )
+    else:
         return recordings
-    which = "the latest" if chosen == wanted[-1][1] else "the last that iterated a loader"
-    gap = Gap(
-        f"The folder holds {len(runs)} runs, and this is run {number}, {which}.",
-        "Open another with `load(folder, run=N)`, or `--run N` on the command line.",
-    )
     return [with_gaps([each], [gap]) for each in recordings]

@@ -1,9 +1,11 @@
 """`watch`: record every loader that other code iterates."""
 
 import os
+from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from loaderlens.api.children import Children
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.loop_failure import LoopReading
@@ -26,17 +28,24 @@ _NOTHING_SEEN = (
 class Watch:
     """The open or finished block that `watch` returns."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, follows_children: bool = False) -> None:
         self._session = session
+        self._follows_children = follows_children
+        self._children: Children | None = None
+        self._children_traces: list[Trace] = []
         self._traces: list[Trace] = []
         self._open = False
         self._loop: LoopReading | None = None
 
     @property
     def traces(self) -> list[Trace]:
-        """One Trace for each loader, in order of first use. Each loop over it is an epoch."""
+        """One Trace for each loader, in order of first use. Each loop over it is an epoch.
+
+        Then come the loaders of processes that were started in the block, with their ranks joined.
+        """
         self._traces += map(Trace, self._session.loader_recorders[len(self._traces) :])
-        return list(self._traces)
+        running = self._children.recordings() if self._children else []
+        return [*self._traces, *self._children_traces, *map(Trace, running)]
 
     @property
     def findings(self) -> list[Finding]:
@@ -54,20 +63,28 @@ class Watch:
     def __enter__(self) -> Self:
         if self._open:
             raise RuntimeError("This watch is already open. Call `watch()` again for another.")
-        self._session.open()
+        session = self._session
+        session.open()
         self._open = True
-        if self._session.folder is not None:
-            # For a process that ends inside the block: a forked rank, or `loaderlens run`.
-            self._session.folder.close_block = lambda error: self.__exit__(None, error, None)
+        try:
+            if self._follows_children:
+                with suppress(OSError):  # with no temporary folder, this process is still watched
+                    self._children = Children(session.options, session.folder)
+                    session.children_folder = self._children.folder
+            for folder in filter(None, (session.folder, session.children_folder)):
+                # For a process that ends inside the block: a rank, or `loaderlens run`.
+                folder.close_block = lambda error: self.__exit__(None, error, None)
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, frames: TracebackType | None
     ) -> None:
-        self._open = False
-        self._session.close()
-        killed = False
+        self._open = killed = False
         try:
+            self._session.close()
             # torch reports a killed worker from a signal handler, wherever the loop then is.
             if isinstance(error, RuntimeError):
                 for each in self._session.open_epochs():
@@ -81,6 +98,10 @@ class Watch:
             if self._session.folder is not None:
                 self._session.folder.close_block = None
                 self._session.folder.end(failed=isinstance(error, Exception | KeyboardInterrupt))
+            children, self._children, self._session.children_folder = self._children, None, None
+            if children is not None:
+                children.folder.close_block = None
+                self._children_traces += map(Trace, children.close())
 
     @text_twin
     def __repr__(self) -> str:
@@ -102,7 +123,7 @@ def watch(
     """Record every loader that is iterated inside a ``with`` block.
 
     Errors are raised exactly as without it, and the traces can be read during the block and after
-    a failure. The options are those of `trace`.
+    a failure. Ranks that the block forks or spawns are recorded too. The options are `trace`'s.
 
     Parameters
     ----------
@@ -117,7 +138,8 @@ def watch(
     >>> watched.traces[0]  # doctest: +SKIP
     """
     options = Options(detail, sample_id, values, carry_classes, max_bytes)
-    return Watch(Session(options, folder=None if folder is None else _prepared(folder)))
+    session = Session(options, folder=None if folder is None else _prepared(folder))
+    return Watch(session, follows_children=True)
 
 
 def _prepared(folder: str | os.PathLike[str]) -> RunFolder:

@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import os
 import sys
 from collections.abc import Sequence
 
@@ -24,10 +23,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = importlib.import_module(f"{__name__}.{arguments.module}")
     try:
         code: int = getattr(module, arguments.command)(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:  # as in `loaderlens show OUT | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except (UsageError, TraceFileError, OSError) as error:
         print(printable(f"loaderlens {arguments.command}: {error}"), file=sys.stderr)
         return _CANNOT_RUN

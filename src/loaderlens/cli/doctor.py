@@ -17,6 +17,7 @@ from typing import Literal, NamedTuple
 
 import loaderlens
 from loaderlens.cli.lab import files_to_copy, notebooks_folder
+from loaderlens.cli.output import say
 
 _TIMEOUT = 120
 _LITTLE_SPACE = 256 << 20
@@ -78,10 +79,10 @@ def doctor(arguments: argparse.Namespace) -> int:
         except Exception as error:
             result = Result("FAIL", f"{type(error).__name__}: {error}")
         text = "\n".join(filter(None, [result.found, result.advice]))
-        print(f"{result.status:<5}{name:<15}{textwrap.indent(text, ' ' * 20).lstrip()}", flush=True)
+        say(f"{result.status:<5}{name:<15}{textwrap.indent(text, ' ' * 20).lstrip()}")
         if result.status == "FAIL":
             failed.append(name)
-    print(f"\nTo mend: {', '.join(failed)}." if failed else "\nThis machine is ready.")
+    say(f"\nTo mend: {', '.join(failed)}." if failed else "\nThis machine is ready.")
     return 1 if failed else 0
 
 

@@ -5,10 +5,11 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loaderlens.cli.after_import import after_importing
+from loaderlens.record.after_import import after_importing
 from loaderlens.record.folder.writer import RunFolder, launcher_rank
 
 _watches: list[Any] = []
@@ -65,6 +66,7 @@ def begin() -> None:
     if config.first:
         os.environ[CONFIG_VARIABLE] = json.dumps(config._replace(first=False)._asdict())
         folder.announce()
+        atexit.register(_remember_interrupt)
         atexit.register(_finish, config, folder, os.getpid())
         if not config.quiet and launcher_rank()[0] == 0:
             # A job that hangs or is killed prints no verdict, so say now where to look.
@@ -99,6 +101,16 @@ def _uncaught_error() -> BaseException | None:
     # pytest and debuggers set it too, for errors that they have dealt with.
     frames = getattr(error, "__traceback__", None)
     return error if frames is not None and frames.tb_frame.f_back is None else None
+
+
+def _remember_interrupt() -> None:
+    """Python ends by SIGINT if the last source text that it ran raised KeyboardInterrupt.
+
+    The verdict's imports run such text, for each namedtuple and dataclass, and so make it forget.
+    """
+    if type(_uncaught_error()) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def _finish(config: RunConfig, folder: RunFolder, pid: int) -> None:

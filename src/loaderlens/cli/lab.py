@@ -9,12 +9,14 @@ from pathlib import Path
 import loaderlens
 from loaderlens.cli.errors import UsageError
 from loaderlens.cli.launch import hand_over
+from loaderlens.cli.output import say
 from loaderlens.model.atomic import replacing
+from loaderlens.model.paths import expanded
 from loaderlens.text.grammar import counted
 
 
 def lab(arguments: argparse.Namespace) -> int:
-    folder = Path(arguments.folder).expanduser().absolute()
+    folder = expanded(arguments.folder).absolute()
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Name a folder for the notebooks.")
     source = notebooks_folder()
@@ -23,9 +25,9 @@ def lab(arguments: argparse.Namespace) -> int:
             f"{folder} lies inside the notebooks that are copied. Name another folder."
         )
     copied, kept = copy_notebooks(source, folder)
-    print(f"Copied {counted(copied, 'file')} to {folder}.")
+    say(f"Copied {counted(copied, 'file')} to {folder}.")
     if kept:
-        print(f"Left the {kept} that were there as they are. Delete one to get a fresh copy.")
+        say(f"Left the {kept} that were there as they are. Delete one to get a fresh copy.")
     if arguments.copy_only:
         return 0
     if importlib.util.find_spec("jupyterlab") is None:

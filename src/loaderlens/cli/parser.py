@@ -8,6 +8,14 @@ import loaderlens
 from loaderlens.cli.scan_arguments import USAGE, add_scan_arguments
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+_LOCAL_RANK = re.compile(r"--local[-_]rank(=\d+)?")
+JUPYTERLAB_FLAGS = (
+    *("--allow-root", "--autoreload", "--collaborative", "--core-mode", "--custom-css", "--debug"),
+    *("--dev-mode", "--expose-app-in-browser", "--extensions-in-dev-mode", "--generate-config"),
+    *("--no-browser", "--no-script", "--script", "--show-config", "--show-config-json"),
+    *("--skip-dev-build", "--splice-source", "--watch", "-y"),
+)
+"""Its options that take no value, so that the word after one may be the folder."""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -68,6 +76,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     add("doctor", "doctor", "check this machine: versions, widgets, workers and shared memory")
 
+    local_rank, argv = _split_off_local_rank(list(argv))
     with_target = {"run": run, "scan": scan}.get(argv[0]) if argv else None
     own, passed_on = _split_off_target(list(argv), with_target) if with_target else (list(argv), [])
     if own[:1] == ["lab"]:
@@ -75,7 +84,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = parser.parse_args(own)
     if with_target and passed_on in ([], ["-m"]):
         with_target.error("name a script, or a module with -m")
-    arguments.argv, arguments.passed_on = list(argv), passed_on
+    if with_target:
+        after_script = 2 if passed_on[0] == "-m" else 1
+        passed_on[after_script:after_script] = local_rank
+    arguments.argv, arguments.passed_on = [*local_rank, *argv], passed_on
     return arguments
 
 
@@ -111,6 +123,13 @@ def _add_source(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _split_off_local_rank(argv: list[str]) -> tuple[list[str], list[str]]:
+    """`torch.distributed.launch` and DeepSpeed put this first, and mean it for the script."""
+    match = _LOCAL_RANK.fullmatch(argv[0]) if argv else None
+    count = 0 if match is None else 1 if match[1] else 2
+    return argv[:count], argv[count:]
+
+
 def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[list[str], list[str]]:
     """From the script or ``-m`` on, everything is the script's, a later ``--`` or ``-o`` too."""
     with_value = {name for each in run._actions if each.nargs != 0 for name in each.option_strings}
@@ -127,11 +146,18 @@ def _split_off_target(argv: list[str], run: argparse.ArgumentParser) -> tuple[li
 
 
 def _split_off_jupyter_options(argv: list[str]) -> tuple[list[str], list[str]]:
-    """From the first unknown option on, so that its value is not taken for the folder."""
-    known = ("--copy-only", "-h", "--help")
-    unknown = (n for n, word in enumerate(argv) if word.startswith("-") and word not in known)
-    place = next(unknown, len(argv))
-    return argv[:place], argv[place:]
+    """The folder is the first word that is no option, no option's value and no notebook."""
+    own = argv[:1]
+    passed_on: list[str] = []
+    has_folder = is_value = False
+    for word in argv[1:]:
+        is_option = word.startswith("-")
+        is_folder = not (is_option or is_value or has_folder or word.endswith(".ipynb"))
+        is_own = is_folder or word in ("--copy-only", "-h", "--help")
+        (own if is_own else passed_on).append(word)
+        has_folder |= is_folder
+        is_value = is_option and not is_own and "=" not in word and word not in JUPYTERLAB_FLAGS
+    return own, passed_on
 
 
 def _size(text: str) -> int:

@@ -2,16 +2,18 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from loaderlens.analysis.lookup import require_loader_number
 from loaderlens.api.load import busiest, describe_loader, load_all
 from loaderlens.api.trace import Trace
 from loaderlens.cli.as_json import as_json
 from loaderlens.cli.errors import UsageError
+from loaderlens.cli.output import say
 from loaderlens.model.errors import TooLargeError
+from loaderlens.model.paths import expanded
 from loaderlens.model.storage import MAX_UNPACKED_BYTES
 from loaderlens.model.text import printable
+from loaderlens.record.folder.writer import latest_start_is_empty
 from loaderlens.render.check import list_problems, unknown_kinds
 from loaderlens.rules.catalogue import KINDS
 from loaderlens.text.grammar import counted
@@ -20,18 +22,18 @@ from loaderlens.text.grammar import counted
 def show(arguments: argparse.Namespace) -> int:
     traces = _open(arguments)
     if arguments.json:
-        print(as_json(traces))
+        say(as_json(traces))
     else:
-        print("\n\n".join(_heading(traces, n) + repr(trace) for n, trace in traces.items()))
+        say("\n\n".join(_heading(traces, n) + repr(trace) for n, trace in traces.items()))
     return 0
 
 
 def report(arguments: argparse.Namespace) -> int:
     """The busiest loader gets the page that was asked for, and each other one a page beside it."""
     traces = _open(arguments)
-    source = Path(arguments.path).expanduser().resolve()
+    source = expanded(arguments.path).resolve()
     default = f"{source.name if source.is_dir() else source.stem}.html"
-    page = Path(arguments.output or source.parent / default).expanduser()
+    page = expanded(arguments.output or source.parent / default)
     if page.resolve() == source:
         raise UsageError(f"The page would replace the trace {source}. Name another file with -o.")
     main = list(traces)[busiest([trace.recording for trace in traces.values()])]
@@ -39,12 +41,19 @@ def report(arguments: argparse.Namespace) -> int:
         path = page if number == main else page.with_stem(f"{page.stem}-loader-{number}")
         traces[number].to_html(path)
         about = _heading(traces, number).strip()
-        print(f"Wrote {path}" + (f" ({about})" if about else ""))
+        say(f"Wrote {path}" + (f" ({about})" if about else ""))
     return 0
 
 
 def check(arguments: argparse.Namespace) -> int:
     traces = _open(arguments)
+    source = expanded(arguments.path)
+    if arguments.run is None and source.is_dir() and latest_start_is_empty(source):
+        say(
+            "The folder's latest job has iterated no loader, so there is nothing to check. To "
+            "check an earlier run, pass `--run N`."
+        )
+        return 1
     ignored = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
     for message in unknown_kinds(filter(None, ignored), KINDS):
         print(f"loaderlens check: {message}", file=sys.stderr)
@@ -55,7 +64,7 @@ def check(arguments: argparse.Namespace) -> int:
         ):
             failures.append(_heading(traces, number) + found)
     passed = f"No warning or error in {counted(len(traces), 'loader')}."
-    print("\n\n".join(failures) or passed)
+    say("\n\n".join(failures) or passed)
     return 1 if failures else 0
 
 

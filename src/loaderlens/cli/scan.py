@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import traceback
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from loaderlens.cli.errors import UsageError
@@ -31,8 +32,6 @@ def scan(arguments: argparse.Namespace) -> int:
         code = _CANNOT_RUN
         try:
             code = _scan_all(distinct_datasets(targets), arguments, output)
-        except BrokenPipeError:
-            code = _FOUND
         except (UsageError, TypeError, RuntimeError) as error:
             print(f"loaderlens scan: {error}", file=sys.stderr)
         except BaseException:
@@ -82,7 +81,8 @@ def _scan_all(targets: list[Any], arguments: argparse.Namespace, output: TextIO)
         else:
             text = "\n\n\n".join([*map(repr, results), *(f"Left out: {each}" for each in refusals)])
             text = text.replace("`max_seconds`", "`--max-seconds`")
-        print(text, file=output, flush=True)
+        with suppress(BrokenPipeError):  # as in `| head`, which leaves the exit code as it is
+            print(text, file=output, flush=True)
     if ranks is not None:
         ranks.leave()
     vouches = all(record.length and record.n_scanned == record.length for record in records)

@@ -11,8 +11,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NoReturn
 
-from loaderlens.cli.after_import import after_importing
 from loaderlens.cli.errors import UsageError
+from loaderlens.record.after_import import after_importing
 
 _NAMED = re.compile(r"(.+):([^\W\d][\w.]*)")
 

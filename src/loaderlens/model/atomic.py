@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from loaderlens.model.paths import expanded
+
 
 @contextmanager
 def replacing(path: Path, example: str) -> Iterator[BinaryIO]:
@@ -14,7 +16,7 @@ def replacing(path: Path, example: str) -> Iterator[BinaryIO]:
 
     `example` is a file name to suggest to someone who named a folder.
     """
-    path = path.expanduser()
+    path = expanded(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file, such as {path / example}.")
     if not path.parent.is_dir():
@@ -34,5 +36,10 @@ def replacing(path: Path, example: str) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None  # the draft is ours alone
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -20,6 +20,7 @@ from loaderlens.model.events import AnyEvent
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.merge import empty_recording
+from loaderlens.model.paths import expanded
 from loaderlens.model.recording import TABLES, Control, Recording
 from loaderlens.model.settings import About
 from loaderlens.model.steps import InspectedFetch
@@ -103,7 +104,7 @@ def _to_parquet(columns: dict[str, NDArray[Any]]) -> bytes:
 
 def load_recording(path: str | os.PathLike[str], max_bytes: int = MAX_UNPACKED_BYTES) -> Recording:
     """Read a trace file, or raise `TraceFileError` with the reason why it cannot be read."""
-    source = Path(path).expanduser()
+    source = expanded(path)
     with source.open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)

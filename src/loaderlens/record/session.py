@@ -57,6 +57,7 @@ class Session:
         self.options = options
         self.driver = driver
         self.folder = folder
+        self.children_folder: RunFolder | None = None  # where a forked process is to record
         self.only = only
         self.loader_recorders: list[LoaderRecorder] = []
         self._by_loader: dict[int, tuple[weakref.ref[Any], LoaderRecorder]] = {}
@@ -72,11 +73,16 @@ class Session:
         self._thread = threading.current_thread()
         self._older_threads = weakref.WeakSet(threading.enumerate())
         hooks.acquire()
-        _open.sessions.append(self)
+        try:
+            _open.sessions.append(self)
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         """Hear of no more. Epochs that have begun go on until `finish`."""
-        _open.sessions.remove(self)
+        with suppress(ValueError):  # it was interrupted as it opened
+            _open.sessions.remove(self)
         hooks.release()
 
     def open_epochs(self) -> list[EpochRecorder]:
@@ -115,8 +121,8 @@ class Session:
 
     def _lives_here(self) -> bool:
         """A forked child can record only to a folder, and only in files of its own."""
-        if self._pid != os.getpid() and self.folder is not None:
-            self._pid = os.getpid()
+        if self._pid != os.getpid() and (folder := self.children_folder or self.folder):
+            self._pid, self.folder = os.getpid(), folder
             self.loader_recorders, self._by_loader = [], {}
         return self._pid == os.getpid()
 
@@ -150,10 +156,15 @@ class _OpenSessions:
         others = [each for each in self._sharing.get(shared, []) if each is not leaving]
         return any(each in self.sessions or each.only is not None for each in others)
 
+    def forget(self, ended: EpochRecorder) -> None:
+        """Left to itself, the table does this in a callback, which could swallow an interrupt."""
+        self._sharing.pop(ended, None)
+
     def _listening(self, loader: Any) -> list[Session]:
         """Innermost first."""
         thread = threading.current_thread()
         sessions = [each for each in self.sessions[::-1] if each._lives_here()]
+        sessions = [each for each in sessions if not (each.folder and each.folder.given_up())]
         chosen = [each for each in sessions if each.only is not None and each.only(loader)]
         general = [each for each in sessions if each.only is None]
         # A thread with no block of its own belongs to the blocks during which it was started.
@@ -186,10 +197,8 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     tidy = weakref.finalize(config, _remove, folder if keeper is None else None, os.getpid())
 
     def on_finish(ended: EpochRecorder) -> None:
-        try:
-            files = EpochFiles.read(folder, ended.log.messages)
-        finally:
-            tidy()
+        _open.forget(ended)
+        files = EpochFiles.read(folder, ended.log.messages)
         if not ended.asked:
             _remove(folder, os.getpid())
         used = files.size_in_memory(TABLE_GROWTH[options.detail]) + _LEAST_CHARGE
@@ -201,6 +210,7 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
             recorder.settle(ended, files)
             session._epochs_open -= 1
             session._bytes_left += allowance - used if ended.asked else allowance
+        tidy()  # last, so that after an interrupt the epoch can still be read from its files
 
     new_epoch = EpochRecorder(loader, config, on_finish)
     if problem is not None:

@@ -70,6 +70,7 @@ class Hooks:
         self._listener = listener
         self._lock = threading.RLock()
         self._users = 0
+        self._whole = False  # an interrupt may leave the wrappers half in or half out
         self._replaced: list[tuple[type, str, Any, Any]] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._renew_lock)
@@ -80,20 +81,32 @@ class Hooks:
     def acquire(self) -> None:
         with self._lock:
             self._users += 1
-            if self._users == 1:
-                self._install()
+            try:
+                if not self._whole:
+                    self._uninstall()
+                    self._install()
+                    self._whole = True
+            except BaseException:
+                self.release()
+                raise
 
     def release(self) -> None:
         with self._lock:
             self._users -= 1
-            while not self._users and self._replaced:
-                owner, name, original, ours = self._replaced.pop()
-                if vars(owner).get(name) is not ours:
-                    continue  # someone has wrapped ours, which without a session does nothing
+            if not self._users:
+                self._whole = False
+                self._uninstall()
+
+    def _uninstall(self) -> None:
+        while self._replaced:
+            owner, name, original, ours = self._replaced[-1]
+            # If someone has wrapped ours, it stays. Without a session it does nothing.
+            if vars(owner).get(name) is ours:
                 if original is _ABSENT:
                     delattr(owner, name)
                 else:
                     setattr(owner, name, original)
+            self._replaced.pop()
 
     def _replace(self, owner: type, name: str, ours: Any) -> None:
         self._replaced.append((owner, name, vars(owner).get(name, _ABSENT), ours))
@@ -195,7 +208,7 @@ def _observed_fetcher(cls: Any) -> type:
 
 
 def observe_iterator(iterator: Any, observer: Any) -> None:
-    """Send `next` to ``observer.next(iterator, real_next)``, and the iterator's end to
+    """Send `next` to ``observer.next(iterator, real_next)``, and its `__del__`, if it has one, to
     ``observer.discarded(shut_down)``."""
     if _OBSERVER not in vars(iterator):
         iterator.__class__ = _observed_iterator(type(iterator))
@@ -216,8 +229,6 @@ def release_iterator(iterator: Any) -> None:
 
 @cached
 def _observed_iterator(cls: Any) -> type:
-    real_delete = getattr(cls, "__del__", lambda self: None)
-
     @hidden_frame
     def step(self: Any) -> Any:
         try:
@@ -227,10 +238,11 @@ def _observed_iterator(cls: Any) -> type:
             raise
 
     @hidden_frame
-    def delete(self: Any) -> None:
-        self._loaderlens_observer.discarded(functools.partial(real_delete, self))
+    def delete(self: Any) -> Any:
+        return self._loaderlens_observer.discarded(functools.partial(cls.__del__, self))
 
-    return _twin(cls, __next__=step, __del__=delete)
+    finalizer = {"__del__": delete} if hasattr(cls, "__del__") else {}
+    return _twin(cls, __next__=step, **finalizer)
 
 
 def _twin(cls: type, **methods: Any) -> type:

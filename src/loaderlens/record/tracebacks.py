@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # these words. That is the only way for a frame between caller and callee to leave a warning's
 # location, and so its filters, as they were.
 HIDDEN_FILE = "<loaderlens, passed over like importlib._bootstrap>"
+OUTERMOST_IN_WORKER = " in run_worker\n"
 
 MAX_ERROR_TEXT = 20_000
 WITHHELD = "(text withheld: it may quote a sample, and values=False)"
@@ -62,7 +63,9 @@ def user_frames(error: BaseException) -> str:
 
 
 def user_stack(dump: str) -> str:
-    """A faulthandler dump, less the recorder's frames."""
+    """A faulthandler dump, less the recorder's frames and those that a forked worker inherited."""
+    if OUTERMOST_IN_WORKER in dump:
+        dump = dump.rpartition(OUTERMOST_IN_WORKER)[0].rpartition("\n")[0]
     lines = [line for line in dump.splitlines() if not any(ours in line for ours in _OURS)]
     modules = "Extension modules:"
     return clip("\n".join(line for line in lines if not line.startswith(modules)).strip(), 8000)

@@ -61,6 +61,7 @@ RULES: tuple[Rule, ...] = (
     pickling.carried,
     not_traced.recorded_gaps,
     not_traced.time_limit,
+    not_traced.last_moment,
     not_traced.missing_control,
 )
 KINDS = {kind.name: kind for each in RULES for kind in each.kinds}

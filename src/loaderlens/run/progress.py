@@ -37,4 +37,5 @@ def make_bar(total: int | None, done: int, *, label: str = "Tracing", unit: str 
         monitor_interval = 0
 
     Bar.set_lock(threading.RLock())
-    return Bar(desc=label, unit=f" {unit}", total=total, initial=done, leave=False)
+    # `disable=None` hides it where it cannot be redrawn, as in a log file. A notebook shows it.
+    return Bar(desc=label, unit=f" {unit}", total=total, initial=done, leave=False, disable=None)

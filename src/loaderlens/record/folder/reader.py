@@ -7,7 +7,7 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -31,6 +31,10 @@ from loaderlens.text.grammar import join, plural
 _EPOCH_NAME = re.compile(r"loader-(\d{1,9})/pass-(\d{1,9})")
 _GROWTH = {".events": TEXT_GROWTH, ".json": TEXT_GROWTH, ".fetches": max(fmt.TABLE_GROWTH.values())}
 """How many times its size on disk a file counts for against the limit on memory."""
+_NO_PROCESS_GROUP = Gap(
+    "These processes had no torch process group, so their ranks are the launcher's task numbers.",
+    "If the tasks are separate experiments, give each a folder of its own.",
+)
 
 Parsed = TypeVar("Parsed")
 
@@ -55,20 +59,28 @@ class _Rank:
     unreadable: bool = False  # a whole loader of it
 
 
-def read_run(run: Path, max_bytes: int) -> list[Recording]:
-    """Each loader of one run, in order of first use, with its ranks joined."""
+def read_run(run: Path, max_bytes: int, only: Collection[Path] | None = None) -> list[Recording]:
+    """Each loader of one run, in order of first use, with its ranks joined.
+
+    `only` names the folders of the processes to read.
+    """
     stamp = _read_json(run / layout.FORMAT_FILE, _Format)
     if stamp is not None and stamp.format_version > layout.FOLDER_VERSION:
         raise _newer(run, stamp.format_version, layout.FOLDER_VERSION)
     _require_size(run, max_bytes)
     recordings = []
-    for world_size, processes in itertools.groupby(layout.ranks_in(run), lambda each: each[0]):
+    wanted = [each for each in layout.ranks_in(run) if only is None or each[2] in only]
+    for world_size, processes in itertools.groupby(wanted, lambda each: each[0]):
+        numbers = {folder: rank for _, rank, folder in processes}
+        tasks = _tasks(numbers) if world_size == 1 else {}
         ranks: dict[int, _Rank] = {}
-        for _, rank, folder in processes:
-            _read_process(folder, rank, ranks.setdefault(rank, _Rank()))
+        for folder in tasks or numbers:
+            rank, world_size = tasks.get(folder, (numbers[folder], world_size))
+            _read_process(folder, rank, ranks.setdefault(rank, _Rank()), tasks.get(folder))
         groups = match_loaders({number: rank.loaders for number, rank in ranks.items()})
         for group in groups:
-            recordings.append(with_gaps(list(group.values()), _gaps(group, ranks, world_size)))
+            gaps = _gaps(group, ranks, world_size) + ([_NO_PROCESS_GROUP] if tasks else [])
+            recordings.append(with_gaps(list(group.values()), gaps))
     return recordings
 
 
@@ -77,7 +89,23 @@ def with_gaps(parts: list[Recording], gaps: Sequence[AnyEvent]) -> Recording:
     return merge([joined, empty_recording(joined.about, gaps)]) if gaps else joined
 
 
-def _read_process(folder: Path, number: int, rank: _Rank) -> None:
+def _tasks(folders: Collection[Path]) -> dict[Path, tuple[int, int]]:
+    """Each one's rank and world size by Slurm or MPI, if they really are several tasks of one job.
+
+    A batch script that starts a single process has the variables of task 0 as well.
+    """
+    tasks = {
+        folder: (int(match[1]), int(match[2]))
+        for folder in folders
+        for path in folder.glob("task-*")
+        if (match := layout.TASK_NAME.fullmatch(path.name))
+    }
+    one_job = len(tasks) == len(folders) and len({size for _, size in tasks.values()}) == 1
+    several = len(set(tasks.values())) > 1
+    return dict(sorted(tasks.items(), key=lambda each: each[1])) if one_job and several else {}
+
+
+def _read_process(folder: Path, number: int, rank: _Rank, task: tuple[int, int] | None) -> None:
     # Read first: a process that ends meanwhile must not vouch for what was read before.
     ended = _read_json(folder / layout.ENDED_FILE, _Ended)
     rank.ended &= ended is not None
@@ -87,7 +115,7 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
     epochs = sorted((int(match[1]), int(match[2]), match[0]) for match in matches if match)
     for loader, own in itertools.groupby(epochs, lambda each: each[0]):
         # A lost epoch keeps its number, so that the later ones stay in step with other ranks'.
-        parts = [_read_epoch(folder / name, n, number) for n, (_, _, name) in enumerate(own)]
+        parts = [_read_epoch(folder / name, n, number, task) for n, (_, _, name) in enumerate(own)]
         readable = [part for part in parts if part is not None]
         if not readable:
             rank.unreadable = True
@@ -100,11 +128,13 @@ def _read_process(folder: Path, number: int, rank: _Rank) -> None:
         message = f"The files of {_named('epoch', lost)} on rank {number} are cut off or damaged."
         gaps = [Gap(message, hides_fetches=True, global_rank=number)] if lost else []
         failure = _read_json(folder / f"loader-{loader}" / layout.FAILURE_FILE, LoopFailure)
-        failures = [replace(failure, fetch=-1)] if failure else []
+        failures = [replace(failure, fetch=-1, global_rank=number)] if failure else []
         rank.loaders.append(with_gaps(readable, [*gaps, *failures]))
 
 
-def _read_epoch(folder: Path, number: int, rank: int) -> Recording | None:
+def _read_epoch(
+    folder: Path, number: int, rank: int, task: tuple[int, int] | None
+) -> Recording | None:
     try:
         if not all(path.is_file() for path in folder.iterdir()):
             return None
@@ -114,7 +144,7 @@ def _read_epoch(folder: Path, number: int, rank: int) -> Recording | None:
     if version is not None and version > fmt.SPOOL_VERSION:
         raise _newer(folder, version, fmt.SPOOL_VERSION)
     try:
-        part = assemble(EpochFiles.read(folder), number)
+        part = assemble(EpochFiles.read(folder), number, task=task)
         if part is None or part.epochs[0].global_rank != rank:
             return None
         check_references(part)

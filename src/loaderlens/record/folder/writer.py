@@ -9,6 +9,9 @@
             loader-L/pass-P/   one epoch; see `spool.format`
             loader-L/failure.json   the exception that left the block, if one did
             ended.json         written last, so a process that was killed has none
+            task-R-of-W        its number by Slurm or MPI, if it had no process group
+            child-of-TOKEN     it was started inside that `watch` block
+    started-after-N-FAMILY     a job began when N was the latest run, and has recorded nothing
 
 Importing this does not import torch.
 """
@@ -30,6 +33,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from loaderlens.model.atomic import replacing
+from loaderlens.model.paths import expanded
 
 FOLDER_FORMAT = "loaderlens-folder"
 FOLDER_VERSION = 1
@@ -38,12 +42,15 @@ ENDED_FILE = "ended.json"
 FAILURE_FILE = "failure.json"
 RUN_NAME = re.compile(r"run-(\d{1,9})-([0-9a-f]{8})")
 RANK_NAME = re.compile(r"rank-(\d{1,6})-of-(\d{1,6})(?:\.(\d{1,9}))?")
+TASK_NAME = re.compile(r"task-(\d{1,6})-of-(\d{1,6})")
 
 _JOB_VARIABLES = ("TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID")
 _RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_NTASKS"),
+    ("HOROVOD_RANK", "HOROVOD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),  # last, since the others may be launched inside a Slurm job
 )
 _BEFORE_QUEUES = 20  # multiprocessing closes its queues at priority 10
 _blocks_begun: Counter[Path] = Counter()
@@ -51,7 +58,7 @@ _blocks_begun: Counter[Path] = Counter()
 
 
 def prepared_folder(folder: str | os.PathLike[str]) -> Path:
-    path = Path(folder).expanduser().absolute()
+    path = expanded(folder).absolute()
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"{path} is a file. Name a folder to record in.")
     path.mkdir(parents=True, exist_ok=True)
@@ -68,6 +75,15 @@ def runs_in(folder: Path) -> list[tuple[int, Path]]:
 
 def has_recordings(run: Path) -> bool:
     return next(run.glob("rank-*/loader-*/pass-*"), None) is not None
+
+
+def latest_start_is_empty(folder: Path) -> bool:
+    """Whether a job was started after the last one that iterated a loader."""
+    runs = runs_in(folder)
+    if not runs:
+        return False
+    number, latest = runs[-1]
+    return not has_recordings(latest) or any(folder.glob(f"started-after-{number}-*"))
 
 
 def ranks_in(run: Path) -> list[tuple[int, int, Path]]:
@@ -102,12 +118,16 @@ class RunFolder:
     ----------
     family
         A token that this process shares with those that it starts. All of them are one run.
+    parent_block
+        A token for the `watch` block that started this process, and is to read what it records.
     """
 
-    def __init__(self, root: Path, family: str | None = None) -> None:
+    def __init__(self, root: Path, family: str | None = None, parent_block: str = "") -> None:
         self.close_block: Callable[[BaseException | None], None] | None = None
-        self._root = root
-        self._family = f"family-{family or secrets.token_hex(8)}"
+        self.root = root
+        self.family = family or secrets.token_hex(8)
+        self.parent_block = parent_block
+        self._family = f"family-{self.family}"
         self._run: Path | None = None
         self._own: dict[tuple[int, int], Path] = {}
         self._pid = os.getpid()
@@ -116,9 +136,20 @@ class RunFolder:
     def announce(self) -> None:
         """Show that this rank is there, even if it never iterates a loader."""
         rank, world_size = launcher_rank()
-        if world_size > 1:
-            with suppress(OSError):
+        with suppress(OSError):
+            if world_size > 1:
                 self._own_folder(rank, world_size)
+            elif launcher_rank(any_launcher=True)[0] == 0 and (runs := runs_in(self.root)):
+                # Not a run yet: which one it joins depends on the ranks that it may start.
+                (self.root / f"started-after-{runs[-1][0]}-{self.family}").touch()
+
+    def given_up(self) -> bool:
+        """Whether the block that started this process has ended, and removed its folder."""
+        return bool(self.parent_block) and not self.root.exists()
+
+    def children(self) -> list[Path]:
+        """The folders of the processes that were started inside `parent_block`."""
+        return [mark.parent for mark in self.root.glob(f"*/rank-*/child-of-{self.parent_block}")]
 
     def new_epoch(self, rank: int, world_size: int, loader: int, epochs_before: int) -> Path:
         parent = self._own_folder(rank, world_size) / f"loader-{loader}"
@@ -148,7 +179,7 @@ class RunFolder:
     def find_run(self) -> Path | None:
         """The run that this process, or one of its family, has recorded in."""
         if self._run is None:
-            runs = (path for _, path in reversed(runs_in(self._root)))
+            runs = (path for _, path in reversed(runs_in(self.root)))
             self._run = next(
                 (run for run in runs if (run / "claims" / self._family).exists()), None
             )
@@ -165,24 +196,31 @@ class RunFolder:
                 run = self.find_run() or self._claim(rank, world_size)
                 name = f"rank-{rank}-of-{world_size}"
                 names = (f"{name}.{n}" if n else name for n in itertools.count())
-                self._own[rank, world_size] = _new_folder(run, names)
+                folder = self._own[rank, world_size] = _new_folder(run, names)
+                task, tasks = launcher_rank(any_launcher=True)
+                if world_size == 1 < tasks:
+                    (folder / f"task-{task}-of-{tasks}").touch()
+                if self.parent_block:
+                    (folder / f"child-of-{self.parent_block}").touch()
+                for start in self.root.glob(f"started-after-*-{self.family}"):
+                    start.unlink(missing_ok=True)
             return self._own[rank, world_size]
 
     def _claim(self, rank: int, world_size: int) -> Path:
         """Join the latest run of this job, unless it has this rank or an earlier launch."""
         if world_size == 1:
             rank, world_size = launcher_rank(any_launcher=True)
-        block = _blocks_begun[self._root]
-        _blocks_begun[self._root] += world_size > 1
+        block = _blocks_begun[self.root]
+        _blocks_begun[self.root] += world_size > 1
         key = _digest(world_size, block, *map(os.environ.get, _JOB_VARIABLES))
         machine, launch = _launch()
         while self.find_run() is None:
-            runs = runs_in(self._root)
+            runs = runs_in(self.root)
             run = next((path for _, path in reversed(runs) if path.name.endswith(key)), None)
             claims = [path.name for path in run.glob("claims/*")] if run else []
             launches = {name for name in claims if launch and name.startswith(machine)}
             if run is None or f"rank-{rank}" in claims or launches - {machine + launch}:
-                run = self._root / f"run-{runs[-1][0] + 1 if runs else 1}-{key}"
+                run = self.root / f"run-{runs[-1][0] + 1 if runs else 1}-{key}"
             (run / "claims").mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):  # another process claimed the rank first: look again
                 (run / "claims" / f"rank-{rank}").touch(exist_ok=False)

@@ -14,6 +14,7 @@ from loaderlens.model.events import Carried, Failure, Gap
 from loaderlens.model.tables import MAIN, UNKNOWN_WORKER
 from loaderlens.record import gaps, torch_hooks
 from loaderlens.record.fetch.recorder import FetchRecorder, in_fetch
+from loaderlens.record.finalizers import INTERRUPTS, on_deletion, raised_on_return
 from loaderlens.record.loop.log import BatchesOnlyIterator, EpochNotes
 from loaderlens.record.options import EpochConfig, FetchConfig
 from loaderlens.record.spool import format as fmt
@@ -107,7 +108,10 @@ class EpochRecorder:
 
     def adopt(self, iterator: Any) -> Any:
         if self._iterator() is None and torch_hooks.is_torch_iterator(iterator):
-            self._iterator = weakref.ref(iterator)
+            if hasattr(type(iterator), "__del__"):
+                self._iterator = weakref.ref(iterator)
+            else:
+                self._iterator = on_deletion(iterator, lambda: self.finish("break"))
             torch_hooks.observe_iterator(iterator, self)
             if self._context is not None:
                 self._context.stay_with(iterator)
@@ -244,13 +248,21 @@ class EpochRecorder:
         return any(codes.values())
 
     @hidden_frame
-    def discarded(self, shut_down: Callable[[], None]) -> None:
-        """The iterator is being deleted."""
-        self.note_exits()
+    def discarded(self, shut_down: Callable[[], None]) -> object:
+        """Stands in for the iterator's `__del__`, and gives what that is to return."""
+        interrupts: list[BaseException] = []
+        try:
+            self.note_exits()
+        except INTERRUPTS as interrupt:
+            interrupts.append(interrupt)
         try:
             shut_down()
         finally:
-            self.finish("break")
+            try:
+                self.finish("break")
+            except INTERRUPTS as interrupt:
+                interrupts.append(interrupt)
+        return raised_on_return(interrupts[0]) if interrupts else None
 
     def stop_workers(self) -> None:
         """For a loop that loaderlens drove: leave no worker, unless torch would keep it."""
@@ -283,6 +295,8 @@ class EpochRecorder:
             self._notes.close()
             if (iterator := self._iterator()) is not None:
                 torch_hooks.release_iterator(iterator)
+                self._iterator = weakref.ref(iterator)
+            _epochs.discard(self)  # the set's own callback could swallow an interrupt
             on_finish, self._on_finish = self._on_finish, None
             self._context = self._fetcher = self.in_hand = None
             if on_finish is not None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from msgspec.structs import replace
 
 from loaderlens.model.epoch import Ending, Epoch
+from loaderlens.record.finalizers import on_deletion
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.loop import settings
 from loaderlens.record.loop.classes import read_classes
@@ -173,6 +174,7 @@ class BatchesOnlyIterator:
     def __init__(self, iterator: Iterator[Any], observer: Any) -> None:
         self._iterator = iterator
         self._observer = observer
+        self._ending = on_deletion(self, lambda: observer.finish("break"))
 
     def __iter__(self) -> Self:
         return self
@@ -190,6 +192,3 @@ class BatchesOnlyIterator:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._iterator, name)
-
-    def __del__(self) -> None:
-        self._observer.finish("break")

@@ -57,8 +57,13 @@ class EpochFiles:
         return self.loop.size + int(growth * sum(files.size for files in self.fetchers.values()))
 
 
-def assemble(files: EpochFiles, number: int, origin: int | None = None) -> Recording | None:
-    """The epoch as epoch `number`, or None if not even its beginning can be read."""
+def assemble(
+    files: EpochFiles, number: int, origin: int | None = None, task: tuple[int, int] | None = None
+) -> Recording | None:
+    """The epoch as epoch `number`, or None if not even its beginning can be read.
+
+    `task` is a rank and world size to give it, in place of its own.
+    """
     loop = EventLog().add(files.loop.events)
     if files.messages is not None:
         loop.messages, loop.damaged = list(files.messages), False
@@ -70,6 +75,8 @@ def assemble(files: EpochFiles, number: int, origin: int | None = None) -> Recor
     shift = (opened.origin - origin) / 1e9
     last = states[-1]
     epoch = replace(last, epoch=number, start=last.start + shift, end=last.end + shift)
+    if task is not None:
+        epoch = replace(epoch, global_rank=task[0], world_size=task[1])
     return _Assembly(files, loop, opened, epoch, origin).finish()
 
 
@@ -179,7 +186,8 @@ class _Assembly:
         for message in (each for log in logs for each in log.messages):
             if isinstance(message, fmt.Stalled):
                 earlier = stalls.setdefault(message.worker, message)
-                if not earlier.stack:
+                # Ctrl-C reaches a worker too, and its own word on where it stood is the surer one.
+                if not earlier.stack or (message.stack and message not in self._loop.messages):
                     stalls[message.worker] = replace(earlier, stack=message.stack)
         for stall in stalls.values():
             fetch = self._in_flight(stall.worker, (stall.at - self._origin) / 1e9)

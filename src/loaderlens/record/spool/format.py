@@ -78,11 +78,16 @@ class Progress(Message, frozen=True, tag="Progress"):
 
 
 class Interned(Message, frozen=True, tag="Interned"):
-    """New ids, in order. A layout is the number of its skeleton, and then its sizes."""
+    """New ids, in order. A layout is the number of its skeleton, and then its sizes.
+
+    `earlier` counts the skeletons, layouts and labels that come before these. After an interrupt,
+    some may be written a second time.
+    """
 
     skeletons: list[Node]
     layouts: list[tuple[int, ...]]
     labels: list[str]
+    earlier: tuple[int, int, int] | None = None
 
 
 class Ready(Message, frozen=True, tag="Ready"):

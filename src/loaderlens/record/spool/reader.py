@@ -1,5 +1,6 @@
 """Reads the files of one process. Whatever their state, it gives the part that is intact."""
 
+import operator
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,9 +70,11 @@ class EventLog:
     def add(self, data: bytes) -> "EventLog":
         for message in fmt.decode_messages(data):
             if isinstance(message, fmt.Interned) and all(map(well_formed, message.skeletons)):
-                self.skeletons += message.skeletons
-                self.labels += message.labels
-                for layout in message.layouts:
+                held = len(self.skeletons), len(self.skeleton_ids), len(self.labels)
+                skeletons, layouts, labels = map(operator.sub, held, message.earlier or held)
+                self.skeletons += message.skeletons[skeletons:]
+                self.labels += message.labels[labels:]
+                for layout in message.layouts[layouts:]:
                     self.skeleton_ids.append(layout[0])
                     self.sizes.extend(layout[1:])
             elif message is None or isinstance(message, fmt.Interned):

@@ -14,7 +14,6 @@ from typing import Any
 
 from loaderlens.model.credentials import scrubbed
 from loaderlens.model.labels import encode_label
-from loaderlens.model.structure import Node
 from loaderlens.model.tables import Table
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned
@@ -150,7 +149,9 @@ class Spool:
             cells, width = array("Q", b"".join(starmap(row.pack, rows))), row.size // CELL_BYTES
             for end in range(width, len(cells) + 1, width):
                 cells[end - 1] = (sum(cells[end - width : end]) + fmt.ROW_SALT) % (1 << 64)
-            self.cell_file(f".{table.stored_as}").append(len(cells)).cast("B")[:] = cells.tobytes()
+            # No call between adding the cells and filling them, where an interrupt could land.
+            signed = memoryview(cells).cast("B").cast("q")
+            self.cell_file(f".{table.stored_as}").append(len(cells))[:] = signed
 
     def write_once(self, key: str, message: AnyMessage) -> None:
         if key not in self._said:
@@ -168,7 +169,8 @@ class Spool:
     def flush(self) -> None:
         """Write out the ids given since the last call. A sealed record refers to no others."""
         if self.ids.has_news:
-            self.write(self.ids.take_news())
+            self.write(self.ids.news)
+            self.ids.clear_news()
 
     def close(self) -> None:
         for file in list(self._files.values()):
@@ -178,7 +180,10 @@ class Spool:
 
 
 class Interner:
-    """Ids of layouts and labels count from 1. While `has_news`, some are not yet on disk."""
+    """Ids of layouts and labels count from 1. While `has_news`, some are not yet on disk.
+
+    An id is its entry's place among the news, so an interrupt cannot put the two out of step.
+    """
 
     def __init__(self) -> None:
         self.has_news = False
@@ -186,10 +191,7 @@ class Interner:
         self._layout_of: dict[PackedNode, Layout] = {}
         self._layout_ids: dict[Layout, int] = {}
         self._label_ids: dict[str, int] = {}
-        self._layouts = self._labels = 0
-        self._new_skeletons: list[Node] = []
-        self._new_layouts: list[Layout] = []
-        self._new_labels: list[str] = []
+        self.news = Interned([], [], [], (0, 0, 0))
 
     def layout_of(self, form: PackedNode) -> Layout:
         known = self._layout_of.get(form)
@@ -199,8 +201,8 @@ class Interner:
         if stripped not in self._skeleton_ids:
             if len(self._skeleton_ids) >= MAX_SKELETONS and form[0].kind != "cut":
                 return self.layout_of(cut(form[0].type_name, "size"))
-            self._skeleton_ids[stripped] = len(self._skeleton_ids)
-            self._new_skeletons.append(scrubbed(to_skeleton(stripped)))
+            self.news.skeletons.append(scrubbed(to_skeleton(stripped)))
+            self._skeleton_ids[stripped] = self._counts()[0] - 1
         layout = self._skeleton_ids[stripped], *sizes
         _remember(self._layout_of, form, layout)
         return layout
@@ -212,9 +214,9 @@ class Interner:
     def layout_id(self, layout: Layout) -> int:
         known = self._layout_ids.get(layout)
         if known is None:
-            self._new_layouts.append(layout)
             self.has_news = True
-            known = self._layouts = self._layouts + 1
+            self.news.layouts.append(layout)
+            known = self._counts()[1]
             _remember(self._layout_ids, layout, known)
         return known
 
@@ -223,17 +225,24 @@ class Interner:
         label = encode_label(value)
         known = self._label_ids.get(label)
         if known is None:
-            self._new_labels.append(label)
             self.has_news = True
-            known = self._labels = self._labels + 1
+            self.news.labels.append(label)
+            known = self._counts()[2]
             _remember(self._label_ids, label, known)
         return known
 
-    def take_news(self) -> Interned:
-        news = Interned(self._new_skeletons, self._new_layouts, self._new_labels)
-        self._new_skeletons, self._new_layouts, self._new_labels = [], [], []
+    def clear_news(self) -> None:
+        self.news = Interned([], [], [], self._counts())
         self.has_news = False
-        return news
+
+    def _counts(self) -> tuple[int, int, int]:
+        news = self.news
+        skeletons, layouts, labels = news.earlier or (0, 0, 0)
+        return (
+            skeletons + len(news.skeletons),
+            layouts + len(news.layouts),
+            labels + len(news.labels),
+        )
 
 
 def _remember(table: dict[Any, Any], key: Any, value: Any) -> None:

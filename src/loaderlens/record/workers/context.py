@@ -15,6 +15,7 @@ import torch.multiprocessing
 
 from loaderlens.record import torch_hooks
 from loaderlens.record.options import FetchConfig, Options
+from loaderlens.record.workers.inheritance import hand_down
 from loaderlens.record.workers.main import PickledCallable, WorkerConfig, run_worker
 from loaderlens.record.workers.pickling import PickledByValue, main_is_interactive
 
@@ -79,6 +80,7 @@ class WorkerContext(BaseContext):
         job = (target, args, options.pop("kwargs", {}))
         sent = PickledByValue(job, self.carried) if self.carrying else job
         process = self._real.Process(target=run_worker, args=(worker_config, sent), **options)
+        hand_down(process, [])  # a worker is part of this epoch, and needs no session of its own
         self.processes.append(process)
         return process
 

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import IO
 
 from loaderlens.record.spool.format import process_name
-from loaderlens.record.tracebacks import user_stack
+from loaderlens.record.spool.reader import read_bytes
+from loaderlens.record.tracebacks import OUTERMOST_IN_WORKER, user_stack
 
 # Ignored unless it has a handler, so it is safe to send to a worker that is still starting.
 _SIGNAL = getattr(signal, "SIGURG", None) if hasattr(faulthandler, "register") else None
 _TIMEOUT = 0.5
-_POLL = 0.01
+_POLL = 0.001
+_TOO_DEEP = "  ...\n"
+_NOTING_FAILURE = " in _failed\n"
 
 
 def _path(folder: Path, worker: int) -> Path:
@@ -25,7 +28,8 @@ class StackFile:
     """The worker's side."""
 
     def __init__(self, folder: Path, worker: int) -> None:
-        self._file: IO[bytes] = _path(folder, worker).open("ab", buffering=0)
+        self._path = _path(folder, worker)
+        self._file: IO[bytes] = self._path.open("ab", buffering=0)
         self._on_request = _SIGNAL is not None and signal.getsignal(_SIGNAL) == signal.SIG_DFL
         self._on_crash = False
         if self._on_request and _SIGNAL is not None:
@@ -43,29 +47,34 @@ class StackFile:
         if self._on_crash:
             faulthandler.disable()
         self._file.close()
+        with suppress(OSError):
+            self._path.unlink()  # which tells the parent not to wait for a stack
 
 
-def read_stack(folder: Path, worker: int, start: int = 0) -> str:
-    try:
-        return user_stack(_path(folder, worker).read_bytes()[start:].decode(errors="replace"))
-    except OSError:
-        return ""
+def read_stack(folder: Path, worker: int) -> str:
+    return user_stack(read_bytes(_path(folder, worker)).decode(errors="replace"))
 
 
 def request_stacks(folder: Path, pids: dict[int, int]) -> dict[int, str]:
-    """Each of these workers' present stack; empty where the platform or the worker gives none."""
-    before = {}
+    """Each of these workers' present stack; empty where the platform or the worker gives none.
+
+    An interrupt may be waiting for this, so it returns as soon as each has answered or left.
+    """
+    stacks, asked = dict.fromkeys(pids, ""), {}
     for worker, pid in pids.items():
         if _SIGNAL is not None and pid != os.getpid():
             with suppress(OSError):
                 size = _path(folder, worker).stat().st_size
                 os.kill(pid, _SIGNAL)
-                before[worker] = size
-    stacks = dict.fromkeys(pids, "")
-    for _ in range(int(_TIMEOUT / _POLL) if before else 0):
+                asked[worker] = size
+    due = time.monotonic() + _TIMEOUT
+    while asked and time.monotonic() < due:
         time.sleep(_POLL)
-        latest = {worker: read_stack(folder, worker, start) for worker, start in before.items()}
-        if all(text and text == stacks[worker] for worker, text in latest.items()):
-            break
-        stacks |= latest
+        for worker, start in list(asked.items()):
+            dump = read_bytes(_path(folder, worker), start).decode(errors="replace")
+            whole = OUTERMOST_IN_WORKER in dump or dump.endswith(_TOO_DEEP)
+            # A worker that was interrupted too has left the line, and is writing down which it was.
+            stacks[worker] = "" if _NOTING_FAILURE in dump else user_stack(dump)
+            if (whole and _NOTING_FAILURE not in dump) or not _path(folder, worker).exists():
+                del asked[worker]
     return stacks

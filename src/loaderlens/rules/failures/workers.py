@@ -16,29 +16,33 @@ from loaderlens.rules.failures.in_flight import (
     locate_in_flight,
     rows_in_flight,
 )
+from loaderlens.text.exit_codes import CONSOLE_CLOSED, OUT_OF_MEMORY, status_name, windows_status
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import duration, worker_name, worker_names
 
 WORKER_KILLED = Kind("worker-killed", Family.FAILURES, "error", view="samples")
 HANG = Kind("hang", Family.FAILURES, "error", view="samples")
 
+_LESS_MEMORY = (
+    "Watch the memory while this sample loads. If it runs out, shrink the sample, or lower "
+    "`num_workers`, `batch_size` or `prefetch_factor`."
+)
+_STOPPED = ("Another process told it to stop.", "Look for a job's time or memory limit.")
 _DEATHS = {
-    "SIGKILL": (
-        "That signal usually comes from the system, when memory runs out.",
-        "Watch the memory while this sample loads. If it runs out, shrink the sample, or lower "
-        "`num_workers`, `batch_size` or `prefetch_factor`.",
-    ),
+    "SIGKILL": ("That signal usually comes from the system, when memory runs out.", _LESS_MEMORY),
     "SIGBUS": (
         "That usually means that shared memory, through which workers send batches, is full.",
         "Make `/dev/shm` larger (`docker run --shm-size=8g`), or lower `num_workers`, "
         "`batch_size` or `prefetch_factor`.",
     ),
-    "SIGTERM": ("Another process told it to stop.", "Look for a job's time or memory limit."),
+    **dict.fromkeys(("SIGTERM", "SIGHUP", "SIGINT", "SIGUSR1", "SIGUSR2", "SIGXCPU"), _STOPPED),
 }
 _CRASH = (
     "That is a crash in compiled code, such as an image or video decoder.",
-    "Load that sample in a script of its own. If it loads there, a library may not survive a "
-    'fork: pass `multiprocessing_context="spawn"`.',
+    "Load that sample in a script of its own.",
+)
+_AFTER_FORK = (
+    ' If it loads there, a library may not survive a fork: pass `multiprocessing_context="spawn"`.'
 )
 _EXIT = (
     "Something called `sys.exit` or `os._exit` there, or the worker could not start.",
@@ -56,12 +60,14 @@ def worker_killed(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     if any(event.direction == "spawn" for event in recording.events_of(Unpicklable)):
         return  # The workers could not start, and `pickling` says why.
-    for code, deaths in grouped(recording.events_of(WorkerExit), lambda e: e.exit_code).items():
+    for deaths in grouped(recording.events_of(WorkerExit), lambda e: e.exit_code).values():
         first = min(deaths, key=lambda death: (death.fetch < 0, death.fetch))
-        signal = first.signal_name or f"signal {-code}"
-        how = f"was killed by {signal}" if code < 0 else f"exited with code {code}"
-        why, advice = _DEATHS.get(signal, _CRASH) if code < 0 else _EXIT
-        if code > 0 and first.fetch < 0 and ctx.settings.start_method != "fork":
+        how, cause = _how_it_ended(first)
+        why, advice = cause
+        forked = ctx.settings.start_method == "fork"
+        if cause is _CRASH and forked:
+            advice += _AFTER_FORK
+        if cause is _EXIT and first.exit_code and first.fetch < 0 and not forked:
             advice += ' In a script, start the loader under `if __name__ == "__main__":`.'
         places = locate_in_flight(recording, deaths)
         others = set(places["workers"]) - {first.worker}
@@ -78,18 +84,38 @@ def worker_killed(ctx: Context) -> Iterator[Finding]:
         )
 
 
-@rule(HANG)
-def hang(ctx: Context) -> Iterator[Finding]:
-    recording = ctx.recording
+def _how_it_ended(death: WorkerExit) -> tuple[str, tuple[str, str]]:
+    """The words for it, and then its likely cause with advice."""
+    code = death.exit_code
+    if (status := windows_status(code)) is not None:
+        if status in OUT_OF_MEMORY:
+            return f"ended with {status_name(status)}", ("Windows refused it more.", _LESS_MEMORY)
+        if status == CONSOLE_CLOSED:
+            return f"ended with {status_name(status)}", _STOPPED
+        return f"crashed with {status_name(status)}", _CRASH
+    if code < 0:
+        signal = death.signal_name or f"signal {-code}"
+        return f"was killed by {signal}", _DEATHS.get(signal, _CRASH)
+    return f"exited with code {code}", _EXIT
+
+
+def stuck_processes(recording: Recording) -> list[Stall]:
     epochs = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
     # The loop also waits for a batch that could not be pickled, and `pickling` speaks of that.
     unsent = any(event.direction == "batch" for event in recording.events_of(Unpicklable))
-    stalls = [
+    return [
         stall
         for stall in recording.events_of(Stall)
         if not (unsent and not len(rows_in_flight(recording, [stall.fetch])))
         if _is_stuck(recording, epochs[stall.epoch, stall.global_rank], stall)
     ]
+
+
+@rule(HANG)
+def hang(ctx: Context) -> Iterator[Finding]:
+    recording = ctx.recording
+    epochs = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
+    stalls = stuck_processes(recording)
     if not stalls:
         return
     # A worker between fetches is only waiting for the one that is stuck.
