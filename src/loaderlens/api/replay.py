@@ -1,0 +1,164 @@
+"""`Trace.replay`: a recorded batch, made again."""
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.lookup import (
+    NotInTraceError,
+    matching_epochs,
+    require_batch,
+    require_whole,
+)
+from loaderlens.api.arguments import checked_limits, require_loader
+from loaderlens.api.inspection import Inspection
+from loaderlens.model.finding import Finding
+from loaderlens.model.recording import Recording
+from loaderlens.record.replay.parts import KeptParts, LoaderParts
+from loaderlens.render.markup import framed
+from loaderlens.render.replay.view import ReplayView, replay_html, replay_text, sample_note
+from loaderlens.run.driver import loaders_within
+from loaderlens.run.replay.replayer import CannotReplayError, Replayer
+from loaderlens.text.grammar import counted
+
+
+class Replay:
+    """A recorded batch, made again from copies of the dataset and `collate_fn`. Show it in a cell.
+
+    Attributes
+    ----------
+    batch
+        What `collate_fn` returned. None if there is an `error`.
+    samples
+        What the dataset returned, before collation. After an error, those that came before it.
+    indices
+        What the dataset was asked for. Empty for a stream.
+    exact
+        Whether the recorded fingerprints prove that this is what the run had.
+    reasons
+        Where it is not `exact`: what differs or cannot be proved, and why.
+    error
+        What the dataset or `collate_fn` raised, or None.
+    """
+
+    def __init__(self, analysis: Analysis, replayer: Replayer) -> None:
+        self._analysis, self._replayer = analysis, replayer
+        fetched, plan = replayer.fetched, replayer.plan
+        self.batch, self.samples, self.error = fetched.batch, fetched.samples, fetched.error
+        self.exact, self.reasons = replayer.proof.exact, list(replayer.proof.reasons)
+        self.indices = [] if plan.epoch.settings.stream else list(plan.fetches[-1].indices)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The trace's findings that concern this batch, worst first."""
+        recording, fetch = self._replayer.recording, self._replayer.fetch
+        rows = recording.sample_rows(fetch)
+        batch = int(recording.fetches.epoch[fetch]), int(recording.fetches.batch[fetch])
+
+        def concerns_batch(finding: Finding) -> bool:
+            if not finding.rows:
+                return batch in finding.batches
+            return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
+
+        return list(filter(concerns_batch, self._analysis.findings))
+
+    def inspect(self, position: int = 0) -> Inspection:
+        """The steps of the sample at this position in the batch, with the draws that it had."""
+        require_whole("position", position)
+        replayer = self._replayer
+        count = len(self.indices) or int(replayer.recording.fetches.n_samples[replayer.fetch])
+        if not -count <= position < count:
+            raise IndexError(
+                f"There is no position {position}: this batch has {counted(count, 'sample')}, and "
+                "positions count from 0. For a dataset index, use `.indices.index(...)`."
+            )
+        outcome, is_same = replayer.inspect(int(position) % count)
+        return Inspection(outcome, sample_note(replayer.recording, replayer.fetch, is_same))
+
+    @cached_property
+    def _view(self) -> ReplayView:
+        replayer = self._replayer
+        return ReplayView.of(
+            replayer.recording,
+            replayer.fetch,
+            samples=self.samples,
+            batch=self.batch,
+            indices=self.indices,
+            error=self.error,
+            exact=self.exact,
+            differs=replayer.proof.differs,
+            matches=replayer.proof.matches,
+            reasons=self.reasons,
+        )
+
+    def __repr__(self) -> str:
+        return replay_text(self._view, self.findings)
+
+    def _repr_html_(self) -> str:
+        return framed(replay_html(self._view, self.findings))
+
+
+def replay_fetch(
+    analysis: Analysis,
+    fetch: int,
+    parts: LoaderParts,
+    *,
+    max_seconds: float | None = 60,
+    progress: bool = True,
+) -> Replay:
+    """`fetch` is a row of the recording's fetches."""
+    seconds = checked_limits(1, None, max_seconds).max_seconds
+    replayer = Replayer(analysis.recording, fetch, parts, max_seconds=seconds, progress=progress)
+    return Replay(analysis, replayer)
+
+
+def loader_in(given: Any) -> Any:
+    require_loader(given, "replay")
+    return next(iter(loaders_within(given)), given)
+
+
+def parts_for(kept: KeptParts, loader: Any, call: str) -> LoaderParts:
+    """Those of the loader that the user gave, or else those that the trace has kept.
+
+    `call` shows how to give one.
+    """
+    if loader is not None:
+        return LoaderParts.of(loader_in(loader))
+    if parts := kept.get():
+        return parts
+    if kept.was_given:
+        problem = "The loader is gone, and watching it did not keep its dataset alive"
+    else:
+        problem = "A saved trace does not hold its dataset"
+    raise CannotReplayError(f"{problem}. Build the loader as it was, and pass it: `{call}`.")
+
+
+def require_fetch(
+    recording: Recording, batch: int | None, epoch: int, step: int | None, global_rank: int | None
+) -> int:
+    if (batch is None) == (step is None) or (step is not None and epoch != 0):
+        raise TypeError(
+            "Name the batch in one way: `replay(3, epoch=1)`, or `replay(step=700)`, which counts "
+            "the delivered batches of all epochs."
+        )
+    if batch is not None:
+        return require_batch(recording, batch, epoch, global_rank)
+    assert step is not None
+    require_whole("step", step)
+    epochs = matching_epochs(recording, None, global_rank)
+    epochs = [each for each in epochs if each.global_rank == epochs[0].global_rank]
+    total = sum(each.delivered_batches for each in epochs)
+    if not -total <= step < total:
+        has = f"steps 0 to {total - 1}" if total else "no delivered batch"
+        raise NotInTraceError(f"There is no step {step}: this trace has {has}.")
+    left = step % total
+    for each in epochs:
+        span = recording.fetch_rows_of(each)
+        delivered = np.flatnonzero(recording.fetches.delivered[span])
+        if 0 <= left < len(delivered):
+            return int(span.start + delivered[left])
+        left -= each.delivered_batches
+    raise NotInTraceError(f"Step {step} is not on record. The `not-traced` note says why.")

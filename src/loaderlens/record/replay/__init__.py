@@ -1,0 +1,1 @@
+"""What the recorder and a replay must do in the same way."""

@@ -1,0 +1,1 @@
+"""Makes a recorded batch again."""
