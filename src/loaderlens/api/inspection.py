@@ -74,11 +74,15 @@ class Inspection:
         return StepExplorer(self._fetch, self.findings, self._note)
 
     @text_twin
+    def html(self) -> str:
+        """The view without its style sheet, for a page that has one."""
+        return steps_html(self._fetch, self.findings, self._note)
+
     def __repr__(self) -> str:
         return steps_text(self._fetch, self.findings, self._note)
 
     def _repr_html_(self) -> str:
-        return framed(steps_html(self._fetch, self.findings, self._note))
+        return framed(self.html())
 
 
 def inspect(

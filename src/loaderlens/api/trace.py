@@ -12,6 +12,7 @@ from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import text_twin
+from loaderlens.record.replay.parts import KeptParts
 from loaderlens.render.check import kinds_in, list_problems, unknown_kinds
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from loaderlens.analysis.analysis import Analysis
     from loaderlens.api.explanation import Explanation
     from loaderlens.api.plots import Plots
+    from loaderlens.api.replay import Replay
     from loaderlens.explorer.widget import Explorer
     from loaderlens.record.loop.loader import LoaderRecorder
 
@@ -34,8 +36,13 @@ class Trace:
     """
 
     def __init__(
-        self, source: "Recording | LoaderRecorder", error: BaseException | None = None
+        self,
+        source: "Recording | LoaderRecorder",
+        error: BaseException | None = None,
+        *,
+        parts: KeptParts | None = None,
     ) -> None:
+        self._parts = parts or KeptParts()
         self._source = source
         self._error = error
         self._derived: tuple[Recording | None, dict[str, Any]] = None, {}
@@ -143,11 +150,50 @@ class Trace:
         analysis = self.analysis
         return Explanation(analysis, require_batch(analysis.recording, batch, epoch, global_rank))
 
-    def explore(self) -> "Explorer":
-        """The interactive explorer."""
+    def replay(
+        self,
+        batch: int | None = None,
+        epoch: int = 0,
+        *,
+        step: int | None = None,
+        global_rank: int | None = None,
+        loader: Any = None,
+        max_seconds: float | None = 60,
+        progress: bool = True,
+    ) -> "Replay":
+        """Make a recorded batch again, with its random draws, from a copy of the dataset.
+
+        An error of the dataset or of `collate_fn` is not raised: it is ``Replay.error``.
+
+        Parameters
+        ----------
+        batch, epoch, global_rank
+            As in the trace's tables. By default on the first rank.
+        step
+            In place of `batch` and `epoch`: counts the delivered batches of all epochs, from 0.
+        loader
+            The loader as it was built. A loaded trace needs it.
+        max_seconds, progress
+            As for `trace`. A stream is read again from its start.
+        """
+        from loaderlens.api.replay import parts_for, replay_fetch, require_fetch
+
+        analysis = self.analysis
+        fetch = require_fetch(analysis.recording, batch, epoch, step, global_rank)
+        parts = parts_for(self._kept_parts, loader, "t.replay(..., loader=loader)")
+        return replay_fetch(analysis, fetch, parts, max_seconds=max_seconds, progress=progress)
+
+    def explore(self, *, loader: Any = None) -> "Explorer":
+        """The interactive explorer. A click replays a sample: give a loaded trace its `loader`."""
+        from loaderlens.api.replay_panel import ReplayPanel
         from loaderlens.explorer.widget import Explorer
 
-        return Explorer(self.analysis)
+        analysis = self.analysis
+        return Explorer(analysis, replay=ReplayPanel(analysis, self._kept_parts, loader))
+
+    @property
+    def _kept_parts(self) -> KeptParts:
+        return self._parts if isinstance(self._source, Recording) else self._source.parts
 
     def check(self, ignore: Iterable[str] = (), allow_incomplete: bool = False) -> None:
         """Raise an AssertionError that lists every error and warning: one line for a test suite.

@@ -7,9 +7,10 @@ from loaderlens.api.arguments import checked_limits, require_loader
 from loaderlens.api.trace import Trace
 from loaderlens.model.settings import Detail
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
+from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.controls import run_controls, with_inspections
-from loaderlens.run.driver import record_run
+from loaderlens.run.driver import loaders_within, record_run
 
 
 def trace(
@@ -56,7 +57,7 @@ def trace(
     require_loader(loader)
     limits = checked_limits(epochs, max_batches, max_seconds)
     options = Options(detail, sample_id, values, carry_classes, max_bytes)
-    return Trace(*record_run(loader, limits, options, progress=progress))
+    return Trace(*record_run(loader, limits, options, progress=progress), parts=_kept(loader))
 
 
 def diagnose(
@@ -98,4 +99,8 @@ def diagnose(
     recording, error = record_run(loader, limits, options, progress=progress)
     controls = run_controls(loader, recording, held, limits, options, progress=progress)
     recording = with_inspections(loader, recording, limits, options)
-    return Trace(dataclasses.replace(recording, controls=controls), error)
+    return Trace(dataclasses.replace(recording, controls=controls), error, parts=_kept(loader))
+
+
+def _kept(loader: Any) -> KeptParts:
+    return KeptParts(next(iter(loaders_within(loader)), None))

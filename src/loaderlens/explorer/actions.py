@@ -19,7 +19,10 @@ def act(state: ExplorerState, action: dict[str, Any]) -> None:
         case {"batch_by": int(by)}:
             _go_to_batch(state, 0 if selection.batch is None else selection.batch + by)
         case {"sample_by": int(by)}:
+            was_replayed = state.shows_replay
             state.move(selector.changed(selection, sample=state.neighbour(by)))
+            if was_replayed:
+                state.replay_sample()
         case {"step": int(step)}:
             _go_to_step(state, step)
         case {"step_by": int(by)}:
@@ -70,3 +73,5 @@ def _click(state: ExplorerState, target: dict[str, Any]) -> None:
     elif "field" in target and field == selection.field:
         field = None  # a second click on a field's name lets go of it
     state.move(dataclasses.replace(selection, field=field))
+    if "position" in target or "row" in target:
+        state.replay_sample()

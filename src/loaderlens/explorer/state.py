@@ -1,6 +1,7 @@
 """The explorer's state, and all that the browser needs to show it. No widget is involved."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -32,6 +33,8 @@ VIEWS: dict[View, str] = {
     "samples": "Samples",
     "state": "Dataset state",
 }
+ReplaySample = Callable[[int], tuple[str, Previews]]
+"""Replays a row of the samples. Gives HTML, and previews of the samples that it has fetched."""
 _CACHED_EPOCHS = 4
 _NO_BATCH = '<p class="ll-muted">There is no batch to show.</p>'
 
@@ -39,7 +42,9 @@ _NO_BATCH = '<p class="ll-muted">There is no batch to show.</p>'
 class ExplorerState:
     """The selection, the open view, the zoom, the collation step and the page of samples."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, replay: ReplaySample | None = None) -> None:
+        self._replay = replay
+        self._replayed: tuple[int | None, str] = None, ""
         self.analysis = analysis
         self.recording = recording = analysis.recording
         self._epochs = {(epoch.epoch, epoch.global_rank): epoch for epoch in recording.epochs}
@@ -78,6 +83,18 @@ class ExplorerState:
         if span and self.window and (span.end < self.window.start or span.start > self.window.end):
             start = span.start - self.window.length / 10
             self.zoom(start, start + self.window.length)
+
+    @property
+    def shows_replay(self) -> bool:
+        return self.selection.sample is not None and self._replayed[0] == self.selection.sample
+
+    def replay_sample(self) -> None:
+        """This runs the user's dataset, so selecting alone does not do it."""
+        row = self.selection.sample
+        if self._replay is not None and row is not None and not self.shows_replay:
+            html, previews = self._replay(row)
+            self._replayed = row, html
+            self._previews.update(previews)
 
     def zoom(self, start: float, end: float) -> None:
         window = self.pictures.timeline.fitted(start, end)
@@ -131,15 +148,17 @@ class ExplorerState:
         detail_depends_on = {
             "collation": (selection.fetch, selection.sample, selection.field, self.step),
             "map": None,
-            "samples": self._page(),
+            "samples": (self._page(), len(self._previews)),
             "state": selection.worker,
         }
+        replayed = self._replayed[1] if self.shows_replay else ""
         parts = {
             "menus": (None, self._menus),
             "workers": (None, lambda: workers_html(pictures.workers)),
             "shapes": (drawn_fields, lambda: shapes_html(pictures.shapes, selection.field)),
             "timeline": (self.window, lambda: timeline_html(pictures.timeline, self.window)),
             "detail": ((self.view, detail_depends_on[self.view]), self._detail),
+            "replay": (replayed, lambda: replayed),
         }
         changed = {}
         for name, (depends_on, draw) in parts.items():
@@ -157,6 +176,7 @@ class ExplorerState:
             "n_batches": self.pictures.view.n_batches,
             "step": step,
             "n_steps": steps,
+            "can_replay": self._replay is not None,
             "zoomed": self.window is not None,
             "listed": self.listed is not None,
             "first_page": self.offset == 0,

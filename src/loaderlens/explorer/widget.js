@@ -127,6 +127,7 @@ class Page {
       patch(part, template.content);
       this.shown[part.dataset.part] = html;
     }
+    assign(this.root.querySelector("[data-test=replaying]"), "hidden", true);
     this.updateMenus(status);
     this.updateControls(status);
     this.markSelection(status);
@@ -218,6 +219,8 @@ class Page {
     }
     if (!Object.keys(target).length) return;
     this.root.focus({ preventScroll: true });
+    const replays = this.model.get("_status").can_replay && ("row" in target || "position" in target);
+    if (replays) this.root.querySelector("[data-test=replaying]").hidden = false;
     this.send({ click: target });
   }
 

@@ -12,7 +12,7 @@ import traitlets
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.actions import act
 from loaderlens.explorer.selection import NAMES, Selection
-from loaderlens.explorer.state import VIEWS, ExplorerState
+from loaderlens.explorer.state import VIEWS, ExplorerState, ReplaySample
 from loaderlens.model.finding import Finding, View
 from loaderlens.model.text import text_twin
 from loaderlens.render.findings import MAX_FINDINGS
@@ -41,6 +41,8 @@ class Explorer(anywidget.AnyWidget):
         What to show. ``Trace.explore()`` passes its own.
     verdict
         False leaves the findings out, for a host that shows them itself.
+    replay
+        Called for a sample that is clicked. ``Trace.explore()`` passes its own.
 
     Attributes
     ----------
@@ -64,15 +66,18 @@ class Explorer(anywidget.AnyWidget):
     _shapes = traitlets.Unicode().tag(sync=True)
     _timeline = traitlets.Unicode().tag(sync=True)
     _detail = traitlets.Unicode().tag(sync=True)
+    _replay = traitlets.Unicode().tag(sync=True)
     _menus = traitlets.Dict().tag(sync=True)
     _status = traitlets.Dict().tag(sync=True)
 
     selection = traitlets.Instance(Selection, ())
     epoch, global_rank, batch, worker, sample, field = map(_part_of_selection, NAMES)
 
-    def __init__(self, analysis: Analysis, *, verdict: bool = True) -> None:
+    def __init__(
+        self, analysis: Analysis, *, verdict: bool = True, replay: ReplaySample | None = None
+    ) -> None:
         recording, findings = analysis.recording, analysis.findings
-        self._state = ExplorerState(analysis)
+        self._state = ExplorerState(analysis, replay)
         self._updates = 0
         # An empty link is a button, which sends the finding's number back.
         links = {n: "" for n, f in enumerate(findings[:MAX_FINDINGS]) if place_of(recording, f)}
@@ -81,6 +86,7 @@ class Explorer(anywidget.AnyWidget):
             verdict=verdict_html(analysis, links, unfolded=1) if verdict else "",
             has_epochs=bool(recording.epochs),
             views=VIEWS,
+            can_replay=replay is not None,
         )
         frame = f'<div class="{ROOT_CLASSES} ll-explorer" data-test="explorer">{body}</div>'
         super().__init__(_frame=frame, selection=self._state.selection, **self._changes())

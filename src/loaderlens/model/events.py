@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from loaderlens.model.collation import BatchDetail
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.loop_failure import LoopReading
+from loaderlens.model.replay import Number, SavedGenerator
 from loaderlens.model.state import StateEntry
 
 
@@ -109,6 +110,20 @@ class LoopFailure(Event, frozen=True, tag="LoopFailure"):
     fed: bool = False
 
 
+class Checkpoint(Event, frozen=True, omit_defaults=True, tag="Checkpoint"):
+    """Generators and plain attributes by path, as they stood before `fetch` or ``iter(dataset)``.
+
+    A `whole` one has all that differs from the process's earlier ones, so a replay can begin there.
+    After one that is `out_of_room`, the process saved no more in that epoch.
+    """
+
+    generators: dict[str, SavedGenerator] = {}
+    numbers: dict[str, Number] = {}
+    whole: bool = False
+    worker_seed: int | None = None
+    out_of_room: bool = False
+
+
 class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
@@ -131,5 +146,6 @@ AnyEvent = (
     | BatchDetailEvent
     | NonFiniteBatch
     | LoopFailure
+    | Checkpoint
     | Gap
 )

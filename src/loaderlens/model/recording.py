@@ -13,6 +13,7 @@ from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
+from loaderlens.model.replay import BatchFingerprints
 from loaderlens.model.settings import About, LoaderSettings
 from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples, Table
@@ -20,7 +21,15 @@ from loaderlens.model.tables import NO_INDEX, Facts, Fetches, Samples, Table
 SomeEvent = TypeVar("SomeEvent", bound=Event)
 SomeTable = TypeVar("SomeTable", bound=Table)
 
-TABLES: list[type[Table]] = [Fetches, Samples, Facts, FieldValues, ValueCounts, FarRows]
+TABLES: list[type[Table]] = [
+    Fetches,
+    Samples,
+    Facts,
+    BatchFingerprints,
+    FieldValues,
+    ValueCounts,
+    FarRows,
+]
 """Each of these is spooled, merged, checked, saved and loaded with no code of its own."""
 
 

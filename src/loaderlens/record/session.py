@@ -22,6 +22,7 @@ from loaderlens.record.loop.loader import LoaderRecorder
 from loaderlens.record.loop.settings import pretend_rank as pretend_rank
 from loaderlens.record.loop.settings import rank_and_world_size, versions
 from loaderlens.record.options import MIN_BYTES, EpochConfig, Options
+from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.spool.assemble import EpochFiles
 from loaderlens.record.spool.format import TABLE_GROWTH
 
@@ -218,6 +219,7 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     for session, recorder in zip(sessions, recorders, strict=True):
         session._epochs_open += 1
         session._bytes_left -= allowance
+        recorder.parts = KeptParts(loader, weak=True)
         recorder.add(new_epoch)
     return new_epoch
 

@@ -60,6 +60,10 @@ class FetchRecorder:
         self._after_collate = bind(measurements, "after_collate")
         self.guarded(run, [each.start for each in measurements])
 
+    def before_start(self, parts: torch_hooks.FetcherParts) -> None:
+        hooks = bind(self._measurements, "before_start")
+        self.guarded(run, hooks, parts.dataset, parts.collate_fn)
+
     @hidden_frame
     def start(self, create: Callable[[], Any], fetch: Callable[[Any, Any, Any], Any]) -> Any:
         """Make the real fetcher, which calls ``iter(dataset)``, and send its fetches to `fetch`."""

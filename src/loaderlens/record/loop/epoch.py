@@ -123,6 +123,7 @@ class EpochRecorder:
         if fetching is not None and self._fetcher is None:
             try:
                 self._fetcher = FetchRecorder(fetching, MAIN, stream=parts.stream)
+                self._fetcher.before_start(parts)
             except OSError as error:
                 self.record_batches_only(gaps.recording_stopped(error))
         recorder = self._fetcher

@@ -17,6 +17,7 @@ from loaderlens.model.settings import About
 from loaderlens.model.tables import Samples
 from loaderlens.record import gaps
 from loaderlens.record.loop.epoch import EpochRecorder
+from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.assemble import EpochFiles, assemble
 from loaderlens.record.spool.fetches import Records, build_tables, record_length
@@ -71,6 +72,7 @@ class LoaderRecorder:
         self.origin = perf_counter_ns()
         self.epochs_begun = 0
         self.error: BaseException | None = None
+        self.parts = KeptParts()
         self._lock = threading.RLock()
         self._settled = empty_recording(about)
         self._entries: list[_Entry] = []  # not yet part of `_settled`

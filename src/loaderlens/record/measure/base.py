@@ -54,6 +54,9 @@ class Measurement:
     def start(self) -> None:
         """Set budgets and other state."""
 
+    def before_start(self, dataset: Any, collate_fn: Any) -> None:
+        """After `worker_init_fn`, before ``iter(dataset)``. Let go of both in `close`."""
+
     def wants_samples(self, fetch: Fetch) -> bool:
         """Whether to call `on_sample` in this fetch. Not asked where one call reads a batch."""
         return False

@@ -10,6 +10,8 @@ from loaderlens.record.measure.batch_values import BatchValuesMeasurement
 from loaderlens.record.measure.changes import ChangesMeasurement
 from loaderlens.record.measure.names import NamesMeasurement
 from loaderlens.record.measure.non_finite import NonFiniteMeasurement
+from loaderlens.record.measure.replay import BatchFingerprintMeasurement
+from loaderlens.record.measure.rng import CheckpointMeasurement
 from loaderlens.record.measure.structure import StructureMeasurement
 from loaderlens.record.spool.writer import CapReachedError
 
@@ -19,6 +21,8 @@ MEASUREMENTS: list[type[Measurement]] = [
     StructureMeasurement,
     NonFiniteMeasurement,
     BatchValuesMeasurement,
+    CheckpointMeasurement,
+    BatchFingerprintMeasurement,
     BatchDetailMeasurement,
 ]
 """Each hook is called in this order."""

@@ -105,6 +105,7 @@ class _Worker:
             if self._stacks is not None:
                 self._stacks.catch_crashes()
             recorder.snapshot("before", parts.dataset, parts.collate_fn)
+            recorder.before_start(parts)
 
             @hidden_frame
             def fetch(fetcher: Any, real_fetch: Any, index: Any) -> Any:

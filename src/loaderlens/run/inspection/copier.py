@@ -7,6 +7,7 @@ import functools
 import io
 import multiprocessing.queues
 import queue
+import sys
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ class DatasetCopy:
         The attributes that hold a generator or a queue, whose items only one reader can have.
     """
 
-    def __init__(self, dataset: Any, positions: Positions) -> None:
+    def __init__(self, dataset: Any, positions: Positions, *, whole: bool = False) -> None:
         self.held: set[int] = set()
         self.shared: set[int] = set()
         self.tables: list[Any] = []
@@ -59,7 +60,16 @@ class DatasetCopy:
         self._positions = positions
         self._made: dict[int, Any] = {}
         self._bytes_left, self._items_left = MAX_BYTES, MAX_ITEMS
-        self.dataset = self._of(dataset, "", 0)
+        if whole:
+            self._bytes_left = self._items_left = sys.maxsize
+        self.dataset = self.of(dataset)
+
+    def of(self, thing: Any) -> Any:
+        """Where `thing` refers to the dataset or its parts, its copy refers to their copies."""
+        return self._of(thing, "", 0)
+
+    def is_copy(self, thing: Any) -> bool:
+        return id(thing) not in self.shared and any(each is thing for each in self._made.values())
 
     def _of(self, thing: Any, name: str, depth: int) -> Any:
         if type(thing) in _IMMUTABLE:

@@ -60,13 +60,18 @@ class Inspector:
     """Fetches from two copies of a dataset. Generators move on until it is closed."""
 
     def __init__(
-        self, source: Source, *, values: bool = True, picture_side: int = PICTURE_SIDE
+        self,
+        source: Source,
+        *,
+        values: bool = True,
+        picture_side: int = PICTURE_SIDE,
+        make_fetcher: Callable[[Source, Positions], Fetcher] = Fetcher,
     ) -> None:
         self._source, self._values, self._picture_side = source, values, picture_side
         remember_credentials(source.dataset)
         self._positions = Positions()
-        self._described = Fetcher(source, self._positions)
-        self._timed = Fetcher(source, self._positions)
+        self._described = make_fetcher(source, self._positions)
+        self._timed = make_fetcher(source, self._positions)
         self._undo = Undo(self._described.copy)
         self._codes: dict[int, Code] = {}
         if source.stream and (consumable := self._described.copy.consumable):
