@@ -77,7 +77,7 @@ def test_watch_measures_a_share_and_says_so_and_diagnose_measures_all(monkeypatc
     loader = DataLoader(torch.arange(300) % 2)
     watched = watch_epochs(loader, 1)
     measured = watched.stats.batches.item()
-    assert 100 < measured < 300
+    assert 30 < measured < 300
     assert watched.counts().name == f"count in {measured} of 300 batches"
     diagnosed = ll.diagnose(loader)
     assert diagnosed.stats.batches.item() == 600

@@ -34,6 +34,7 @@ class MeasuredField:
     counts: ValueCounts
     far: FarRows
     samples: NDArray[np.int32]  # how many each of `batches` was made from
+    samples_in_epoch: int  # the most that were measured in any one epoch
 
     @property
     def is_float(self) -> bool:
@@ -108,6 +109,8 @@ class BatchValues:
             whole = rows.take(rows.channel == ALL_CHANNELS)
             own_counts = (counts.field == label) & np.isin(counts.fetch, whole.fetch)
             path = str(recording.label(label))
+            samples = recording.fetches.n_samples[whole.fetch]
+            by_epoch = np.bincount(recording.fetches.epoch[whole.fetch], samples)
             fields[path] = MeasuredField(
                 path=path,
                 dtypes=tuple(sorted(str(recording.label(each)) for each in distinct(rows.dtype))),
@@ -115,7 +118,8 @@ class BatchValues:
                 channel_rows=rows.take(rows.channel != ALL_CHANNELS),
                 counts=counts.take(own_counts),
                 far=far.take(far.field == label),
-                samples=recording.fetches.n_samples[whole.fetch],
+                samples=samples,
+                samples_in_epoch=int(by_epoch.max(initial=0)),
             )
         place = {path: number for number, path in enumerate(self._paths_of_first_batch(values))}
         return dict(sorted(fields.items(), key=lambda pair: place.get(pair[0], len(place))))
@@ -187,4 +191,4 @@ def _may_be_labels(field: MeasuredField) -> bool:
     if not counts or not field.one_per_sample or counts[0][0] not in (-1, 0, 1):
         return False
     whole = all(float(value).is_integer() for value, _ in counts)
-    return whole and counts[-1][0] < MAX_DISTINCT and field.statistics.count >= 4 * len(counts)
+    return whole and counts[-1][0] < MAX_DISTINCT and field.samples_in_epoch >= 4 * len(counts)

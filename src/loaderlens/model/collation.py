@@ -98,7 +98,7 @@ class Padding(Struct, frozen=True, omit_defaults=True):
     mask
         The field that says which tokens are real, if there is one.
     labels, lost_labels
-        The field of labels, and how many real tokens lost theirs for being equal to `value`.
+        Only in files of format 1. `TokenLabels` has taken their place.
     """
 
     field: str
@@ -110,6 +110,45 @@ class Padding(Struct, frozen=True, omit_defaults=True):
     mask: str | None = None
     labels: str | None = None
     lost_labels: int = 0
+
+
+LabelRelation = Literal["copy", "next", "other", "none"]
+
+
+class TokenLabels(Struct, frozen=True, omit_defaults=True):
+    """How the `labels` of a batch stand to its token `ids` and its `mask`, which are paths.
+
+    Attributes
+    ----------
+    relation
+        Whether the labels that are not switched off copy the ids, or are each next id.
+    conventional
+        The ids and labels have the names by which Hugging Face's models take them.
+    rows, empty_rows
+        All rows, and those with no label.
+    lost, lost_id, pad_known, prompted
+        How many real tokens lost their label for having one id; that id; whether padding showed
+        it to be the pad id; and whether the starts of rows are switched off too.
+    on_padding, padded_apart
+        How many positions of padding have a label, and whether the labels have their own lengths.
+    odd_in_mask
+        How many positions of the mask hold the token's id, or a negative number.
+    """
+
+    ids: str
+    labels: str | None
+    mask: str | None
+    relation: LabelRelation = "none"
+    conventional: bool = False
+    rows: int = 0
+    empty_rows: int = 0
+    lost: int = 0
+    lost_id: str | None = None
+    pad_known: bool = False
+    prompted: bool = False
+    on_padding: int = 0
+    padded_apart: bool = False
+    odd_in_mask: int = 0
 
 
 class CollateFix(Struct, frozen=True, omit_defaults=True):
@@ -150,5 +189,6 @@ class BatchDetail(Struct, frozen=True, omit_defaults=True):
     registered: tuple[str, ...] = ()
     changed: tuple[ChangedValue, ...] = ()
     padding: tuple[Padding, ...] = ()
+    tokens: TokenLabels | None = None
     fix: CollateFix | None = field(default=None, name="remedy")
     limits: tuple[str, ...] = ()

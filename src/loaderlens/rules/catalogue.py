@@ -1,6 +1,15 @@
 """Every rule, in order. The kinds, their families and the manual's page follow from this list."""
 
-from loaderlens.rules.collation import batching, contents, dtypes, failures, padding, structure
+from loaderlens.rules.collation import (
+    batching,
+    contents,
+    dtypes,
+    failures,
+    lost_labels,
+    padding,
+    structure,
+)
+from loaderlens.rules.contents import moved_shuffle, odd_classes, odd_values, sorted_labels
 from loaderlens.rules.context import Rule
 from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, workers
 from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
@@ -35,6 +44,7 @@ RULES: tuple[Rule, ...] = (
     libraries.graph_offsets,
     samplers.sampler_coverage,
     order.same_order,
+    moved_shuffle.moved_shuffle,
     randomness.repeated_random,
     mutation.dataset_mutated,
     lost_state.worker_state_lost,
@@ -48,7 +58,10 @@ RULES: tuple[Rule, ...] = (
     dtypes.find_mixed_dtypes,
     contents.find_non_finite,
     dtypes.find_float64,
-    padding.find_lost_labels,
+    lost_labels.lost_labels,
+    odd_classes.odd_classes,
+    odd_values.odd_values,
+    sorted_labels.sorted_labels,
     padding.find_padding_waste,
     structure.find_gathered_strings,
     structure.find_tuples_made_lists,

@@ -17,34 +17,34 @@ _MAX_FIELDS = 8
 
 def find_padding(batch: Any, values: bool) -> list[Padding]:
     """The first padded [rows, tokens] field of whole numbers, if any. Names play no part."""
-    fields = _token_fields(batch)
-    masks = {path: mask for path, rows in fields.items() if (mask := _as_mask(rows)) is not None}
+    fields = token_fields(batch)
+    masks = {path: mask for path, rows in fields.items() if (mask := as_mask(rows)) is not None}
     for path, rows in fields.items():
-        if path in masks or rows.min() < 0 or rows.max() < _SMALLEST_VOCABULARY:
+        if not may_be_ids(rows):
             continue
         matching = [name for name, mask in masks.items() if _hides_one_value(rows, mask)]
-        real = masks[matching[0]] if matching else _before_trailing_run(rows)
+        real = masks[matching[0]] if matching else before_trailing_run(rows)
         if real is None:
-            continue
-        pad = rows[~real][0]
-        labels, lost = _lost_labels(fields, rows, real, pad) if matching else (None, 0)
+            # These rows are full, but the mask tells of the padding in later batches.
+            matching = [n for n, m in fields.items() if m.shape == rows.shape and (m == 1).all()]
+            if not matching:
+                continue
+            real = fields[matching[0]] == 1
         return [
             Padding(
                 field=path,
-                value=str(pad) if values else None,
+                value=str(rows[~real][0]) if values and not real.all() else None,
                 real=int(real.sum()),
                 total=real.size,
                 longest=int(real.sum(axis=1).max()),
                 width=real.shape[1],
                 mask=matching[0] if matching else None,
-                labels=labels,
-                lost_labels=lost,
             )
         ]
     return []
 
 
-def _token_fields(batch: Any) -> dict[str, Array]:
+def token_fields(batch: Any) -> dict[str, Array]:
     found = [("", batch), *children(batch, 16)]
     found += [(path + step, v) for path, child in found[1:] for step, v in children(child, 8)]
     fields: dict[str, Array] = {}
@@ -59,7 +59,7 @@ def _token_fields(batch: Any) -> dict[str, Array]:
     return fields
 
 
-def _as_mask(rows: Array) -> Array | None:
+def as_mask(rows: Array) -> Array | None:
     """Which tokens are real, if each row is a run of ones with zeros on one side of it."""
     if rows.min() != 0 or rows.max() != 1:
         return None
@@ -73,7 +73,7 @@ def _hides_one_value(rows: Array, real: Array) -> bool:
     return rows.shape == real.shape and not np.ptp(rows[~real])
 
 
-def _before_trailing_run(rows: Array) -> Array | None:
+def before_trailing_run(rows: Array) -> Array | None:
     """Without a mask: one value ends most rows, in runs of several lengths, and is nowhere else."""
     ends = np.sort(rows[:, -1])
     real: Array = rows != ends[len(ends) // 2]
@@ -82,13 +82,5 @@ def _before_trailing_run(rows: Array) -> Array | None:
     return real if at_the_end and lengths.min() > 0 and np.ptp(lengths) > 1 else None
 
 
-def _lost_labels(
-    fields: dict[str, Array], ids: Array, real: Array, pad: Any
-) -> tuple[str | None, int]:
-    """Labels that copy the ids, and are switched off exactly where the id is the pad value."""
-    for path, labels in fields.items():
-        if labels.shape == ids.shape and labels.min() < 0:
-            expected = np.where(ids == pad, labels.min(), ids)
-            if np.array_equal(labels, expected):
-                return path, int(np.count_nonzero(real & (ids == pad)))
-    return None, 0
+def may_be_ids(rows: Array) -> bool:
+    return bool(rows.min() >= 0 and rows.max() >= _SMALLEST_VOCABULARY)

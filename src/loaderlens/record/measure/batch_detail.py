@@ -18,6 +18,7 @@ from loaderlens.collation.observe.default import (
 )
 from loaderlens.collation.observe.padding import find_padding
 from loaderlens.collation.observe.routes import Inference
+from loaderlens.collation.observe.tokens import read_token_labels
 from loaderlens.fixes.collate_fn import write_collate_fix
 from loaderlens.fixes.trial import try_collate_fix
 from loaderlens.model.collation import BatchDetail, CollateFix
@@ -131,7 +132,10 @@ class PendingDetail:
             if error is None:
                 cells = preview.batch_cells(batch, len(self._samples)) if self._values else {}
                 detail = replace(
-                    detail, cells=cells, padding=tuple(find_padding(batch, self._values))
+                    detail,
+                    cells=cells,
+                    padding=tuple(find_padding(batch, self._values)),
+                    tokens=read_token_labels(batch, self._values),
                 )
         return replace(detail, previews=tuple(self._previews), limits=tuple(self._limits))
 

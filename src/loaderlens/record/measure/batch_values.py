@@ -25,13 +25,18 @@ _LARGE = 1 << 14
 """Fields of more numbers keep a pace of their own, so that images do not hold back their labels."""
 _SHARE_OF_TIME = 0.004
 """For each of the two paces."""
-_FREE_NUMBERS = {"all": math.inf, "many": 1 << 26, "some": 1 << 21}
+_FREE_NUMBERS = {"all": math.inf, "many": 1 << 26, "some": 3 << 18}
 """Measured at the start of an epoch whatever the clock says, so a short one is seen whole."""
+_FIRST_LANDMARK, _LANDMARK_GROWTH = 8, 1.3
+"""A few batches, ever further apart, are measured early, so a quick loop is seen to its end."""
 _NUMBERS_PER_ARRAY = 1 << 14
 """What one array costs, however small, as a count of numbers."""
+_NUMBERS_PER_COUNT = 1 << 9
 _MOST_PATHS = 256
 _SPARE_COUNTS = 1 << 17
 """Rows of `ValueCounts` beyond one for each sample, as masks and tokens need them."""
+_SPARE_IN_BATCH = 256
+"""In the user's own loop, counting tokens would use up the time that the labels need."""
 _ROW_BYTES = 120
 _EXACT = 2**53
 """Larger whole numbers do not survive as floats."""
@@ -44,11 +49,12 @@ class _Pace:
         self.due = 0.0
         self._free_numbers = free_numbers
 
-    def spend(self, fields: list[Numbers], seconds: float) -> None:
+    def spend(self, fields: list[Numbers], counts: int, seconds: float) -> None:
         cost = sum(each.size + _NUMBERS_PER_ARRAY * len(each.arrays) for each in fields)
+        cost += _NUMBERS_PER_COUNT * counts
         self._free_numbers -= cost or _NUMBERS_PER_ARRAY
         if self._free_numbers < 0:
-            self.due = perf_counter() + seconds / _SHARE_OF_TIME
+            self.due = max(self.due, perf_counter()) + seconds / _SHARE_OF_TIME
 
 
 class BatchValuesMeasurement(Measurement):
@@ -66,24 +72,28 @@ class BatchValuesMeasurement(Measurement):
         # Near `max_bytes`, the record of the fetches matters more than that of their values.
         self._rows_left = self.config.allowance // 4 // _ROW_BYTES
         self._spare_counts = _SPARE_COUNTS
+        self._landmark = math.inf
         self._seen: dict[str, set[Number] | None] = {}  # None once a field is no longer counted
 
     def after_collate(self, fetch: Fetch, batch: Any) -> None:
         began = perf_counter()
-        if began < self._small.due or self._rows_left <= 0:
+        if (began < self._small.due and fetch.number < self._landmark) or self._rows_left <= 0:
             return
+        if not self.config.epochs_before:
+            self._landmark = max(fetch.number * _LANDMARK_GROWTH, _FIRST_LANDMARK)
         custom = fetch.batched and fetch.collate_fn is not default_collate
         fields = numeric_fields(batch, fetch.samples if custom else ())
         large = {path: each for path, each in fields.items() if each.size > _LARGE}
         small = {path: each for path, each in fields.items() if path not in large}
-        self._measure(fetch, small)
+        counts = self._measure(fetch, small)
         halfway = perf_counter()
-        self._small.spend(list(small.values()), halfway - began)
+        self._small.spend(list(small.values()), counts, halfway - began)
         if large and began >= self._large.due:
-            self._measure(fetch, large)
-            self._large.spend(list(large.values()), perf_counter() - halfway)
+            counts = self._measure(fetch, large)
+            self._large.spend(list(large.values()), counts, perf_counter() - halfway)
 
-    def _measure(self, fetch: Fetch, fields: dict[str, Numbers]) -> None:
+    def _measure(self, fetch: Fetch, fields: dict[str, Numbers]) -> int:
+        """Gives how many values it counted."""
         values: list[tuple[float, ...]] = []
         counts: list[tuple[float, ...]] = []
         far: list[tuple[float, ...]] = []
@@ -113,12 +123,16 @@ class BatchValuesMeasurement(Measurement):
         self.spool.add_rows(ValueCounts, counts)
         self.spool.add_rows(FarRows, far)
         self.spool.add_rows(FieldValues, values)  # last: it tells a reader that the rest is there
+        return len(counts)
 
     def _may_count(self, path: str, whole: FieldStatistics, samples: int) -> bool:
         seen = self._seen[path]
         if seen is not None and whole.counts is not None and _peak(whole) <= _EXACT:
-            seen.update(value for value, _ in whole.counts)
             spare = max(len(whole.counts) - samples, 0)
+            if self.config.measured == "some" and spare > _SPARE_IN_BATCH:
+                self._seen[path] = None
+                return False
+            seen.update(value for value, _ in whole.counts)
             if len(seen) <= MAX_DISTINCT and spare <= self._spare_counts:
                 self._spare_counts -= spare
                 return True

@@ -42,7 +42,7 @@ def plot_values(values: BatchValues, fields: Sequence[MeasuredField], ax: Axes) 
 
 
 def _repeat(field: MeasuredField) -> bool:
-    return field.statistics.count >= 4 * (field.statistics.distinct or 0)
+    return field.samples_in_epoch >= 4 * (field.statistics.distinct or 0)
 
 
 def _title(values: BatchValues, field: MeasuredField) -> str:

@@ -19,6 +19,8 @@ from loaderlens.text.units import worker_name
 ALIASED_SAMPLES = Kind("aliased-samples", Family.COLLATION, "warning")
 NON_FINITE = Kind("non-finite", Family.COLLATION, "warning", view="samples")
 
+_MANY_BATCHES = 64
+"""A process tells of no more than so many."""
 _NAMES = {Fact.NAN: "NaN", Fact.POSITIVE_INFINITY: "inf", Fact.NEGATIVE_INFINITY: "-inf"}
 
 
@@ -125,12 +127,16 @@ def _made_by_collation(ctx: Context, path: str, events: list[NonFiniteBatch]) ->
         route.target == path and route.pad_value in (None, "nan", "inf", "-inf")
         for route in ctx.analysis.sample_fields.routes("padded", "truncated")
     )
-    by_design = ctx.settings.custom_collate and (padded or names == ["-inf"])
+    by_design = ctx.settings.custom_collate and (
+        padded or (names == ["-inf"] and _may_mask(ctx, events))
+    )
     if by_design:
         cause, advice = "It looks like padding or a mask.", "Mask it out before the loss."
     elif ctx.settings.custom_collate:
         cause = "So `collate_fn` made it."
-        advice = "Look there for a division by zero, such as the deviation of one sample."
+        advice = (
+            "Look there for `log(0)`, or a division by zero such as the deviation of one sample."
+        )
     else:
         cause = "So a cast to a narrower dtype overflowed."
         advice = f"Return one dtype{at(path)} from every sample."
@@ -148,3 +154,17 @@ def _made_by_collation(ctx: Context, path: str, events: list[NonFiniteBatch]) ->
         fetches=fetches,
         field=path,
     )
+
+
+def _may_mask(ctx: Context, events: list[NonFiniteBatch]) -> bool:
+    """A mask stands beside what it masks, and comes with padding or else in most batches."""
+    recording = ctx.recording
+    layouts = recording.layouts
+    made = recording.fetches.layout[[event.fetch for event in events[:1]]]
+    fields = [
+        leaf
+        for n in layouts.skeletons_of(made[made >= 0])
+        for leaf in layouts.skeletons[n].leaves()
+    ]
+    usual = 2 * len(events) >= min(recording.delivered_batches, _MANY_BATCHES)
+    return len(fields) > 1 and (usual or bool(ctx.analysis.sample_fields.routes("padded")))

@@ -1,4 +1,4 @@
-"""How much of a batch is padding, and what padding did to the labels."""
+"""How much of a batch is padding."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,6 @@ from loaderlens.rules.phrases import field_name
 from loaderlens.text.grammar import capital, counted, join
 from loaderlens.text.units import percent
 
-LOST_LABELS = Kind("lost-labels", Family.COLLATION, "warning")
 PADDING_WASTE = Kind("padding-waste", Family.COLLATION, "note")
 
 SMALLEST_SHARE = 0.2
@@ -100,19 +99,36 @@ def _waste_in_values(ctx: Context, path: str, seen: list[tuple[int, Padding]]) -
     found = [padding for _, padding in seen]
     real, total = sum(p.real for p in found), sum(p.total for p in found)
     needed = sum(p.longest * (p.total // p.width) for p in found)
+    first = next((p for p in found if p.real < p.total), found[0])
+    fetches: Rows = np.array([fetch for fetch, _ in seen])
+    too_wide, left = needed < total, percent(1 - real / needed)
+    # The first batches may be the longest or the shortest, and the mask was measured on more.
+    mask = ctx.analysis.batch_values.fields.get(first.mask or "") if first.mask else None
+    counts = dict(mask.statistics.counts or ()) if mask else {}
+    if mask and len(mask.batches) > len(found) and counts and counts.keys() <= {0, 1}:
+        real, total, fetches = (
+            counts.get(1, 0),
+            mask.statistics.count,
+            mask.batches.fetch.astype(np.intp),
+        )
+        too_wide |= len({p.width for p in found}) == 1 and not ctx.settings.custom_collate
+        left = ""
     if 1 - real / total < SMALLEST_SHARE:
         return
-    value = f" (id {found[0].value})" if found[0].value else ""
-    sign = f"`{found[0].mask}` masks them" if found[0].mask else "they end the rows in runs"
+    value = f" (id {first.value})" if first.value else ""
+    sign = f"`{first.mask}` masks them" if first.mask else "they end the rows in runs"
     message = (
-        f"In the {counted(len(found), 'batch')} whose values were read, {total - real:,} of "
+        f"In the {counted(len(fetches), 'batch')} whose values were read, {total - real:,} of "
         f"{counted(total, 'token')}{at(path)} are padding{value}: {sign}."
     )
     advice = _GROUPING
-    if needed < total:
+    if too_wide:
+        message += f" Rows are up to {max(p.width for p in found):,} wide"
         message += (
-            f" Rows are up to {max(p.width for p in found):,} wide, wider than their batch needs. "
-            f"Padding each batch to its own longest row would leave {percent(1 - real / needed)}."
+            f", wider than their batch needs. Padding each batch to its own longest row would "
+            f"leave {left}."
+            if left
+            else ", whatever their batch needs."
         )
         advice = (
             "Tokenize without `padding`, and pad each batch in `collate_fn`: "
@@ -124,32 +140,5 @@ def _waste_in_values(ctx: Context, path: str, seen: list[tuple[int, Padding]]) -
         message=message,
         advice=advice,
         field=path,
-        rows=rows_of_fetches(ctx.recording, [fetch for fetch, _ in seen]),
+        rows=rows_of_fetches(ctx.recording, fetches),
     )
-
-
-@rule(LOST_LABELS)
-def find_lost_labels(ctx: Context) -> Iterator[Finding]:
-    for path, seen in _seen_in_values(ctx).items():
-        losing = {fetch: padding for fetch, padding in seen if padding.lost_labels}
-        if not losing:
-            continue
-        first = next(iter(losing.values()))
-        lost = sum(padding.lost_labels for padding in losing.values())
-        value = f" ({first.value})" if first.value else ""
-        yield ctx.finding(
-            LOST_LABELS,
-            title="Real tokens lost their labels",
-            message=(
-                f"`{first.labels}` is switched off wherever `{path}` equals the pad id{value}. In "
-                f"the {counted(len(seen), 'batch')} whose values were read, that also hit "
-                f"{counted(lost, 'token')} that `{first.mask}` marks as real. If the pad token is "
-                "also the end token, the model never learns to stop."
-            ),
-            advice=(
-                "Give the tokenizer a pad token of its own, or switch labels off by the mask: "
-                f"`batch{first.labels} = batch{path}.masked_fill(batch{first.mask} == 0, -100)`."
-            ),
-            field=path,
-            rows=rows_of_fetches(ctx.recording, list(losing)),
-        )

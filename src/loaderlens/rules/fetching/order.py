@@ -18,6 +18,8 @@ from loaderlens.text.grammar import counted, numbered
 SAME_ORDER = Kind("same-order", Family.FETCHING, "warning", view="map", later_epoch=True)
 
 _RANDOM_SAMPLERS = ("RandomSampler", "WeightedRandomSampler", "SubsetRandomSampler")
+_FALLS = (0.3, 0.7)
+"""In a shuffle, about half of the indices are lower than the one before."""
 _LEAST_ODDS = math.log(10_000)
 """A few samples can be shuffled into the same order by luck. It must be rarer than this."""
 
@@ -26,7 +28,12 @@ _LEAST_ODDS = math.log(10_000)
 def same_order(ctx: Context) -> Iterator[Finding]:
     for on_rank in by_rank(ctx.recording.epochs):
         epochs = [epoch for epoch in on_rank if epoch.delivered_batches and not epoch.resumed]
-        if len(epochs) < 2 or not _may_shuffle(ctx, epochs[0]):
+        if len(epochs) < 2:
+            continue
+        if not _may_shuffle(ctx, epochs[0]):
+            if finding := _shuffled_once(ctx, epochs):
+                yield finding
+                return
             continue
         order = _repeated_order(ctx, epochs)
         # An order that only rises was not shuffled, whatever the sampler's attributes suggest.
@@ -48,6 +55,39 @@ def _may_shuffle(ctx: Context, epoch: Epoch) -> bool:
         or any(switches)
         or any(is_a(sampler, *_RANDOM_SAMPLERS) for sampler in settings.samplers)
         or (not switches and any({"seed", "epoch"} & set(s.attributes) for s in settings.samplers))
+    )
+
+
+def _shuffled_once(ctx: Context, epochs: list[Epoch]) -> Finding | None:
+    """A sampler that does not say that it shuffles, and repeats an order that looks shuffled."""
+    settings = epochs[0].settings
+    trains = any(epoch.optimizer_steps for epoch in epochs)
+    own = [s for s in settings.samplers if not s.classes[0].startswith("torch.")]
+    if not own or any(s.attributes.get("shuffle") is False for s in settings.samplers):
+        return None
+    listed = own[-1].classes[0].startswith(("builtins.", "numpy."))
+    if not (trains or (epochs[0].caller.grad_enabled and not listed)):
+        return None
+    order = _repeated_order(ctx, epochs)
+    if order is None or not _FALLS[0] < np.mean(order[1:] < order[:-1]) < _FALLS[1]:
+        return None
+    # Samples of several sizes may have been sorted by length, which looks the same by index.
+    layouts = ctx.recording.samples.layout[delivered_rows(ctx.recording, epochs[0])]
+    by_length = len(distinct(layouts)) > 1
+    if by_length and not trains:
+        return None
+    start = ", ".join(map(str, order[:6].tolist()))
+    return ctx.finding(
+        SAME_ORDER,
+        severity="warning" if trains and not (by_length or listed) else "note",
+        title="Every epoch has the same order",
+        message=f"In {numbered('epoch', [epoch.epoch for epoch in epochs])}, the loop got the same "
+        f"{counted(len(order), 'index')} in the same order ({start}, …). That order looks "
+        f"shuffled, but `{own[-1].name}` chose it once, or from the same seed each time.",
+        advice="To train on these indices, pass them to `SubsetRandomSampler`."
+        if listed
+        else "Unless the order is meant to be fixed, draw it in the sampler's `__iter__`, which "
+        "runs once for each epoch, and not in `__init__`. Do not seed it there with a constant.",
     )
 
 

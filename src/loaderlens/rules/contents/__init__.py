@@ -1,0 +1,1 @@
+"""Rules on the values that batches hold: labels, classes and numbers."""
