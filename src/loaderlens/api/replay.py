@@ -17,6 +17,7 @@ from loaderlens.api.arguments import checked_limits, require_loader
 from loaderlens.api.inspection import Inspection
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
+from loaderlens.model.text import text_twin
 from loaderlens.record.replay.parts import KeptParts, LoaderParts
 from loaderlens.render.markup import framed
 from loaderlens.render.replay.view import ReplayView, replay_html, replay_text, sample_note
@@ -94,6 +95,7 @@ class Replay:
             reasons=self.reasons,
         )
 
+    @text_twin
     def __repr__(self) -> str:
         return replay_text(self._view, self.findings)
 
@@ -132,7 +134,7 @@ def parts_for(kept: KeptParts, loader: Any, call: str) -> LoaderParts:
     if kept.was_given:
         problem = "The loader is gone, and watching it did not keep its dataset alive"
     else:
-        problem = "A saved trace does not hold its dataset"
+        problem = "This trace does not hold its dataset, as no saved one does"
     raise CannotReplayError(f"{problem}. Build the loader as it was, and pass it: `{call}`.")
 
 
