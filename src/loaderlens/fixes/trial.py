@@ -14,6 +14,7 @@ from loaderlens.model.structure import MAX_DEPTH, Node
 from loaderlens.model.text import clip
 from loaderlens.text.structures import label
 from loaderlens.values.arrays import has_values, plain_torch
+from loaderlens.values.attributes import has_attribute_hooks
 from loaderlens.values.containers import (
     UNREAD,
     classify,
@@ -22,12 +23,14 @@ from loaderlens.values.containers import (
     loaded_image,
     packed_items,
 )
+from loaderlens.values.reprs import without_own_code
 from loaderlens.values.structure.walk import describe
 
 _BYTES_AN_OBJECT = 512  # it costs about as much time as copying that many
 _BYTES_A_NUMBER = 32
 _BYTES_A_PIXEL = 12  # as three float32 channels
 _MAX_GIVEN = 12
+_BUILT_IN = {int, float, bool, str, bytes}
 
 
 class _OutOfReach(Exception):
@@ -86,6 +89,14 @@ def _plain_namedtuple(fields: tuple[str, ...]) -> Any:
     return namedtuple("Sample", fields, rename=True)
 
 
+def _inert(leaf: Any) -> Any:
+    """A leaf that collates alike, and whose class has no code of the user's for that to run."""
+    cls = type(leaf)
+    if issubclass(cls, int | float | str):
+        return without_own_code(leaf)
+    return type(cls.__name__, (), {})() if has_attribute_hooks(cls) else leaf
+
+
 class _Copier:
     """Rebuilds containers from plain types, so that no code of the user's runs a second time."""
 
@@ -109,8 +120,8 @@ class _Copier:
                 self.spend(value.numel() * value.element_size())
                 return value.detach()
         if kind == "array":
-            self.spend(value.nbytes)
             plain = np.ndarray.view(value, np.ndarray)
+            self.spend(plain.nbytes)
             return plain if plain.flags.writeable else plain.copy()  # or torch would warn
         if "image" in traits:
             if not loaded_image(value):
@@ -123,10 +134,11 @@ class _Copier:
             held = packed_items(value)
             if holds_plain_values(held):
                 self.spend(_BYTES_A_NUMBER * len(held))
-                return list(held)
+                ends = {type(held[0]), type(held[-1])}
+                return list(held if ends <= _BUILT_IN else map(_inert, held))
             return [self.copy(item, depth + 1) for item in held]
         if kind not in ("mapping", "namedtuple") and "dataclass" not in traits:
-            return value
+            return _inert(value)
         inside = {key: self.copy(child, depth + 1) for key, child in entries(value).items()}
         if kind == "namedtuple":
             return _plain_namedtuple(tuple(inside))(*inside.values())

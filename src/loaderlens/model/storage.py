@@ -31,6 +31,7 @@ FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 20
+_BYTES_AN_ITEM = 80
 
 
 class _Manifest(Struct):
@@ -163,9 +164,9 @@ class _Reader:
             )
 
     def recording(self, prefix: str) -> Recording:
-        text = self._member(f"{prefix}details.json", TEXT_GROWTH)
+        text = self._text(f"{prefix}details.json", b",[{")
         details = msgspec.json.decode(text, type=_Details)
-        labels = self._member(f"{prefix}labels.jsonl", TEXT_GROWTH).decode().splitlines()
+        labels = self._text(f"{prefix}labels.jsonl", b"\n").decode()
         layouts = Layouts(
             details.skeletons,
             self._table(f"{prefix}layouts", {"skeleton": np.dtype(np.int32)})["skeleton"],
@@ -176,7 +177,7 @@ class _Reader:
             [kind(**self._table(prefix + kind.stored_as, kind.dtypes())) for kind in stored],
             epochs=details.epochs,
             layouts=layouts,
-            labels=tuple(labels),
+            labels=tuple(labels.split("\n")) if labels else (),
             controls=tuple(
                 Control(name, self.recording(f"{prefix}controls/{number}/") if ran else None, why)
                 for number, (name, ran, why) in enumerate(details.controls)
@@ -202,6 +203,13 @@ class _Reader:
                 raise ValueError(f"the table {name} has gaps")
             columns[column] = values.to_numpy()
         return columns
+
+    def _text(self, name: str, separators: bytes) -> bytes:
+        """Each item costs memory, however short its text."""
+        text = self._member(name, TEXT_GROWTH)
+        by_items = _BYTES_AN_ITEM * sum(map(text.count, separators))
+        self._count(max(by_items - len(text) * (TEXT_GROWTH - 3), 0))
+        return text
 
     def _member(self, name: str, growth: int = 1) -> bytes:
         member = self._archive.getinfo(name)

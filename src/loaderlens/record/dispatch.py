@@ -1,13 +1,16 @@
 """Routes torch's calls to whoever is recording: the open sessions, or this worker."""
 
 import os
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 from torch.utils.data import get_worker_info
 
 from loaderlens.record import torch_hooks
+from loaderlens.record.ahead_of_time import EarlierIterators
 from loaderlens.record.fetch.recorder import in_fetch
 from loaderlens.record.tracebacks import hidden_frame
 
@@ -26,11 +29,16 @@ class _Router:
     begin: Callable[[Any], Any] | None = None
     """Gives a new epoch, or None if no session wants the loader. A worker imports no session."""
 
-    def _begin(self, loader: Any) -> Any:
+    is_watching: Callable[[], bool] = staticmethod(lambda: False)
+    """Whether a session wants all of this thread's loaders."""
+    earlier_iterators = EarlierIterators()
+
+    def _may_begin(self) -> bool:
         inside = this_thread.unrecorded or this_thread.starting or this_thread.worker
-        if inside or self.begin is None or _in_worker_process() or in_fetch():
-            return None
-        return self.begin(loader)
+        return not (inside or _in_worker_process() or in_fetch())
+
+    def _begin(self, loader: Any) -> Any:
+        return self.begin(loader) if self.begin is not None and self._may_begin() else None
 
     @hidden_frame
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any:
@@ -62,6 +70,19 @@ class _Router:
             epoch.resume(iterator)
 
     @hidden_frame
+    def next(self, iterator: Any, original: Callable[[Any], Any]) -> Any:
+        """An iterator that nobody observes may have been made before the block was opened."""
+        earlier = self.earlier_iterators
+        if iterator in earlier.considered:
+            return original(iterator)
+        earlier.considered.add(iterator)
+        wanted = (
+            torch_hooks.observer_of(iterator) is None and self.is_watching() and self._may_begin()
+        )
+        epoch = self._begin(earlier.loader_of(iterator)) if wanted and not _in_next() else None
+        return original(iterator) if epoch is None else epoch.join(iterator, original)
+
+    @hidden_frame
     def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
         owner = this_thread.worker or this_thread.starting
         if owner is None or this_thread.unrecorded or in_fetch():
@@ -72,6 +93,12 @@ class _Router:
     def iterate_batches_only(self, loader: Any, original: Callable[[Any], Any]) -> Any:
         epoch = self._begin(loader)
         return original(loader) if epoch is None else epoch.start_batches_only(loader, original)
+
+
+def _in_next() -> bool:
+    """Whether a recorded iterator is taking a step, of which this one is then a part."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code.co_qualname == "EpochRecorder.next" for frame, _ in frames)
 
 
 _first_pid = os.getpid()

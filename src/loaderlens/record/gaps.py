@@ -4,7 +4,7 @@ import torch
 
 from loaderlens.model.events import Gap
 from loaderlens.model.text import safe_str
-from loaderlens.record.spool.writer import CapReachedError
+from loaderlens.record.spool.budget import CapReachedError
 
 CAP_REACHED = Gap(
     "Recording stopped at its cap on disk and memory. The loader went on unchanged.",
@@ -17,10 +17,23 @@ WORKERS_ALREADY_RUNNING = Gap(
     "Build the loader again, and trace it before anything else iterates it.",
     hides_fetches=True,
 )
+ITERATOR_MADE_EARLIER = Gap(
+    "This loader's iterator had started its workers before tracing began, so its batches were "
+    "seen but not their samples.",
+    "Put `iter(loader)` inside `with loaderlens.watch():`, and whatever else makes the iterator, "
+    "such as `accelerator.prepare` or `state_dict` on a `StatefulDataLoader`.",
+    hides_fetches=True,
+)
 NO_TORCH_ITERATOR = Gap(
     "This loader did not start one of torch's iterators while it was traced, so its batches were "
     "seen but not their samples.",
     "If it makes its iterator when it is built, build it inside `with loaderlens.watch():`.",
+    hides_fetches=True,
+)
+INDICES_NOT_READ = Gap(
+    "The batch sampler gives objects of its own to `__getitems__`. Reading them would have run "
+    "their code, so the batches were seen but not their samples.",
+    "Have the batch sampler yield lists.",
     hides_fetches=True,
 )
 FETCHES_MISSING = Gap(

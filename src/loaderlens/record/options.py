@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from loaderlens.model.settings import About, Detail
+from loaderlens.record.spool.budget import Account
 from loaderlens.record.spool.format import TABLE_GROWTH
 
 DEFAULT_MAX_BYTES = 2 << 30
@@ -58,6 +59,7 @@ class FetchConfig:
     values: bool
     sample_id: SampleId | None
     measured: Measured = "some"
+    accounts: tuple[Account, ...] = ()
 
     @cached_property
     def first_batches(self) -> int:
@@ -75,6 +77,7 @@ class EpochConfig:
     options: Options
     origin: int
     epochs_before: int
+    accounts: tuple[Account, ...] = ()
 
     @property
     def loop_allowance(self) -> int:
@@ -100,4 +103,5 @@ class EpochConfig:
             options.values,
             options.sample_id,
             measured,
+            self.accounts,
         )

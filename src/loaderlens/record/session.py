@@ -15,6 +15,7 @@ from typing import Any
 from loaderlens.model.epoch import Ending
 from loaderlens.model.settings import About, Driver
 from loaderlens.record import gaps
+from loaderlens.record.ahead_of_time import EarlierIterators
 from loaderlens.record.dispatch import hooks, router
 from loaderlens.record.folder.writer import RunFolder
 from loaderlens.record.loop.epoch import EpochRecorder
@@ -24,6 +25,7 @@ from loaderlens.record.loop.settings import rank_and_world_size, versions
 from loaderlens.record.options import MIN_BYTES, EpochConfig, Options
 from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.spool.assemble import EpochFiles
+from loaderlens.record.spool.budget import Budget
 from loaderlens.record.spool.format import TABLE_GROWTH
 
 _NO_CAP = 1 << 60
@@ -62,8 +64,7 @@ class Session:
         self.only = only
         self.loader_recorders: list[LoaderRecorder] = []
         self._by_loader: dict[int, tuple[weakref.ref[Any], LoaderRecorder]] = {}
-        self._bytes_left = int(min(options.max_bytes or _NO_CAP, _NO_CAP))
-        self._epochs_open = 0
+        self._budget = Budget(int(min(options.max_bytes or _NO_CAP, _NO_CAP)))
         self._capped = False
         self._thread: threading.Thread | None = None
         self._older_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
@@ -73,6 +74,8 @@ class Session:
         """Start to hear of new epochs."""
         self._thread = threading.current_thread()
         self._older_threads = weakref.WeakSet(threading.enumerate())
+        if self.only is None:
+            router.earlier_iterators = EarlierIterators()
         hooks.acquire()
         try:
             _open.sessions.append(self)
@@ -100,6 +103,10 @@ class Session:
         reference, recorder = self._by_loader.get(id(loader), (None, None))
         return recorder if reference is not None and reference() is loader else None
 
+    def loader_of(self, recorder: LoaderRecorder) -> Any:
+        """None if it no longer exists."""
+        return next((held() for held, each in self._by_loader.values() if each is recorder), None)
+
     def loader_recorder_for(self, loader: Any) -> LoaderRecorder:
         if self.only is not None and self.loader_recorders:
             return self.loader_recorders[0]
@@ -111,7 +118,7 @@ class Session:
         return recorder
 
     def _has_room(self) -> bool:
-        if self._bytes_left >= MIN_BYTES:
+        if self._budget.left >= MIN_BYTES:
             return True
         if not self._capped:
             self._capped = True
@@ -125,6 +132,7 @@ class Session:
         if self._pid != os.getpid() and (folder := self.children_folder or self.folder):
             self._pid, self.folder = os.getpid(), folder
             self.loader_recorders, self._by_loader = [], {}
+            self._budget = Budget(self._budget.left)
         return self._pid == os.getpid()
 
     def _folder_for(self, recorder: LoaderRecorder) -> Path:
@@ -152,6 +160,9 @@ class _OpenSessions:
             return None
         self._sharing[new_epoch] = sessions
         return new_epoch
+
+    def is_watching(self) -> bool:
+        return bool(self._listening(object()))
 
     def wanted_elsewhere(self, shared: EpochRecorder, leaving: Session) -> bool:
         others = [each for each in self._sharing.get(shared, []) if each is not leaving]
@@ -181,8 +192,6 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
     """One epoch that serves all of these sessions, with the most private of their options."""
     options = _common_options([session.options for session in sessions])
     recorders = [session.loader_recorder_for(loader) for session in sessions]
-    # A share of what is left, so that epochs which are open together stay under the cap.
-    allowance = min(each._bytes_left // (2 + each._epochs_open) for each in sessions)
     keeper = next((n for n, session in enumerate(sessions) if session.folder is not None), None)
     folder, problem = None, None
     try:
@@ -194,7 +203,12 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
         problem = gaps.recording_stopped(error)
     first = recorders[keeper or 0]
     how = about(sessions[0].driver, options)
-    config = EpochConfig(folder, allowance, how, options, first.origin, first.epochs_begun)
+    shares = [(each._budget, each._budget.take()) for each in sessions]
+    allowance = min(share.size for _, share in shares)
+    accounts = tuple(share.account for _, share in shares if share.account is not None)
+    config = EpochConfig(
+        folder, allowance, how, options, first.origin, first.epochs_begun, accounts
+    )
     tidy = weakref.finalize(config, _remove, folder if keeper is None else None, os.getpid())
 
     def on_finish(ended: EpochRecorder) -> None:
@@ -209,16 +223,14 @@ def begin_epoch(loader: Any, sessions: list[Session]) -> EpochRecorder:
                 with suppress(OSError):
                     shutil.copytree(folder, session._folder_for(recorder), dirs_exist_ok=True)
             recorder.settle(ended, files)
-            session._epochs_open -= 1
-            session._bytes_left += allowance - used if ended.asked else allowance
+        for budget, share in shares:
+            budget.settle(share, used if ended.asked else 0)
         tidy()  # last, so that after an interrupt the epoch can still be read from its files
 
     new_epoch = EpochRecorder(loader, config, on_finish)
     if problem is not None:
         new_epoch.record_batches_only(problem)
-    for session, recorder in zip(sessions, recorders, strict=True):
-        session._epochs_open += 1
-        session._bytes_left -= allowance
+    for recorder in recorders:
         recorder.parts = KeptParts(loader, weak=True)
         recorder.add(new_epoch)
     return new_epoch
@@ -239,4 +251,4 @@ def _remove(folder: Path | None, owner: int) -> None:
 
 
 _open = _OpenSessions()
-router.begin = _open.begin
+router.begin, router.is_watching = _open.begin, _open.is_watching

@@ -1,6 +1,6 @@
 """The one module that touches the private names of torch's loader.
 
-While any session is open, three of torch's functions are wrapped, to learn of new iterators and
+While any session is open, four of torch's functions are wrapped, to learn of new iterators and
 fetchers. Those objects are then given a subclass of their own class, so they stay the real
 objects, and go on recording after the wrappers are gone.
 """
@@ -26,6 +26,8 @@ from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
 
 _OBSERVER = "_loaderlens_observer"
 _ABSENT = object()
+_next_beneath: dict[Any, Any] = {}
+"""By our wrapper of `__next__`, what it wraps. An observed iterator is spared the wrapper."""
 
 
 class Listener(Protocol):
@@ -33,6 +35,7 @@ class Listener(Protocol):
 
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
     def reset(self, iterator: Any, loader: Any) -> None: ...
+    def next(self, iterator: Any, original: Callable[[Any], Any]) -> Any: ...
     def create_fetcher(self, create: Callable[[], Any], parts: "FetcherParts") -> Any: ...
     def iterate_batches_only(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
 
@@ -145,6 +148,10 @@ class Hooks:
                 raise
 
         self._replace(dataloader._BaseDataLoaderIter, "_reset", on_reset)
+        self._wrap_loader_method(dataloader._BaseDataLoaderIter, "__next__", listener.next)
+        _next_beneath.clear()
+        hooked_next = dataloader._BaseDataLoaderIter.__next__
+        _next_beneath[hooked_next] = hooked_next.__wrapped__  # type: ignore[attr-defined]
         self._replace(dataloader._DatasetKind, "create_fetcher", staticmethod(on_create))
 
     def _wrap_loader_method(self, owner: type, name: str, handle: Callable[..., Any]) -> None:
@@ -190,7 +197,8 @@ def is_torch_iterator(iterator: Any) -> bool:
 
 def observe_fetcher(fetcher: Any, observer: Callable[[Any, Any, Any], Any]) -> None:
     """Send each ``fetcher.fetch(index)`` to ``observer(fetcher, real_fetch, index)``."""
-    fetcher.__class__ = _observed_fetcher(type(fetcher))
+    if _OBSERVER not in vars(fetcher):
+        fetcher.__class__ = _observed_fetcher(type(fetcher))
     setattr(fetcher, _OBSERVER, observer)
 
 
@@ -232,7 +240,8 @@ def _observed_iterator(cls: Any) -> type:
     @hidden_frame
     def step(self: Any) -> Any:
         try:
-            return self._loaderlens_observer.next(self, cls.__next__)
+            real = cls.__next__
+            return self._loaderlens_observer.next(self, _next_beneath.get(real, real))
         except BaseException as error:
             drop_hidden_frames(error)
             raise
@@ -278,6 +287,35 @@ def task_ledger(iterator: Any) -> _TaskLedger | None:
         return None
     ledger.taken = None
     return ledger
+
+
+def own_fetcher(iterator: Any) -> Any:
+    """The fetcher of an iterator without workers; else None."""
+    return vars(iterator).get("_dataset_fetcher")
+
+
+def has_yielded(iterator: Any) -> bool:
+    return bool(vars(iterator).get("_num_yielded"))
+
+
+def keeps_iterator(loader: Any, iterator: Any) -> bool:
+    return vars(loader).get("_iterator") is iterator
+
+
+def loader_attributes(iterator: Any) -> dict[str, Any]:
+    """What an iterator remembers of its loader, by the loader's names."""
+    held = vars(iterator)
+    names = ("dataset", "collate_fn", "drop_last", "num_workers", "pin_memory", "timeout")
+    sampler, batched = held.get("_index_sampler"), held.get("_auto_collation")
+    return {name: held[f"_{name}"] for name in (*names, "in_order") if f"_{name}" in held} | {
+        "batch_sampler": sampler if batched else None,
+        "sampler": None if batched else sampler,
+    }
+
+
+def begins_epoch(message: Any) -> bool:
+    """Whether this item of a persistent worker's queue tells it to make a new fetcher."""
+    return type(message).__name__ == "_ResumeIteration"
 
 
 def task_of(message: Any) -> int | None:

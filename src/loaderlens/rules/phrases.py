@@ -15,10 +15,10 @@ def field_name(path: str | None) -> str:
     return f"field `{path}`" if path else "the sample"
 
 
-def batch_name(recording: Recording, fetch: int) -> str:
+def batch_name(recording: Recording, fetch: int, number: int | None = None) -> str:
     """``batch 2``, with its epoch and rank where the recording has several."""
     fetches = recording.fetches
-    number = int(fetches.batch[fetch])
+    number = int(fetches.batch[fetch]) if number is None else number
     name = f"batch {number}" if number >= 0 else "a batch that never reached the loop"
     first, last = recording.epochs[0], recording.epochs[-1]
     if first.epoch != last.epoch or fetches.epoch[fetch] != first.epoch:

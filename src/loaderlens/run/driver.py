@@ -21,6 +21,7 @@ from loaderlens.record.options import Options
 from loaderlens.record.session import Session, begin_epoch
 from loaderlens.record.tracebacks import describe_error, detached
 from loaderlens.run.deadline import Deadline
+from loaderlens.run.length import length_of_copy
 from loaderlens.run.progress import Progress
 from loaderlens.values.containers import attributes
 
@@ -57,7 +58,7 @@ def drive(
     loader: Any, limits: Limits, options: Options, on_batch: OnBatch | None = None
 ) -> LoaderRecorder:
     session = Session(options, "trace")
-    begun = 0
+    begun, ending = 0, "interrupt"
     session.open()
     try:
         with Deadline(limits.max_seconds) as deadline:
@@ -66,6 +67,8 @@ def drive(
                 ending = _Epoch(loader, session, deadline).run(limits.max_batches, on_batch)
                 if ending not in ("exhausted", "max_batches") or deadline.passed:
                     break
+            if ending != "interrupt" and not deadline.passed:
+                _ask_length(session, _loader_recorder(session, loader), deadline)
     finally:
         session.close()
         session.finish("interrupt")
@@ -75,6 +78,22 @@ def drive(
     if session.loader_recorder_of(loader) is None and len(session.loader_recorders) > 1:
         loader_recorder.note(_several_loaders(len(session.loader_recorders)))
     return loader_recorder
+
+
+def _ask_length(session: Session, recorder: LoaderRecorder, deadline: Deadline) -> None:
+    """Only after the last epoch, so that whatever `__len__` does cannot change a batch."""
+    dataset = getattr(session.loader_of(recorder), "dataset", None)
+
+    def ask() -> int | None:
+        with suppress(TimeUp, KeyboardInterrupt):
+            try:
+                deadline.armed = True
+                return length_of_copy(dataset)
+            finally:
+                deadline.armed = False
+        return None
+
+    recorder.fill_in_length(ask)
 
 
 def _loader_recorder(session: Session, loader: Any) -> LoaderRecorder:

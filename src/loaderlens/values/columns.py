@@ -10,6 +10,7 @@ from loaderlens.values.containers import (
     classify,
     holds_plain_values,
     kind_of,
+    length_of,
     packed_items,
 )
 
@@ -46,9 +47,10 @@ def _open(column: list[Any], path: str) -> Columns:
         return {}
     if "sequence" in kinds:
         lists = [value for value in column if kind_of(value) == "sequence"]
-        if len(lists[0]) > MAX_RECORD or len(set(map(len, lists))) > 1:
+        if length_of(lists[0]) > MAX_RECORD or len(set(map(length_of, lists))) > 1:
             return {}
-        if path and not isinstance(lists[0], tuple) and holds_plain_values(packed_items(lists[0])):
+        is_tuple = issubclass(type(lists[0]), tuple)
+        if path and not is_tuple and holds_plain_values(packed_items(lists[0])):
             return {}
     if types <= {tuple, list}:
         return {f"[{place}]": list(found) for place, found in enumerate(zip(*column, strict=True))}

@@ -3,9 +3,10 @@
 import array
 import dataclasses
 import enum
+import gc
 import sys
 import types
-from collections import UserList, deque
+from collections import ChainMap, OrderedDict, UserList, deque
 from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from itertools import islice
 from typing import Any
@@ -15,7 +16,10 @@ import torch
 
 from loaderlens.model.caching import cached
 from loaderlens.model.structure import CONTAINERS, PLAIN_VALUES, NodeKind
-from loaderlens.model.text import safe_repr
+from loaderlens.values.attributes import attributes as attributes
+from loaderlens.values.attributes import class_attribute
+from loaderlens.values.lengths import stored_length
+from loaderlens.values.reprs import stored_repr
 
 _BUILT_IN_SEQUENCES: tuple[Any, ...] = (list, tuple, deque, range, bytearray, memoryview)
 _NEVER_OPENED = (type, types.ModuleType, enum.Enum, BaseException, torch.nn.Module)
@@ -26,6 +30,9 @@ class Unread:
 
 
 UNREAD = Unread()
+UNREAD_KEYS = "…"
+"""The one key of a mapping that computes even its keys."""
+_ONLY_ITERATE = frozenset({"iter", "__iter__", "keys", "list", "tuple"})
 
 
 @cached
@@ -68,7 +75,7 @@ def entries(value: Any) -> Mapping[Any, Any]:
     if kind == "mapping":
         return _stored_items(value)
     if kind == "namedtuple":
-        return dict(zip(value._fields, tuple.__iter__(value), strict=False))
+        return dict(zip(type(value)._fields, tuple.__iter__(value), strict=False))
     if _is_graph(type(value)):
         return dict(value.to_dict())
     return attributes(value)
@@ -78,17 +85,26 @@ def items(value: Any) -> Sequence[Any]:
     """The contents of a sequence."""
     if type(value) in (list, tuple, range):
         return value  # type: ignore[no-any-return]
+    cls = type(value)
     for base in _BUILT_IN_SEQUENCES:
-        if isinstance(value, base):
+        if issubclass(cls, base):
             return list(base.__iter__(value))
-    if type(value).__module__ == "array":
+    if cls.__module__ == "array":
         return list(value)
-    if isinstance(value, UserList):
-        return value.data
-    stores = [held for held in attributes(value).values() if type(held) in (list, tuple)]
-    length = len(value)
+    held = attributes(value)
+    if issubclass(cls, UserList):
+        return held["data"]  # type: ignore[no-any-return]
+    stores = [store for store in held.values() if type(store) in (list, tuple)]
+    length = stored_length(value)
+    if length is None:
+        return [UNREAD]
     matching = [store for store in stores if len(store) == length]
     return matching[0] if len(matching) == 1 else [UNREAD] * min(length, 1_000_000)
+
+
+def length_of(sequence: Any) -> int:
+    """How many `items` a sequence has."""
+    return len(packed_items(sequence))
 
 
 def children(value: Any, limit: int | None = None) -> list[tuple[str, Any]]:
@@ -103,54 +119,51 @@ def children(value: Any, limit: int | None = None) -> list[tuple[str, Any]]:
 
 def step_to(kind: NodeKind, key: Any) -> str:
     """The subscript that reaches a key of a mapping, or an attribute of anything else."""
-    if kind == "mapping" or not (isinstance(key, str) and key.isidentifier()):
-        return f"[{safe_repr(key, 200)}]"
+    if kind == "mapping" or not (type(key) is str and key.isidentifier()):
+        return f"[{stored_repr(key, 200)}]"
     return f".{key}"
 
 
-def attributes(value: Any) -> dict[str, Any]:
-    """An object's stored attributes, slots included. No property or `__getattr__` runs."""
-    try:
-        found = dict(object.__getattribute__(value, "__dict__"))
-    except (AttributeError, TypeError):
-        found = {}
-    for name, slot in _slots(type(value)):
-        try:
-            found[name] = slot.__get__(value)
-        except AttributeError:
-            continue
-    return found
-
-
-@cached
-def _slots(cls: type) -> tuple[tuple[str, Any], ...]:
-    return tuple(
-        (name, member)
-        for base in reversed(cls.__mro__)
-        if "__slots__" in vars(base)
-        for name, member in vars(base).items()
-        if isinstance(member, types.MemberDescriptorType)
-    )
-
-
 def _stored_items(mapping: Any) -> Mapping[Any, Any]:
-    # A Mapping's __getitem__ may decode a file or draw a random number, so read its store.
-    if isinstance(mapping, dict):
-        return {key: dict.__getitem__(mapping, key) for key in _keys_of_dict(mapping)}
-    if isinstance(mapping, types.MappingProxyType) or _is_from(type(mapping), "tensordict"):
+    # A Mapping's own methods may decode a file or draw a random number, so read its store.
+    cls = type(mapping)
+    if issubclass(cls, dict):
+        base: Any = OrderedDict if issubclass(cls, OrderedDict) else dict  # each has its own order
+        return {key: dict.__getitem__(mapping, key) for key in base.__iter__(mapping)}
+    if cls is types.MappingProxyType:
+        return entries(gc.get_referents(mapping)[0])
+    if cls is ChainMap:
+        return {key: item for part in mapping.maps[::-1] for key, item in entries(part).items()}
+    if _is_from(cls, "tensordict"):
         return dict(mapping.items())
-    keys = list(mapping.keys())
     held = attributes(mapping)
-    stores = [store for store in (*held.values(), held) if isinstance(store, dict)]
-    for store in stores:
+    keys = _stored_keys(cls, held)
+    if not keys:
+        return {UNREAD_KEYS: UNREAD}
+    stores = [entries(each) for each in held.values() if issubclass(type(each), dict)]
+    for store in (*stores, held):
         if all(key in store for key in keys):
             return {key: store[key] for key in keys}
     return dict.fromkeys(keys, UNREAD)
 
 
-def _keys_of_dict(mapping: dict[Any, Any]) -> list[Any]:
-    # An OrderedDict keeps an order of its own, and a subclass may list keys that it lacks.
-    return [key for key in mapping if dict.__contains__(mapping, key)]
+def _stored_keys(cls: type, held: dict[str, Any]) -> list[Any] | None:
+    """The keys, if `__iter__` names one place that holds them, and calls nothing else."""
+    code = getattr(class_attribute(cls, "__iter__"), "__code__", None)
+    if code is None:
+        return None
+    names = set(code.co_names) - _ONLY_ITERATE
+    sources: list[Any]
+    if not names:
+        sources = [each for each in code.co_consts if type(each) is tuple]
+    elif names <= {"__dict__", "vars"}:
+        sources = [held]
+    else:
+        sources = [held.get(name, class_attribute(cls, name)) for name in names]
+    if len(sources) != 1 or kind_of(sources[0]) not in ("mapping", "sequence"):
+        return None
+    keys = list((entries if kind_of(sources[0]) == "mapping" else items)(sources[0]))
+    return None if any(key is UNREAD for key in keys) else keys
 
 
 def _is_from(cls: type, package: str) -> bool:
@@ -191,7 +204,7 @@ def loaded_image(value: Any) -> bool:
     """Whether this is a PIL image whose pixels can be read without decoding a file."""
     if "image" not in traits_of(value):
         return False
-    held = vars(value)
+    held = attributes(value)
     pixels = held.get("_im", held.get("im"))
     return type(pixels).__name__ == "ImagingCore" and not held.get("tile")
 

@@ -34,8 +34,7 @@ class NonFinite(NamedTuple):
 
 
 def find_non_finite(value: Any) -> list[NonFinite]:
-    """Each field that holds NaN or infinity. Tensors off the CPU are passed over: reading one
-    would make the loop wait for the device."""
+    """Each field that holds NaN or infinity. A tensor on a device is searched there."""
     found: list[NonFinite] = []
     _visit(value, (), set(), found)
     return found
@@ -56,28 +55,29 @@ def surely_finite(tensor: torch.Tensor) -> bool:
 
 
 def _visit(value: Any, trail: tuple[Any, ...], opened: set[int], found: list[NonFinite]) -> None:
-    kind = classify(type(value))[0]
+    cls = type(value)
+    kind = classify(cls)[0]
     if kind == "tensor":
         if type(value) is torch.Tensor:
             _check_tensor(value, trail, found)
         else:
             with plain_torch():
                 _check_tensor(value, trail, found)
-    elif kind == "array" or isinstance(value, np.floating):
-        if value.dtype.kind == "f":
-            _check_array(np.asarray(value), trail, found)
-    elif isinstance(value, float):
-        if not math.isfinite(value):
-            _check_array(np.asarray(value), trail, found)
+    elif kind == "array" or issubclass(cls, np.floating):
+        if (array := np.asarray(value)).dtype.kind == "f":
+            _check_array(array, trail, found)
+    elif issubclass(cls, float):
+        if not math.isfinite(number := float.__float__(value)):
+            _check_array(np.asarray(number), trail, found)
     elif id(value) in opened or len(trail) >= MAX_DEPTH:
         return
     elif kind == "sequence":
-        if isinstance(value, range | bytearray):
+        if issubclass(cls, range | bytearray):
             return
         opened.add(id(value))
         row = items(value)
         types = set(map(type, row))
-        if types == {float} and not isinstance(value, tuple):
+        if types == {float} and not issubclass(cls, tuple):
             if not math.isfinite(sum(row)):
                 _check_array(np.asarray(row), trail, found)
         elif not types <= _NEVER_FLOAT:
@@ -90,12 +90,12 @@ def _visit(value: Any, trail: tuple[Any, ...], opened: set[int], found: list[Non
 
 
 def _check_tensor(tensor: torch.Tensor, trail: tuple[Any, ...], found: list[NonFinite]) -> None:
-    if tensor.dtype not in _SUMMED_AS or not tensor.is_cpu or tensor.layout is not torch.strided:
-        return
-    if tensor.is_nested or not has_values(tensor):
+    if tensor.dtype not in _SUMMED_AS or tensor.is_nested or not has_values(tensor):
         return
     if tensor.requires_grad:
         tensor = tensor.detach()
+    if tensor.layout is not torch.strided:
+        tensor = tensor.to_sparse_coo().coalesce().values()
     wider = _SUMMED_AS[tensor.dtype]
     # Summing in a wider type makes a copy, so that is done in parts.
     parts = [tensor] if wider is None else chunks(tensor)

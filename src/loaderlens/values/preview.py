@@ -18,7 +18,14 @@ from loaderlens.model.credentials import (
 from loaderlens.model.structure import CONTAINERS
 from loaderlens.model.text import clip
 from loaderlens.values.arrays import view
-from loaderlens.values.containers import children, classify, kind_of, packed_items, traits_of
+from loaderlens.values.containers import (
+    children,
+    classify,
+    kind_of,
+    length_of,
+    packed_items,
+    traits_of,
+)
 from loaderlens.values.thumbnail import thumbnail
 
 MAX_FIELDS = 24
@@ -34,22 +41,24 @@ _MAX_SEARCHED = 400
 
 def value_text(value: Any, path: str = "") -> str:
     """A number or a string as a cell shows it. No `__repr__` of the user's runs."""
-    if value is None or isinstance(value, (bool, np.bool_)):
+    if value is None or issubclass(type(value), (bool, np.bool_)):
         return str(value)
     if path and is_secret_name(path):
         return HIDDEN
-    if isinstance(value, (float, np.floating)):
-        return _float_text(float.__float__(value) if isinstance(value, float) else float(value))
-    if isinstance(value, (int, np.integer)):
-        whole = int.__index__(value) if isinstance(value, int) else int(value)
+    if issubclass(type(value), (float, np.floating)):
+        return _float_text(
+            float.__float__(value) if issubclass(type(value), float) else float(value)
+        )
+    if issubclass(type(value), (int, np.integer)):
+        whole = int.__index__(value) if issubclass(type(value), int) else int(value)
         return int.__repr__(whole) if whole.bit_length() < 100 else f"{whole.bit_length()}-bit int"
-    if isinstance(value, str):
+    if issubclass(type(value), str):
         return _string_text(value, path)
-    if isinstance(value, bytes):
+    if issubclass(type(value), bytes):
         return clip(repr(bytes.__getitem__(value, slice(_MAX_SEARCHED))), _MAX_STRING)
-    if isinstance(value, PurePath):
+    if issubclass(type(value), PurePath):
         return clip(PurePath.__str__(value), _MAX_STRING)
-    if isinstance(value, enum.Enum):
+    if issubclass(type(value), enum.Enum):
         return clip(f"{type(value).__name__}.{value._name_}", _MAX_STRING)
     return "PIL image" if "image" in traits_of(value) else clip(type(value).__name__, _MAX_STRING)
 
@@ -113,14 +122,14 @@ def _row_texts(rows: NDArray[Any]) -> tuple[str, ...]:
 
 
 def _is_gathered(sequence: Any, count: int) -> bool:
-    return len(sequence) == count > 0 and kind_of(packed_items(sequence)[0]) == "text"
+    return length_of(sequence) == count > 0 and kind_of(packed_items(sequence)[0]) == "text"
 
 
 def _shown(value: Any) -> list[tuple[str, Any]]:
     if kind_of(value) != "sequence":
         return children(value, MAX_FIELDS)
-    is_record = isinstance(value, tuple) and len(value) <= MAX_FIELDS
-    return children(value, MAX_FIELDS if is_record or len(value) <= MAX_SHORT else MAX_VALUES)
+    is_record = issubclass(type(value), tuple) and length_of(value) <= MAX_FIELDS
+    return children(value, MAX_FIELDS if is_record or length_of(value) <= MAX_SHORT else MAX_VALUES)
 
 
 def _key_text(kind: str, step: str) -> str:
@@ -149,7 +158,7 @@ class _Reader:
             return self.cells[path][0]
         name = "tensor" if kind == "tensor" else "array"
         array = view(value)
-        if array is None and kind == "array" and value.dtype.kind in "US":
+        if array is None and kind == "array" and np.asarray(value).dtype.kind in "US":
             array = np.ndarray.view(value, np.ndarray)
         if array is None:
             return f"{name}(…)"
@@ -168,9 +177,9 @@ class _Reader:
                 parts.append("…")
                 break
             parts.append(_key_text(kind, step) + self.read(child, path + step, depth + 1))
-        if kind == "sequence" and len(value) > len(parts) and parts[-1:] != ["…"]:
-            parts.append(f"… {len(value) - len(parts):,} more")
+        if kind == "sequence" and length_of(value) > len(parts) and parts[-1:] != ["…"]:
+            parts.append(f"… {length_of(value) - len(parts):,} more")
         inner = ", ".join(parts)
         if kind == "sequence":
-            return f"({inner})" if isinstance(value, tuple) else f"[{inner}]"
+            return f"({inner})" if issubclass(type(value), tuple) else f"[{inner}]"
         return f"{{{inner}}}" if kind == "mapping" else f"{type(value).__name__}({inner})"

@@ -3,8 +3,8 @@
 import pytest
 from torch.utils.data import BatchSampler, RandomSampler
 
+from loaderlens.record.loop.lengths import Lengths
 from loaderlens.record.loop.libraries import read_caller
-from loaderlens.record.loop.settings import expected_batches
 
 
 @pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])
@@ -21,7 +21,7 @@ def test_a_sampler_with_a_count_of_its_own_is_not_given_the_datasets():
             return len(self.data_source) // 2
 
     def batches(sampler):
-        return expected_batches(BatchSampler(sampler, 4, drop_last=False))
+        return Lengths(None, BatchSampler(sampler, 4, False)).known()["expected_batches"]
 
     assert batches(RandomSampler(range(40))) == 10
     assert batches(RandomSampler(range(40), num_samples=9)) == 3

@@ -110,7 +110,7 @@ class Inference:
             if id(value) in source.identities and kind_of(value) not in ("none", "scalar"):
                 sharers = tuple(p for p, v in enumerate(source.column) if v is value)
                 # One list may have been extended in place with the others' contents.
-                if len(sharers) == self.count or not held or isinstance(value, tuple):
+                if len(sharers) == self.count or not held or issubclass(type(value), tuple):
                     return Route("passed", source.path, path), sharers
             if 0 < len(held) <= self.count and id(held[0]) in source.identities:
                 order = self._order_of_objects(source, held)

@@ -1,6 +1,5 @@
 """Records the fetches of one process in one epoch: the main process's, or a worker's."""
 
-import struct
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -11,17 +10,18 @@ from typing import Any, Literal
 
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.events import Failure, Gap
-from loaderlens.model.labels import without_text
 from loaderlens.model.tables import MAIN, Status
 from loaderlens.record import torch_hooks, tracebacks
 from loaderlens.record.fetch import wrappers
-from loaderlens.record.gaps import recording_stopped
+from loaderlens.record.fetch.indices import as_drawn, stored_indices, with_last_index, write_header
+from loaderlens.record.gaps import INDICES_NOT_READ, recording_stopped
 from loaderlens.record.measure.base import Fetch
 from loaderlens.record.measure.batch_shapes import BatchShapes
 from loaderlens.record.measure.catalogue import MEASUREMENTS, bind, run
 from loaderlens.record.measure.snapshots import snapshot_event
 from loaderlens.record.options import FetchConfig
 from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.budget import Allowance
 from loaderlens.record.spool.writer import NO_CELLS, Spool
 from loaderlens.record.tracebacks import hidden_frame
 
@@ -39,7 +39,9 @@ class FetchRecorder:
         self._worker = worker
         self._stream = stream
         self._source_name = "dataset_iter" if stream else "dataset"
-        self._spool = Spool(config.folder, fmt.process_name(worker), config.allowance)
+        growth = fmt.TABLE_GROWTH["full" if config.full else "light"]
+        allowance = Allowance(config.allowance, config.accounts, growth)
+        self._spool = Spool(config.folder, fmt.process_name(worker), allowance)
         self._records = self._spool.cell_file(".fetches")
         self._shapes = BatchShapes(self._spool.ids)
         named = config.sample_id is not None
@@ -49,6 +51,7 @@ class FetchRecorder:
         self._recorded = self._next_sample = 0
         timed = wrappers.TimedIterator if stream else wrappers.TimedDataset
         self._wrapper = timed(self._fetch.samples)
+        self._timers: tuple[Any, Any] | None = None  # of a fetch whose record grows
         self._measurements = measurements = [
             kind(self._spool, config, stream=stream, in_worker=worker != MAIN)
             for kind in MEASUREMENTS
@@ -90,14 +93,16 @@ class FetchRecorder:
         self.begun += 1
         if not self.active:
             return real_fetch(fetcher, index)
-        once_only = type(index) is not list and isinstance(index, Iterator)
-        if once_only and getattr(fetcher, "auto_collation", False):
-            index = list(index)  # a batch sampler may yield generators, which can be read once
         fetch = self._fetch
         try:
             source = fetch.dataset = getattr(fetcher, self._source_name)
             fetch.collate_fn, fetch.batched = fetcher.collate_fn, fetcher.auto_collation
-            stand_in = self._begin(source, index, self.begun - 1 if task < 0 else task)
+            listed = index if fetch.batched else [index]
+            if type(listed) is not list:
+                listed = stored_indices(listed)
+            stand_in = self._begin(source, listed, self.begun - 1 if task < 0 else task)
+            if listed is None:
+                index = self._noted_as_drawn(index, in_one_call=stand_in is source)
         except Exception as error:
             self._stop(error)
         except BaseException:
@@ -121,21 +126,27 @@ class FetchRecorder:
             fetcher.collate_fn = fetch.collate_fn
             # Nothing of the user's, and no map of a file, is kept beyond the fetch.
             fetch.dataset = fetch.indices = fetch.collate_fn = None
-            self._wrapper.source = self._wrapper.ends = None
+            self._wrapper.source = self._wrapper.ends = self._timers = None
             fetch.record = NO_CELLS
             fetch.samples.clear()
             fetch.tensors.clear()
 
-    def _begin(self, source: Any, index: Any, task: int) -> Any:
-        """Add the fetch's record, and give what is to stand in for the dataset."""
+    def _begin(self, source: Any, listed: list[Any] | None, task: int) -> Any:
+        """Add the fetch's record, and give what is to stand in for the dataset.
+
+        `listed` is None if the indices will be known only as torch draws them.
+        """
         fetch = self._fetch
         fetch.number, fetch.first_sample = self._recorded, self._next_sample
         fetch.structure, fetch.rechecked = None, False
-        indices = fetch.indices = index if fetch.batched else [index]
-        subsets, beneath, bulk = None, source, False
-        if fetch.batched and not self._stream and getattr(source, "__getitems__", None):
-            subsets, beneath = wrappers.beneath_subsets(source)
-            bulk = not subsets or bool(getattr(beneath, "__getitems__", None))
+        indices = fetch.indices = [] if listed is None else listed
+        subsets, beneath, bulk, undecided = None, source, False, False
+        if fetch.batched and not self._stream:
+            undecided = wrappers.computes_bulk_reader(type(source))
+            if undecided or getattr(source, "__getitems__", None):
+                subsets, beneath = wrappers.beneath_subsets(source)
+                undecided = wrappers.computes_bulk_reader(type(beneath))
+                bulk = not undecided and bool(getattr(beneath, "__getitems__", None))
         asking = run(self._wants_samples, fetch) if self._wants_samples and not bulk else ()
         # An outer Subset looks up all of its indices first, which is no sample's time or fault.
         own_starts = asking or (subsets and not bulk and len(subsets) > 1)
@@ -147,20 +158,28 @@ class FetchRecorder:
         self._recorded += 1
         self._next_sample += count
         flags = fmt.BULK if bulk else fmt.RECHECKED if fetch.rechecked else 0
-        self._write_header(task, indices, columns, flags)
+        if self._stream:
+            fmt.header(0).pack_into(record, 0, task + 1, count, columns, flags)
+        else:
+            write_header(self._spool, record, task, indices, columns, flags)
         if self._before_fetch:
             run(self._before_fetch, fetch)
         if bulk:
             return source
         wrapper: Any = self._wrapper
-        if subsets:
+        if subsets and wrappers.holds_numbers(subsets[-1]):
             wrapper = wrappers.TimedSubsetSource(fetch.samples, fmt.column(record, fmt.S_SOURCE))
         wrapper.source = beneath
         wrapper.ends = record[fmt.HEADER_CELLS + count :].cast("B").cast("d")
+        timed = wrapper
         if own_starts:
             starts = fmt.column(record, fmt.S_START).cast("B").cast("d")
             show = partial(self.guarded, run, [each.on_sample for each in asking], fetch)
             wrapper = wrappers.StartTimer(wrapper, starts, show if asking else None)
+        if listed is None:
+            self._timers = timed, wrapper
+        if undecided:
+            wrapper = wrappers.MaybeBulk(wrapper, beneath, self._note_bulk)
         return wrappers.subsets_over(wrapper, subsets) if subsets else wrapper
 
     def _take_back(self) -> None:
@@ -171,25 +190,31 @@ class FetchRecorder:
             fetch.record = NO_CELLS
             self._recorded, self._next_sample = fetch.number, fetch.first_sample
 
-    def _write_header(self, task: int, indices: Any, columns: int, flags: int) -> None:
-        """The indices come straight after it, and are written in the same step."""
-        record, count = self._fetch.record, len(indices)
-        if self._stream:
-            fmt.header(0).pack_into(record, 0, task + 1, count, columns, flags)
-            return
-        listed = indices if type(indices) is list else list(indices)
-        write = fmt.header(count).pack_into
-        # A tensor of one index would pass for a number.
-        if not count or type(listed[0]) is int or not getattr(listed[0], "ndim", False):
-            try:
-                write(record, 0, task + 1, count, columns, flags | fmt.NUMBERED, *listed)
-                return
-            except (struct.error, TypeError):
-                pass
-        kept = listed if self._config.values else map(without_text, listed)
-        labels = map(self._spool.ids.label_id, kept)
-        write(record, 0, task + 1, count, columns, flags | fmt.LABELLED, *labels)
-        self._spool.flush()
+    def _note_bulk(self) -> None:
+        self._fetch.rechecked = False
+        record = self._fetch.record
+        record[fmt.F_FLAGS] = record[fmt.F_FLAGS] & ~fmt.RECHECKED | fmt.BULK
+
+    def _noted_as_drawn(self, batch: Any, *, in_one_call: bool) -> Any:
+        """A user's `__getitems__` must get the batch sampler's own object, if it can tell."""
+        subset = wrappers.beneath_subsets(self._fetch.dataset)[0]
+        if in_one_call and not subset and not issubclass(type(batch), Iterator):
+            self._spool.write_once("__getitems__", INDICES_NOT_READ)
+            return batch
+        return as_drawn(batch, self._on_index)
+
+    def _on_index(self, index: Any) -> None:
+        self.guarded(self._add_index, index)
+        if not self.active and self._timers is not None:  # the fetch must go on all the same
+            wrappers.point_at(None, *self._timers)
+
+    def _add_index(self, index: Any) -> None:
+        fetch = self._fetch
+        fetch.indices.append(index)
+        fetch.record = with_last_index(self._spool, self._records, fetch.record, fetch.indices)
+        self._next_sample += 1
+        if self._timers is not None:
+            wrappers.point_at(fetch.record, *self._timers)
 
     @hidden_frame
     def _collate(self, data: Any) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from time import perf_counter_ns, sleep
 from typing import Any
 
@@ -46,8 +46,9 @@ class EpochRecorder:
         self._context: WorkerContext | None = None
         self._fetcher: FetchRecorder | None = None
         self._numbered = 0
-        self._batches_only = self._stuck = self._in_next = False
+        self._batches_only = self._joined = self._stuck = self._in_next = False
         self._exits_told: set[int] = set()
+        self._hearing = ExitStack()
         self._notes = EpochNotes(loader, config)
         self.log = self._notes.log
         self._has_workers = self.epoch.settings.num_workers > 0
@@ -69,7 +70,10 @@ class EpochRecorder:
             self._context = WorkerContext(loader, fetching, self.config.options)
         context, began = self._context, perf_counter_ns()
         try:
-            with nullcontext() if context is None else torch_hooks.swapped_context(loader, context):
+            with (
+                nullcontext() if context is None else torch_hooks.swapped_context(loader, context),
+                self._notes.hearing_lengths(),
+            ):
                 iterator = self.adopt(original(loader))
         except BaseException as error:
             with self._own_errors_noted():
@@ -100,11 +104,25 @@ class EpochRecorder:
     def resume(self, iterator: Any) -> None:
         """Begin on an iterator that is being used again, as one with persistent workers is."""
         self._context = WorkerContext.of(iterator)
+        self._hearing.enter_context(self._notes.hearing_lengths())  # until the first `next`
         if self._context is None:
             self.record_batches_only(gaps.WORKERS_ALREADY_RUNNING)
         elif (fetching := self._fetch_config(pickled=True)) is not None:
             self._context.send(fetching)
         self.adopt(iterator)
+
+    @hidden_frame
+    def join(self, iterator: Any, real_next: Callable[[Any], Any]) -> Any:
+        """Begin at a `next` of an iterator that was made before recording began."""
+        fetcher = torch_hooks.own_fetcher(iterator)
+        if fetcher is None:
+            self.record_batches_only(gaps.ITERATOR_MADE_EARLIER)
+        else:
+            self.create_fetcher(lambda: fetcher, None)
+        if torch_hooks.has_yielded(iterator):
+            self._notes.update(resumed=True)
+        self._joined = True
+        return self.next(self.adopt(iterator), real_next)
 
     def adopt(self, iterator: Any) -> Any:
         if self._iterator() is None and torch_hooks.is_torch_iterator(iterator):
@@ -118,12 +136,16 @@ class EpochRecorder:
         return iterator
 
     @hidden_frame
-    def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
+    def create_fetcher(
+        self, create: Callable[[], Any], parts: torch_hooks.FetcherParts | None
+    ) -> Any:
+        """`parts` is None for a fetcher that has been made already."""
         fetching = self._fetch_config(pickled=False)
         if fetching is not None and self._fetcher is None:
             try:
-                self._fetcher = FetchRecorder(fetching, MAIN, stream=parts.stream)
-                self._fetcher.before_start(parts)
+                self._fetcher = FetchRecorder(fetching, MAIN, stream=self.epoch.settings.stream)
+                if parts is not None:
+                    self._fetcher.before_start(parts)
             except OSError as error:
                 self.record_batches_only(gaps.recording_stopped(error))
         recorder = self._fetcher
@@ -138,7 +160,11 @@ class EpochRecorder:
     def next(self, iterator: Any, real_next: Callable[[Any], Any]) -> Any:
         if not self.open or self._forked:
             return real_next(iterator)
-        self.asked = True
+        if not self.asked:
+            self.asked = True
+            self._hearing.close()
+            with self._notes.hearing_lengths():  # without workers, the sampler starts only now
+                return self.next(iterator, real_next)
         ledger = torch_hooks.task_ledger(iterator) if self._has_workers else None
         recorder = self._fetcher
         # A recorder serves one fetch at a time, so threads that share an iterator take turns.
@@ -187,6 +213,7 @@ class EpochRecorder:
             return
         ended = isinstance(error, StopIteration)
         if ended and (origin is None or settings.stream):
+            self.asked = bool(self._numbered) or not self._joined  # or it had ended before
             self.finish("exhausted")
             return
         self._numbered += 1
@@ -282,6 +309,7 @@ class EpochRecorder:
         if not self.open or self._forked:
             return
         self.open = False
+        self._hearing.close()
         try:
             self._notes.end(ending)
             if self._context is not None:

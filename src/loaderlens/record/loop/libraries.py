@@ -6,15 +6,17 @@ from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import Subset
 from xxhash import xxh3_64_hexdigest
 
 from loaderlens.model.epoch import Caller, DatasetTraits
 from loaderlens.model.text import clip
-from loaderlens.record.loop.settings import class_names, dataset_length
+from loaderlens.record.loop.settings import class_names
 from loaderlens.record.state.bytecode import is_installed
 from loaderlens.values.containers import attributes
+from loaderlens.values.lengths import stored_length
 
 _LIBRARIES = {
     "accelerate": "accelerate",
@@ -54,7 +56,7 @@ def read_traits(dataset: Any) -> DatasetTraits:
     """Nothing is known of a library that has moved its private names."""
     try:
         dataset = _unwrapped(dataset)
-        if isinstance(dataset, Subset):
+        if issubclass(type(dataset), Subset):
             return _subset_traits(dataset)
         if _is_a(dataset, "datasets.arrow_dataset.Dataset"):
             return DatasetTraits(row_marks=_table_marks(dataset))
@@ -98,10 +100,14 @@ def _spread(length: int) -> range:
 
 
 def _subset_traits(subset: Any) -> DatasetTraits:
-    rows = list(_spread(len(subset.indices)))
-    while isinstance(subset, Subset):
-        rows, subset = [int(subset.indices[row]) for row in rows], subset.dataset
-    return DatasetTraits(row_marks=(_digest(rows),), whole_length=dataset_length(subset))
+    rows = None
+    while issubclass(type(subset), Subset):
+        held = attributes(subset)
+        indices, subset = held["indices"], held["dataset"]
+        if type(indices) not in (list, tuple, range, np.ndarray, torch.Tensor):
+            return DatasetTraits()
+        rows = [int(indices[row]) for row in (_spread(len(indices)) if rows is None else rows)]
+    return DatasetTraits(row_marks=(_digest(rows),), whole_length=stored_length(subset))
 
 
 def _table_marks(dataset: Any) -> tuple[str, ...]:

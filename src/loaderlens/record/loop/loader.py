@@ -3,13 +3,14 @@
 import dataclasses
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter_ns
 
 import numpy as np
 from msgspec.structs import replace
 
-from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import Gap, LoopFailure
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
@@ -111,6 +112,21 @@ class LoaderRecorder:
             *earlier, last = self._settled.epochs
             failed = replace(last, ending="error", error=described)
             self._settled = dataclasses.replace(self._settled, epochs=(*earlier, failed))
+
+    def fill_in_length(self, ask: Callable[[], int | None]) -> None:
+        """Give the dataset's length to the ended epochs that lack it, if any has a use for it."""
+
+        def lacks(epoch: Epoch) -> bool:
+            usable = epoch.ending == "exhausted" or not epoch.settings.stream
+            return usable and epoch.dataset_length is None
+
+        with self._lock:
+            self._settle_leading_entries()
+            epochs = self._settled.epochs
+            if any(map(lacks, epochs)) and (length := ask()) is not None:
+                filled = (replace(e, dataset_length=length) if lacks(e) else e for e in epochs)
+                self._settled = dataclasses.replace(self._settled, epochs=tuple(filled))
+                self._latest = None
 
     def open_epochs(self) -> list[EpochRecorder]:
         return [entry.live for entry in list(self._entries) if entry.live is not None]

@@ -1,7 +1,7 @@
 """The loop's side of an epoch's spool: what it waited for and got, and the epoch's own messages."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from time import perf_counter_ns
@@ -14,11 +14,13 @@ from loaderlens.record.finalizers import on_deletion
 from loaderlens.record.gaps import recording_stopped
 from loaderlens.record.loop import settings
 from loaderlens.record.loop.classes import read_classes
+from loaderlens.record.loop.lengths import Lengths, Listening
 from loaderlens.record.loop.libraries import is_resumed, read_caller, read_traits
 from loaderlens.record.loop.optimizers import StepCounter
 from loaderlens.record.measure.snapshots import snapshot_event
 from loaderlens.record.options import EpochConfig
 from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.budget import Account, Allowance
 from loaderlens.record.spool.writer import Spool
 from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
 from loaderlens.values.structure.walk import pack
@@ -33,13 +35,15 @@ _MOST_UPDATES = 64
 class LoopLog:
     """Messages are kept in memory too, so that a full disk cannot hide that it is full."""
 
-    def __init__(self, folder: Path | None, allowance: int) -> None:
+    def __init__(
+        self, folder: Path | None, allowance: int, accounts: tuple[Account, ...] = ()
+    ) -> None:
         self.messages: list[fmt.AnyMessage] = []
         self._spool: Spool | None = None
         self._recording = False
         if folder is not None:
             try:
-                self._spool = Spool(folder, fmt.LOOP, allowance)
+                self._spool = Spool(folder, fmt.LOOP, Allowance(allowance, accounts))
                 self._rows = self._spool.cell_file(".deliveries")
                 self._recording = True
             except OSError as error:
@@ -107,9 +111,12 @@ class EpochNotes:
             traits=replace(read_traits(self._dataset), classes=classes, may_relabel=may_relabel),
             global_seeds=0 if read.has_generator else next(_global_seeds),
         )
-        self.log = LoopLog(config.folder, config.loop_allowance)
+        self.log = LoopLog(config.folder, config.loop_allowance, config.accounts)
         self.log.write(fmt.Opened(fmt.SPOOL_VERSION, config.about, config.origin))
-        self._measure(loader)
+        batching = getattr(loader, "batch_sampler", None)
+        sampler = getattr(loader, "sampler", None) if batching is None else batching
+        self._lengths = Lengths(self._dataset, None if read.stream else sampler)
+        self.update(**({} if read.stream else self._lengths.known()))
         self._snapshot("before")
         if config.about.driver == "user":
             self.optimizer.open()
@@ -132,24 +139,25 @@ class EpochNotes:
         """Read what has to wait for the end of the epoch."""
         self._snapshot("after")
         if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":
-            self.update(dataset_length=settings.dataset_length(self._dataset), end=self.epoch.end)
+            self.update(**self._lengths.known(), end=self.epoch.end)
 
     def close(self) -> None:
         self._dataset = self._collate_fn = None
+        self._lengths = Lengths(None, None)
         self.optimizer.close()
         self.log.close()
 
-    def _measure(self, loader: Any) -> None:
-        """A stream's length waits until its end, since asking may take as long as the epoch."""
-        length = batches = None
-        if not self.epoch.settings.stream:
-            with suppress(Exception):
-                length = settings.dataset_length(loader.dataset)
-                batching = loader.batch_sampler
-                batches = settings.expected_batches(
-                    loader.sampler if batching is None else batching
-                )
-        self.update(dataset_length=length, expected_batches=batches)
+    def hearing_lengths(self) -> AbstractContextManager[None]:
+        """For a step in which torch may start its sampler."""
+        epoch = self.epoch
+        if epoch.settings.stream or None not in (epoch.dataset_length, epoch.expected_batches):
+            return nullcontext()
+        return Listening(self._lengths, self._note_lengths)
+
+    def _note_lengths(self) -> None:
+        known = self._lengths.known()
+        if any(getattr(self.epoch, name) != length for name, length in known.items()):
+            self.update(**known)
 
     def _snapshot(self, moment: Literal["before", "after"]) -> None:
         options = self._config.options

@@ -64,7 +64,7 @@ class BatchDetailMeasurement(Measurement):
         if not self._considered and fetch.structure not in self._structures:
             self._begin_if_early_or_new(fetch)
         if self._pending is None and len(fetch.samples) not in fetch.shape.leading_sizes:
-            custom = fetch.collate_fn not in (default_collate, default_convert)
+            custom = _is_custom(fetch.collate_fn)
             if custom and fetch.batched and self._may_spend("size"):
                 self._begin(fetch, late=True)
         if self._pending is not None:
@@ -115,7 +115,7 @@ class PendingDetail:
         first = self._samples[: preview.MAX_ROWS] if values else []
         with np.errstate(all="ignore"):
             self._previews = [preview.preview(*numbered) for numbered in enumerate(first)]
-            if fetch.collate_fn not in (default_collate, default_convert) and self._samples:
+            if _is_custom(fetch.collate_fn) and self._samples:
                 self._inference = self._prepare_inference()
         if late and self._inference:
             self._limits.append("The samples were read after `collate_fn`, which may change them.")
@@ -198,6 +198,10 @@ class PendingDetail:
         usual = Counter(nodes).most_common(1)[0][0]
         odd = [p for p, node in enumerate(nodes) if node != usual and p >= preview.MAX_ROWS]
         self._previews += [preview.preview(p, self._samples[p]) for p in odd[:MAX_ODD_PREVIEWS]]
+
+
+def _is_custom(collate_fn: Any) -> bool:
+    return collate_fn is not default_collate and collate_fn is not default_convert
 
 
 def _is_list_of_crops(sample: Any) -> bool:

@@ -20,13 +20,16 @@ class BatchShape(NamedTuple):
     paths
         Those of the batch's tensors; None if it holds more than `signature` knows.
     floats
-        The places in `paths` of the tensors that can be searched for NaN.
+        The places in `paths` of the tensors that a quick search for NaN can read.
+    quick
+        Whether those are all of the batch's floats.
     """
 
     layout: int
     leading_sizes: frozenset[int]
     paths: tuple[str, ...] | None = None
     floats: tuple[int, ...] = ()
+    quick: bool = False
 
 
 class BatchShapes:
@@ -47,7 +50,9 @@ class BatchShapes:
             form = pack(batch)
             floats = tuple(place for place, tensor in enumerate(tensors) if _is_searched(tensor))
             paths = tuple(_tensor_paths(form, ""))
-            shape = self._known[key] = self._interned(form)._replace(paths=paths, floats=floats)
+            quick = len(floats) == sum(map(torch.is_floating_point, tensors))
+            shape = self._interned(form)._replace(paths=paths, floats=floats, quick=quick)
+            self._known[key] = shape
         return shape
 
     def _interned(self, form: PackedNode) -> BatchShape:

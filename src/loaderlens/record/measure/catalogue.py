@@ -13,7 +13,7 @@ from loaderlens.record.measure.non_finite import NonFiniteMeasurement
 from loaderlens.record.measure.replay import BatchFingerprintMeasurement
 from loaderlens.record.measure.rng import CheckpointMeasurement
 from loaderlens.record.measure.structure import StructureMeasurement
-from loaderlens.record.spool.writer import CapReachedError
+from loaderlens.record.spool.budget import CapReachedError
 
 MEASUREMENTS: list[type[Measurement]] = [
     NamesMeasurement,

@@ -17,7 +17,7 @@ class NonFiniteMeasurement(Measurement):
 
     def after_collate(self, fetch: Fetch, batch: Any) -> None:
         floats = map(fetch.tensors.__getitem__, fetch.shape.floats)
-        if fetch.shape.paths is not None and all(map(surely_finite, floats)):
+        if fetch.shape.quick and all(map(surely_finite, floats)):
             return
         if not (in_batch := find_non_finite(batch)):
             return

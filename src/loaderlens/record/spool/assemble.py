@@ -241,8 +241,22 @@ class _Assembly:
         kinds = (WorkerExit, Unpicklable, Stall)
         at_fault = [each.fetch for kind in kinds for each in placed if isinstance(each, kind)]
         for place in np.flatnonzero(rows[:, fmt.D_OUTCOME] == fmt.GOT_NOTHING):
-            behind[place] = next((fetch for fetch in at_fault if fetch not in behind), -1)
+            last = int(wanted[:place].max(initial=-1))
+            waiting = (fetch for fetch in at_fault if fetch not in behind)
+            behind[place] = next((each for each in waiting if self._is_next(each, last)), -1)
         return behind
+
+    def _is_next(self, fetch: int, last_task: int) -> bool:
+        """A worker may die ahead of the loop, in a batch that is not the one being waited for."""
+        fetches, settings = self._merged.fetches.take(slice(self._seen)), self._epoch.settings
+        task = int(fetches.task[fetch])
+        if not settings.in_order or task <= last_task + 1:
+            return True
+        ended = fetches.status == Status.STREAM_ENDED
+        if not ended.any() and not (self._epoch.resumed and last_task < 0):
+            return False
+        # Tasks that give no batch lie between: those of an ended stream, or before a checkpoint.
+        return not (~ended & (fetches.task > last_task) & (fetches.task < task)).any()
 
     def _explain_error_without_fetch(self, worker: int, row: int) -> None:
         error, log = self._epoch.error, self._logs.get(worker)

@@ -16,6 +16,8 @@ from loaderlens.model.credentials import scrubbed
 from loaderlens.model.labels import encode_label
 from loaderlens.model.tables import Table
 from loaderlens.record.spool import format as fmt
+from loaderlens.record.spool.budget import Allowance
+from loaderlens.record.spool.descriptors import AppendedFile, hold
 from loaderlens.record.spool.format import CELL_BYTES, AnyMessage, Interned
 from loaderlens.values.structure.packed import PackedNode, cut, split_sizes, to_skeleton
 
@@ -31,20 +33,6 @@ _REMEMBERED = 1 << 16
 
 Layout = tuple[int, ...]
 """The id of a skeleton, and then its sizes."""
-
-
-class CapReachedError(Exception):
-    """The epoch has used all of the disk that it was allowed."""
-
-
-class Allowance:
-    def __init__(self, size: int) -> None:
-        self.left = size
-
-    def spend(self, size: int) -> None:
-        if size > self.left:
-            raise CapReachedError
-        self.left -= size
 
 
 class CellFile:
@@ -64,44 +52,55 @@ class CellFile:
 
     def append(self, count: int) -> memoryview:
         """Add cells of zero, to be written through the view that is returned."""
-        if self._used + count > len(self._window):
-            self._move_window(0, count)
+        window = self._window
+        if self._used + count > len(window):
+            window = self._move_window(0, count)
         self._used += count
-        return self._window[self._used - count : self._used]
+        return window[self._used - count : self._used]
 
     def lengthen(self, last: memoryview, count: int) -> memoryview:
         """What `append` last gave, with more cells of zero after it."""
-        if self._used + count > len(self._window):
-            self._move_window(len(last), count)
+        window = self._window
+        if self._used + count > len(window):
+            window = self._move_window(len(last), count)
         self._used += count
-        return self._window[self._used - count - len(last) : self._used]
+        return window[self._used - count - len(last) : self._used]
+
+    def let_go(self) -> None:
+        self._window = NO_CELLS  # a map holds a descriptor
 
     def take_back(self, last: memoryview) -> None:
         """Undo the last `append`."""
         last.cast("B")[:] = bytes(last.nbytes)
         self._used -= len(last)
 
-    def _move_window(self, kept: int, wanted: int) -> None:
+    def _move_window(self, kept: int, wanted: int) -> memoryview:
         with self._lock:
             if self._closed:
                 raise ValueError(f"{self._path.name} is closed.")
-            self._map_more(kept, wanted)
+            return self._map_more(kept, wanted)
 
-    def _map_more(self, kept: int, wanted: int) -> None:
+    def _map_more(self, kept: int, wanted: int) -> memoryview:
         end = self._before_window + self._used
         step = min(max(self._size, _FIRST_WINDOW), _LARGEST_WINDOW, self._allowance.left // 4)
-        size = max((end + wanted) * CELL_BYTES, self._size + step - step % CELL_BYTES)
+        size, needed = self._size, (end + wanted) * CELL_BYTES
+        if needed > size:
+            size = max(needed, size + step - step % CELL_BYTES)
         self._allowance.spend(size - self._size)
         offset = (end - kept) * CELL_BYTES
         offset -= offset % mmap.ALLOCATIONGRANULARITY
         with self._path.open("r+b" if self._size else "x+b") as file:
-            _allocate(file, self._size, size)
+            if size > self._size:
+                _allocate(file, self._size, size)
             window = mmap.mmap(file.fileno(), size - offset, offset=offset)
         if sys.platform == "linux":
             with suppress(OSError):  # before Linux 5.14
                 window.madvise(_MADV_POPULATE_WRITE)
-        self._window, self._size = memoryview(window).cast("q"), size
+        cells = memoryview(window).cast("q")
+        self._window, self._size = cells, size
         self._before_window, self._used = offset // CELL_BYTES, end - offset // CELL_BYTES
+        hold(self)
+        return cells
 
     def close(self) -> None:
         with self._lock:
@@ -128,11 +127,11 @@ def _allocate(file: Any, start: int, stop: int) -> None:
 class Spool:
     """A process's messages and ids, and the maker of its files of cells."""
 
-    def __init__(self, folder: Path, name: str, allowance: int) -> None:
+    def __init__(self, folder: Path, name: str, allowance: Allowance) -> None:
         self.ids = Interner()
         self._stem = folder / name
-        self._allowance = Allowance(allowance)
-        self._events = self._stem.with_suffix(".events").open("xb", buffering=0)
+        self._allowance = allowance
+        self._events = AppendedFile(self._stem.with_suffix(".events"))
         self._files: dict[str, CellFile] = {}
         self._said: set[str] = set()
 
@@ -163,8 +162,7 @@ class Spool:
         line = fmt.encode_message(message)
         if not past_cap:
             self._allowance.spend(len(line))
-        if self._events.write(line) != len(line):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self._events.write(line)
 
     def flush(self) -> None:
         """Write out the ids given since the last call. A sealed record refers to no others."""
@@ -175,8 +173,7 @@ class Spool:
     def close(self) -> None:
         for file in list(self._files.values()):
             file.close()
-        with suppress(OSError):
-            self._events.close()
+        self._events.close()
 
 
 class Interner:

@@ -72,13 +72,14 @@ class _Worker:
         self._stacks: StackFile | None = None
         self._parts: torch_hooks.FetcherParts | None = None
         self._queues: list[Any] = []
+        self._next_epoch: FetchConfig | None = None
 
     def start(self, arguments: list[Any]) -> None:
         if self._own_process:
             faulthandler.disable()  # an inherited one would be overridden by torch's handlers
         self._open(self._config.fetching)
         for argument in arguments:
-            if isinstance(argument, multiprocessing.queues.Queue | queue.Queue):
+            if issubclass(type(argument), multiprocessing.queues.Queue | queue.Queue):
                 self._listen_to(argument)
         this_thread.worker = self
         hooks.acquire()
@@ -95,9 +96,7 @@ class _Worker:
 
     @hidden_frame
     def create_fetcher(self, create: Callable[[], Any], parts: torch_hooks.FetcherParts) -> Any:
-        """Called when an epoch begins. Its config was sent before torch's call to resume."""
         with self._lock:
-            self._take_messages()
             recorder = self._recorder
             if recorder is None or self._parts is not None:
                 return create()
@@ -141,19 +140,30 @@ class _Worker:
                         return
 
     def _take_messages(self) -> bool:
-        """A config opens an epoch; a number ends one, and is sent back. False at the pipe's end."""
+        """A config announces an epoch; a number ends one, and is sent back. False at the end."""
         pipe = self._config.pipe
         try:
             while pipe is not None and pipe.poll():
                 message = pipe.recv()
                 self._close()
-                if isinstance(message, FetchConfig):
-                    self._open(message)
-                else:
+                self._next_epoch = message if isinstance(message, FetchConfig) else None
+                if self._next_epoch is None:
                     pipe.send(message)
         except (EOFError, OSError):
             return False
         return True
+
+    def _resume(self) -> None:
+        """Tasks from here on are of a new epoch, however far this worker lags behind the loop.
+
+        Its config was sent before torch's call to resume, and torch waits for the answer to that.
+        """
+        with self._lock:
+            self._take_messages()
+            self._close()
+            config, self._next_epoch = self._next_epoch, None
+            if config is not None:
+                self._open(config)
 
     def _listen_to(self, channel: Any) -> None:
         """Learn the number of each task, and hear of a batch that could not be sent back."""
@@ -165,6 +175,8 @@ class _Worker:
             task = torch_hooks.task_of(message)
             if task is not None:
                 this_thread.task = task
+            elif torch_hooks.begins_epoch(message):
+                self._resume()
             return message
 
         channel.get = get

@@ -49,7 +49,7 @@ def in_flight(recording: Recording, fetch: int) -> str:
     asked = next((e.indices for e in recording.events_of(Unfinished) if e.fetch == fetch), ())
     indices = [decode_label(index) for index in asked]
     indices = indices or distinct_indices(recording, recording.sample_rows(fetch))
-    batch = batch_name(recording, fetch) if recording.fetches.batch[fetch] >= 0 else "a later batch"
+    batch = _batch_being_built(recording, fetch)
     batch += f" ({numbered('index', indices)})" if indices else ""
     status = recording.fetches.status[fetch]
     if status == Status.COLLATING:
@@ -67,6 +67,17 @@ def in_flight(recording: Recording, fetch: int) -> str:
     if recording.fetches.bulk[fetch]:
         return f"in `__getitems__`, while building {batch}"
     return f"in `__getitem__` for {sample_names(recording, rows)}, while building {batch}"
+
+
+def _batch_being_built(recording: Recording, fetch: int) -> str:
+    """One that the loop never came to has a number too, where torch delivers each task in turn."""
+    fetches, settings = recording.fetches, recording.settings
+    if fetches.batch[fetch] >= 0:
+        return batch_name(recording, fetch)
+    in_turn = settings.in_order and not settings.stream
+    if not in_turn or any(epoch.resumed for epoch in recording.epochs):
+        return "a later batch"
+    return batch_name(recording, fetch, int(fetches.task[fetch]))
 
 
 def last_line(frames: str) -> str:

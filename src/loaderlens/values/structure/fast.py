@@ -14,7 +14,7 @@ from torch import Tensor
 
 from loaderlens.model.caching import cached
 from loaderlens.model.structure import MAX_ITEMS
-from loaderlens.values.containers import classify, entries, items
+from loaderlens.values.containers import classify, entries, items, length_of
 from loaderlens.values.structure.leaves import Walked, hash_numbers
 from loaderlens.values.structure.packed import PackedNode, split_sizes
 from loaderlens.values.structure.tensors import TensorsLike
@@ -96,8 +96,12 @@ class FastWalker:
             pairs = zip(record_head(cls, tuple(held))[0].steps, held.values(), strict=False)
             parts = [self._build(child, path + step, depth + 1) for step, child in pairs]
             return _Record(cls, tuple(held), parts)
-        if kind == "sequence" and cls not in (bytearray, range) and len(value) <= RECORD_LENGTH:
-            self.sizes.append(len(value))
+        if (
+            kind == "sequence"
+            and cls not in (bytearray, range)
+            and length_of(value) <= RECORD_LENGTH
+        ):
+            self.sizes.append(length_of(value))
             row = enumerate(items(value))
             return _Short(cls, [self._build(item, f"{path}[{n}]", depth + 1) for n, item in row])
         leaf = _leaf_for(value)(value, path, len(self.sizes))
@@ -220,7 +224,8 @@ def _leaf_for(value: Any) -> type[_Leaf]:
 
 
 def _walk_long(cls: type, values: Column, hashing: bool) -> Walked:
-    if cls is not bytearray and cls is not range and min(map(len, values)) <= RECORD_LENGTH:
+    lengths = map(len if cls is list or cls is tuple else length_of, values)
+    if cls is not bytearray and cls is not range and min(lengths) <= RECORD_LENGTH:
         raise StructureMismatch  # each item of a short one is a field
     return walk_field(cls, values, hashing)
 

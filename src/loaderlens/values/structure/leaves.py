@@ -20,6 +20,7 @@ from xxhash import xxh3_64_intdigest
 from loaderlens.model.caching import cached
 from loaderlens.values.containers import classify, loaded_image
 from loaderlens.values.hashing import CHUNK_BYTES, hash_array, hash_text
+from loaderlens.values.reprs import stored_repr
 from loaderlens.values.structure.packed import Head, PackedNode, head
 
 Walked = tuple[list[PackedNode], list[int]]
@@ -51,6 +52,8 @@ _SPELLED_OUT = (
 
 
 def walk_arrays(cls: type, arrays: Sequence[Any], hashing: bool) -> Walked:
+    if cls is not np.ndarray:  # a subclass may compute its attributes
+        arrays = [np.ndarray.view(array, np.ndarray) for array in arrays]
     first = arrays[0]
     if countOf(map(_ARRAY_MARKS, arrays), _ARRAY_MARKS(first)) == len(arrays):
         top = _array_head(cls, first.dtype, min(first.strides, default=0) < 0)
@@ -129,7 +132,7 @@ def walk_texts(cls: type, texts: Sequence[Any], hashing: bool) -> Walked:
             return nodes, list(map(xxh3_64_intdigest, map(str.encode, texts)))
         except UnicodeEncodeError:  # a lone surrogate
             pass
-    return nodes, list(map(hash_text, texts))
+    return nodes, list(map(hash_text, map(str.__str__, texts)))
 
 
 def walk_nones(cls: type, nones: Sequence[Any], hashing: bool) -> Walked:
@@ -154,8 +157,8 @@ def _hash_image(image: Any) -> int:
 
 
 def _hash_opaque(value: Any) -> int:
-    if isinstance(value, _SPELLED_OUT):
-        return hash_text(repr(value))
+    if issubclass(type(value), _SPELLED_OUT):
+        return hash_text(stored_repr(value, CHUNK_BYTES))
     if type(value) in (set, frozenset) and set(map(type, value)) <= {str, bytes, int, float}:
         return hash_text(repr(sorted(map(repr, value))))
     pandas = sys.modules.get("pandas")
