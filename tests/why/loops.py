@@ -385,6 +385,13 @@ LOOPS = {
         "0 to 19",
         False,
     ),
+    "beyond the positions": Loop(
+        tensors("torch.ones(22, 9).long()") + "places = nn.Embedding(5, 2)\n"
+        "for (ids,) in loader:\n    places(torch.arange(ids.size(1)))",
+        "[0]",
+        "5 positions",
+        False,
+    ),
     # The last batch
     "last batch in a view": Loop(
         PAIRS + "for images, _ in loader:\n    images.view(8, 432)", None, "last batch"
@@ -442,6 +449,120 @@ LOOPS = {
         "[0]",
         r"\[8, 3, 12, 12\]",
         False,
+    ),
+    "two loaders": Loop(
+        "a, b = DataLoader(X, 8), DataLoader(y.float(), 8)\n"
+        "for rows, labels in zip(a, b):\n    criterion(mlp(rows), labels)",
+        None,
+        "int64",
+    ),
+    "zipped loaders": Loop(
+        tensors("X, y") + "for a, b in zip(loader, loader):\n    mlp(a)", None, "whole batch"
+    ),
+    "loader from a function": Loop(
+        "def make():\n    return DataLoader(TensorDataset(X, y, y), 4)\n"
+        "for a, b in make():\n    mlp(a)",
+        None,
+        "3 fields",
+    ),
+    "batches in a list": Loop(
+        tensors("X.double(), y") + "rows, _ = list(loader)[0]\nmlp(rows)", "[0]", "float64"
+    ),
+    "batched twice": Loop(dataset("pictures[:4], y[:4]", 1) + train("net"), "[0]", "again"),
+    "key as an attribute": Loop(RECORDS + "for batch in loader:\n    batch.image", None, "by key"),
+    "label as a key": Loop(
+        PAIRS + "names = dict(enumerate('abc'))\nfor _, labels in loader:\n    names[labels[0]]",
+        "[1]",
+        "plain number",
+    ),
+    "taken for an array": Loop(
+        PAIRS + "for images, _ in loader:\n    net(torch.from_numpy(images))", "[0]", "already"
+    ),
+    "shape unpacked": Loop(
+        tensors("pictures[:, 0], y") + "for x, _ in loader:\n    b, c, h, w = x.size()",
+        "[0]",
+        "3 dimensions, and the line assumes 4",
+        False,
+    ),
+    "batch transposed as one image": Loop(
+        PAIRS + "x, _ = next(iter(loader))\nnp.transpose(x.numpy(), (1, 2, 0))",
+        "[0]",
+        "adds the batch dimension",
+        False,
+    ),
+    "class numbers taken for one-hot": Loop(
+        tensors("X, y") + "for _, labels in loader:\n    torch.max(labels, 1)",
+        "[1]",
+        "one-hot",
+        False,
+    ),
+    "one-hot in the accuracy": Loop(
+        tensors("X, F.one_hot(y)") + "for x, labels in loader:\n    mlp(x).argmax(1) == labels",
+        "[1]",
+        "compared",
+    ),
+    "float64 in a product": Loop(
+        tensors("X.double(), y") + "w = torch.ones(6, 3)\nfor x, _ in loader:\n    x @ w",
+        "[0]",
+        "float64",
+    ),
+    "floats for one_hot": Loop(
+        tensors("X, y.float()") + "for _, labels in loader:\n    F.one_hot(labels, 3)",
+        "[1]",
+        "int64",
+    ),
+    "dataset given to the model": Loop(PAIRS + "net(data)", None, "dataset itself", False),
+    "empty loader": Loop(
+        "loader = DataLoader(X, 64, drop_last=True)\nnext(iter(loader))", None, "no batch", False
+    ),
+    "language model with flat output": Loop(
+        tensors("torch.ones(22, 5).long(), torch.ones(22, 5).long()")
+        + "lm = nn.Embedding(4, 4)\nfor ids, labels in loader:\n"
+        "    criterion(lm(ids).view(-1, 4), labels)",
+        "[1]",
+        "flattened",
+    ),
+    "classes last": Loop(
+        tensors("torch.ones(22, 5).long(), torch.ones(22, 5).long()")
+        + "lm = nn.Embedding(4, 4)"
+        + train("lm"),
+        None,
+        "classes in dimension 1",
+    ),
+    "flat pixels": Loop(
+        tensors("torch.rand(22, 16), y") + "conv = nn.Conv2d(1, 2, 3)\n"
+        "for x, _ in loader:\n    conv(x)",
+        "[0]",
+        "flat",
+    ),
+    "images for an LSTM": Loop(
+        tensors("torch.rand(22, 1, 5, 6), y") + "lstm = nn.LSTM(6, 2, batch_first=True)\n"
+        "for x, _ in loader:\n    lstm(x)",
+        "[0]",
+        "one too many",
+    ),
+    "features before steps": Loop(
+        tensors("torch.rand(22, 6, 5), y") + "lstm = nn.GRU(6, 2, batch_first=True)\n"
+        "for x, _ in loader:\n    lstm(x)",
+        "[0]",
+        "do not come last",
+    ),
+    "frames before channels": Loop(
+        tensors("torch.rand(22, 7, 3, 5, 5), y") + "conv = nn.Conv3d(3, 2, 1)\n"
+        "for x, _ in loader:\n    conv(x)",
+        "[0]",
+        "dimension 2",
+    ),
+    "arrays from a collate_fn": Loop(
+        "loader = DataLoader(X.numpy(), 8, collate_fn=np.stack)\nfor x in loader:\n    mlp(x)",
+        None,
+        "no tensor",
+    ),
+    "column for a flat output": Loop(
+        tensors("X, (y % 2)[:, None]") + "for x, labels in loader:\n"
+        "    F.binary_cross_entropy(binary(x).view(-1), labels)",
+        "[1]",
+        "output lacks",
     ),
     # Not the data
     "layers that do not fit": Loop(

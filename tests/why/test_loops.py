@@ -32,13 +32,18 @@ def applied(script, code):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("name", LOOPS)
+# These take seconds to import what they need.
+SLOW = {"labels left on the CPU", "imshow"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.extended] if n in SLOW else []) for n in LOOPS]
+)
 def test_the_cause_is_named_and_its_fix_works(name, tmp_path):
     loop = LOOPS[name]
     script = PRELUDE + loop.script + "\n"
     result = ll.why(failure_of(script, tmp_path / "train.py"))
     (finding,) = result.findings
-    print(result)
     assert (finding.kind, finding.field) == ("loop-error", loop.field)
     assert re.search(loop.says, f"{finding.title}. {finding.message} {finding.fix}")
     assert finding.where.file == str(tmp_path / "train.py")

@@ -147,6 +147,9 @@ def test_bad_input(given, error, says, monkeypatch):
         ("graph", lambda: torch.ones(1, requires_grad=True).numpy()),
         ("graph", lambda: torch.ones(2, requires_grad=True).backward()),
         ("too-small", lambda: nn.MaxPool2d(2)(torch.ones(1, 1, 1, 1))),
+        ("dimension", lambda: torch.ones(2)[:, 0]),
+        ("dimension", lambda: torch.ones(2).sum(1)),
+        ("too-many", lambda: exec("a, b = 1, 2, 3")),
         ("strides", lambda: torch.ones(2, 3).T.view(-1)),
     ],
 )

@@ -14,7 +14,9 @@ Stage = Literal[
     "sample",  # the dataset raised it, with no loader at work
     "loop",  # any other code
 ]
-Sign = Literal["dtype", "device", "memory", "graph", "too-small", "no-loss", "strides"]
+Sign = Literal[
+    "dtype", "device", "memory", "graph", "too-small", "no-loss", "strides", "dimension", "too-many"
+]
 """What an error's text is about. The text itself may be withheld."""
 
 
@@ -162,6 +164,8 @@ class LoopReading(Struct, frozen=True, omit_defaults=True):
         arguments are those of the call that made the loss.
     parameters
         Those of the module that was called, if it refused its arguments.
+    attribute_of
+        Which of ``tensor`` and ``array`` have the attribute that was missing.
     layer, layers
         The layer that raised, and the linear layers of the models in reach.
     """
@@ -175,6 +179,7 @@ class LoopReading(Struct, frozen=True, omit_defaults=True):
     call: Call | None = None
     arguments: dict[str, Traced] = {}
     parameters: tuple[str, ...] = ()
+    attribute_of: tuple[str, ...] = ()
     layer: Layer | None = None
     layers: tuple[Layer, ...] = ()
 

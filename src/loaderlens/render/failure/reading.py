@@ -38,12 +38,7 @@ def reading_text(reading: FailureReading) -> str:
     for block in _blocks(reading):
         lines = [block.heading, *_underlined(block.code), *table_lines(block.rows, "    ")]
         parts.append("\n".join(lines))
-    return printable("\n\n".join(parts))
-
-
-def printable(text: str) -> str:
-    """Users' text must not steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "\n\n".join(parts)
 
 
 def table_lines(rows: list[Row] | list[tuple[str, ...]], indent: str) -> list[str]:

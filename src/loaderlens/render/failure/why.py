@@ -9,7 +9,6 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.loop_failure import BatchField, Cause, Feed
 from loaderlens.model.text import clip
 from loaderlens.render.failure.reading import (
-    printable,
     reading_html,
     reading_text,
     table_lines,
@@ -84,4 +83,4 @@ def why_text(view: WhyView) -> str:
     if view.fields:
         blocks.append("\n".join([view.batch_heading, *table_lines(view.rows, "    ")]))
     blocks.append(textwrap.fill(view.remark, 96))
-    return printable("\n\n".join(filter(None, blocks)))
+    return "\n\n".join(filter(None, blocks))

@@ -61,6 +61,8 @@ def takes(call: Call) -> Takes | None:
             return Takes("norm", setting(call, "num_features") or 0, spatial)
         if base == "Linear":
             return Takes("linear", setting(call, "in_features") or 0)
+        if base == "MultiheadAttention":
+            return Takes("recurrent", setting(call, "embed_dim") or 0)
         if base == "RNNBase":
             return Takes("recurrent", setting(call, "input_size") or 0)
     return None
@@ -138,7 +140,7 @@ def _for_rank(wanted: Takes, shape: tuple[int, ...], rows: int | None) -> Remedy
         template = "{}.unsqueeze(0)" if shape[0] == size else ""
         return Remedy("The batch dimension is missing", "", advice, template)
     if len(shape) == rank + 1:
-        for axis in (1, len(shape) - 1, 0):
+        for axis in (1, len(shape) - 1):
             if shape[axis] == 1 and wanted.fits(shape[:axis] + shape[axis + 1 :]):
                 return Remedy(
                     f"Dimension {axis} is one too many",

@@ -33,11 +33,29 @@ def not_a_tensor(scene: Scene) -> Cause | None:
         wanted = Side(f"{who} wants", "a tensor")
         if frame.operation == "attribute" and frame.name in ("items", "keys", "values", "get"):
             wanted = Side(f"{who} wants", "a dict")
+        elif frame.operation == "attribute" and not scene.loop.attribute_of:
+            return _missing_attribute(scene, traced, located)
         if cause := misnamed_part(scene, traced, located, wanted) or _container(
             scene, traced, located, wanted
         ):
             return cause
     return None
+
+
+def _missing_attribute(scene: Scene, traced: Traced, located: Located) -> Cause | None:
+    assert scene.frame is not None and traced.value is not None
+    name, code = scene.frame.name, scene.frame.code
+    wanted = Side("the line asks for", f"`.{name}`")
+    is_key = repr(name) in traced.value.keys
+    return misnamed_part(scene, traced, located, wanted) or Cause(
+        f"{capital(scene.named(located.field))} has no attribute `{name}`",
+        wanted,
+        scene.holds(traced),
+        "A batch has the form of its samples.",
+        "Read it by key." if is_key else "Take its fields by position or key.",
+        field=located.field,
+        edits=(code.replaced(f"{traced.name}[{name!r}]"),) if is_key else (),
+    )
 
 
 def _is_changed(traced: Traced) -> bool:

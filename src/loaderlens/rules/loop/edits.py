@@ -72,7 +72,8 @@ def targets_of(code: Code) -> list[str]:
 def with_targets(code: Code, names: list[str]) -> Code:
     """Other names in the place of a target, in brackets where it is one among others."""
     text = ", ".join(names) + ("," if len(names) == 1 else "")
-    is_nested = code.source[: code.start].rstrip().endswith(",")
+    before, after = code.source[: code.start].rstrip(), code.source[code.end :].lstrip()
+    is_nested = before.endswith(",") or after.startswith(",")
     needs_brackets = is_nested or len(names) == 1 or code.expression.startswith("(")
     return code.replaced(f"({text})" if needs_brackets else text)
 
@@ -86,6 +87,8 @@ def with_keyword(code: Code | None, name: str, value: str) -> tuple[Code, ...]:
     given = next((each.value for each in call.keywords if each.arg == name), None)
     parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
     last = max(parts, key=_end, default=None)
+    if name == "batch_size" and len(call.args) > 1:
+        given = call.args[1]
     if given is not None:
         start, end = _offset(text, (given.lineno, given.col_offset)), _offset(text, _end(given))
         return (code.replaced((text[:start] + value + text[end:])[1:-1]),)

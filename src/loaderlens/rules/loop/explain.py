@@ -9,6 +9,8 @@ from loaderlens.model.loop_failure import Cause
 from loaderlens.rules.loop import (
     containers,
     edits,
+    embeddings,
+    expressions,
     layers,
     loaders,
     losses,
@@ -23,7 +25,9 @@ LOOP_ERROR = Kind("loop-error", Family.LOOP, "error", view="samples")
 
 # A cause comes before what it can cause: a wrong object has a wrong shape too.
 _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
+    expressions.taken_for_array,
     others.plainly_not_data,
+    loaders.no_loader,
     loaders.misused_loader,
     unpacking.failed_unpacking,
     loaders.sample_for_batch,
@@ -33,10 +37,14 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
     others.unwanted_keys,
     sizes.failed_view,
     sizes.assumed_batch_size,
+    embeddings.too_long,
+    embeddings.refused_ids,
     layers.refused_by_layer,
     layers.too_small,
     losses.refused_by_loss,
     others.unplottable,
+    expressions.assumed_dimensions,
+    expressions.mixed_operands,
     others.many_for_one,
     others.non_finite_field,
 )

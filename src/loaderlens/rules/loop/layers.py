@@ -20,8 +20,6 @@ def refused_by_layer(scene: Scene) -> Cause | None:
     shape = shape_of(given)
     if call is None or call.sort != "module" or given is None or shape is None:
         return None
-    if "Embedding" in call.bases or "EmbeddingBag" in call.bases:
-        return _embedding(scene, call, given)
     wanted = axes.takes(call)
     if given.origin is None:
         return None
@@ -86,12 +84,22 @@ def _wrong_shape(scene: Scene, call: Call, given: Traced, wanted: axes.Takes) ->
             edits=(change.code.replaced(change.subject),) if is_only_one else (),
         )
     rows = 0 if located.part == "row" else scene.rows
+    if rows == 1 == scene.feed.batch_size and shape[0] == 1 < shape[1] and wanted.fits(shape[1:]):
+        return Cause(
+            "The dataset gives whole batches, and the loader batches them again",
+            side,
+            held,
+            "Even `batch_size=1` adds a dimension.",
+            "Turn the loader's batching off.",
+            field=located.field,
+            edits=edits.with_keyword(scene.feed.made_at, "batch_size", "None"),
+        )
     remedy = axes.remedy(wanted, shape, rows)
     fixed = edits.at_site(given, remedy.template) if remedy.template else ()
     if remedy.size:
         fixed = edits.resized(scene.loop.layer, 0, remedy.size)
-    elif fixed and _weights_dtype(call) == "float32" and _cast(given, "float32"):
-        fixed = edits.at_site(given, remedy.template + _cast(given, "float32"))
+    elif fixed and _weights_dtype(call) == "float32" and cast_to(given, "float32"):
+        fixed = edits.at_site(given, remedy.template + cast_to(given, "float32"))
     return Cause(
         remedy.title, side, held, remedy.because, remedy.advice, field=located.field, edits=fixed
     )
@@ -125,12 +133,12 @@ def _weights_dtype(call: Call) -> str:
     return next((weight.dtype for weight in call.weights.values()), "")
 
 
-def _cast(given: Traced, dtype: str) -> str:
+def cast_to(given: Traced, dtype: str) -> str:
     """What to append to a tensor to give it this dtype. Bytes of an image are scaled too."""
     value = given.value
     if value is None or value.dtype == dtype or dtype not in _CASTS:
         return ""
-    is_image = value.dtype == "uint8" and (value.maximum or 0) > 1
+    is_image = value.dtype == "uint8" and (value.maximum is None or value.maximum > 1)
     return f".{_CASTS[dtype]}()" + (" / 255" if is_image else "")
 
 
@@ -153,7 +161,7 @@ def _wrong_dtype(scene: Scene, call: Call, given: Traced) -> Cause | None:
         because = "These are raw bytes. No transform has converted them: one runs only if "
         because += "`__getitem__` calls it, and never on a dataset's `.data`."
         advice = f"Convert it to {dtype}, and scale 0 … 255 to 0 … 1, as `ToTensor` does."
-    cast = _cast(given, dtype)
+    cast = cast_to(given, dtype)
     return Cause(
         f"{capital(scene.named(located.field))} is {value.dtype}, and the model is {dtype}",
         wanted,
@@ -214,64 +222,6 @@ def _wrong_state(scene: Scene, call: Call, shape: tuple[int, ...]) -> Cause | No
         Side("the batch has", counted(scene.rows or shape[0], "sample")),
         advice="Make the state from the size of each batch, or pass none, which starts it at zero.",
         field="",
-    )
-
-
-def _embedding(scene: Scene, call: Call, given: Traced) -> Cause | None:
-    value, located = given.value, scene.locate(given)
-    size = axes.setting(call, "num_embeddings")
-    if value is None or size is None:
-        return None
-    if located is None:
-        return _too_long(scene, call, given, size)
-    if "dtype" in scene.signs:
-        is_whole = all(
-            float(each).is_integer() for each in (value.minimum or 0, value.maximum or 0)
-        )
-        return Cause(
-            f"{capital(scene.named(located.field))} is {value.dtype}, and an embedding takes ids",
-            Side(f"`{call.name}` wants", "whole numbers, as int64"),
-            scene.holds(given, contents=True),
-            "`torch.Tensor(...)` makes floats of anything. `torch.tensor(...)` keeps integers.",
-            "Make them int64." if is_whole else "Fractions are no ids: give them to a `Linear`.",
-            field=located.field,
-            edits=cast_edits(scene, given, ".long()") if is_whole else (),
-        )
-    if scene.error != "IndexError" and value.maximum is None:
-        return None
-    if value.maximum is not None and 0 <= (value.minimum or 0) <= value.maximum < size:
-        return None
-    is_negative = (value.minimum or 0) < 0
-    stored = scene.feed.stored.get(located.field, value)
-    least = f", at least {int(stored.maximum) + 1:,}" if stored.maximum is not None else ""
-    return Cause(
-        f"{capital(scene.named(located.field))} holds ids that the embedding lacks",
-        Side(f"`{call.name}` wants", f"ids from 0 to {size - 1:,}"),
-        scene.holds(given, contents=True),
-        "An id is a row of the table, so it needs one row more than the largest id, however few "
-        "ids are in use.",
-        "Pad with an id of the table, not with a negative number."
-        if is_negative
-        else f"Size the table by the largest id of all the data{least}, counting padding and added "
-        "tokens; or renumber the ids from 0. For a trained model, use its own tokenizer.",
-        field=located.field,
-        positions=outside(given, 0, size - 1),
-    )
-
-
-def _too_long(scene: Scene, call: Call, given: Traced, size: int) -> Cause | None:
-    """Positions are counted inside the model, from the length of a field."""
-    value = given.value
-    length = value.shape[-1] if value and value.shape else 0
-    fields = [each for each in scene.fields if (each.value.shape or ())[1:2] == (length,)]
-    if value is None or not fields or (value.minimum, value.maximum) != (0, length - 1):
-        return None
-    return Cause(
-        "The sequences are longer than the model's table of positions",
-        Side(f"`{call.name}` has", f"{size:,} positions"),
-        Side(f"{scene.named(fields[0].field)} is", described(fields[0].value)),
-        advice=f"Cut each sequence to {size:,} tokens in the dataset or the tokenizer.",
-        field=fields[0].field,
     )
 
 

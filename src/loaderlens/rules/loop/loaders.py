@@ -6,7 +6,7 @@ from loaderlens.rules.loop import edits
 from loaderlens.rules.loop.scene import Scene, described, shape_of
 
 _ONLY_ITERATED = "A `DataLoader` holds no samples. It makes batches as it is iterated."
-_OF_A_TENSOR = {"shape", "size", "to", "cuda", "numpy", "view", "dim", "dtype", "float"}
+_NOT_CALLED = ("function", "method", "type")
 
 
 def misused_loader(scene: Scene) -> Cause | None:
@@ -61,7 +61,7 @@ def misused_loader(scene: Scene) -> Cause | None:
     if frame.name == "next":
         advice = "Take a batch with `next(iter(loader))`."
         fixed = _replacing_call(frame.code, f"next(iter({name}))")
-    elif frame.name in _OF_A_TENSOR:
+    elif "tensor" in scene.loop.attribute_of:
         advice = f"Use it on the tensors of a batch, inside `for batch in {name}:`."
     return Cause(
         f"A loader has no `{frame.name}`",
@@ -70,6 +70,54 @@ def misused_loader(scene: Scene) -> Cause | None:
         _ONLY_ITERATED,
         advice,
         edits=fixed,
+    )
+
+
+def _empty(scene: Scene) -> Cause:
+    length, size = scene.feed.length, scene.feed.batch_size
+    counts = f" It has {length:,} samples, and `batch_size={size}`." if length is not None else ""
+    return Cause(
+        "The loader gives no batch at all",
+        Side("`next` wants", "a first batch"),
+        Side("the loader has", "none"),
+        f"Its dataset is empty or used up, or `drop_last=True` drops its only batch.{counts}",
+        "`loaderlens.diagnose(loader)` tells which.",
+    )
+
+
+def no_loader(scene: Scene) -> Cause | None:
+    """A dataset, a function or several loaders stand where a loader or a batch belongs."""
+    frame, subject, call = scene.frame, scene.operand("subject"), scene.call
+    if frame is None:
+        return None
+    value = subject.value if subject else None
+    if subject and value and frame.operation == "iterate" and value.type_name in _NOT_CALLED:
+        return Cause(
+            f"`{subject.name}` is not a loader",
+            Side("`for` wants", "something to iterate"),
+            Side(f"`{subject.name}` is", f"the {value.type_name} `{value.text}` itself"),
+            advice="Iterate the loader that it makes.",
+        )
+    if frame.operation == "unpack":
+        for name, held in frame.reads.items():
+            if {part.sort for part in held.children.values()} == {"loader"}:
+                return Cause(
+                    f"`{name}` holds loaders, and is not one",
+                    Side("the loop wants", "a loader"),
+                    Side(f"`{name}` is", described(held)),
+                    advice="Pick one of them to iterate.",
+                )
+    given = scene.input if call and call.sort == "module" else None
+    if subject and frame.operation == "attribute" and "tensor" in scene.loop.attribute_of:
+        given = subject
+    if given is None or given.value is None or given.value.sort != "dataset":
+        return None
+    return Cause(
+        "A dataset stands where a tensor belongs",
+        Side(f"`{call.name if call else frame.name}` wants", "a tensor"),
+        Side("it was given", f"the dataset itself, {described(given.value)}"),
+        "A dataset gives one sample at a time, and is no tensor of them all.",
+        "Take a sample with `dataset[0]`, count with `len(dataset)`, or loop over a `DataLoader`.",
     )
 
 
@@ -98,6 +146,12 @@ def _wants_a_batch(who: str, what: str, loader: Traced, code: Code | None) -> Ca
 def _misused_in_call(scene: Scene) -> Cause | None:
     assert scene.frame is not None
     name, first, callee = scene.frame.name, scene.operand("argument"), scene.operand("callee")
+    if name == "next" and scene.error == "StopIteration" and first and first.value is None:
+        return (
+            _empty(scene)
+            if scene.feed.sort == "loader" and first.name.startswith("iter(")
+            else None
+        )
     if name == "next" and scene.error == "StopIteration" and first and first.value:
         if not first.value.type_name.endswith("Iter"):
             return None
@@ -132,6 +186,8 @@ def _misused_in_call(scene: Scene) -> Cause | None:
             Side(f"the dataset of `{first.name}` has", "no usable `__len__`"),
             advice="Give the dataset a `__len__` that counts its samples, or count in the loop.",
         )
+    if first and given and _is_loader(first) and name == "range":
+        return _wants_a_batch("`range` wants", "a number, such as `len(loader)`", first, None)
     if scene.call and scene.call.sort == "module" and scene.input and _is_loader(scene.input):
         loader = first if first and _is_loader(first) else scene.input
         return _wants_a_batch(f"`{scene.call.name}` wants", "a tensor", loader, None)

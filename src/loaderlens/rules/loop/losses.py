@@ -94,7 +94,7 @@ def _arguments_exchanged(scene: Scene, name: str, output: Traced, target: Traced
 def _other_rows(loss: _Loss) -> Cause | None:
     """The output or the labels no longer have a row for each sample."""
     scene, rows = loss.scene, loss.scene.rows
-    if rows is None or loss.given[:1] == loss.shape[:1]:
+    if rows is None or loss.given[:1] == loss.shape[:1] or _is_flat_twin(loss):
         return None
     wanted = Side(f"`{loss.name}` wants", "as many rows of output as of labels")
     for traced, shape in ((loss.output, loss.given), (loss.target, loss.shape)):
@@ -113,7 +113,7 @@ def _other_rows(loss: _Loss) -> Cause | None:
         if traced is loss.output and shape and (cause := regrouping_view(scene, traced, shape[0])):
             return cause
         if traced is loss.output:
-            if loss.shape[:1] != (rows,) or _is_flat_twin(loss):
+            if loss.shape[:1] != (rows,):
                 return None
             detail = f"it has {shape[0] if shape else 0} rows for {rows} samples"
             if any(layer.name in ("LSTM", "GRU", "RNN") for layer in traced.origin.layers):
@@ -273,5 +273,9 @@ def _other_shape(loss: _Loss, wanted: str, cast: str) -> Cause:
             "For one class a sample, use `CrossEntropyLoss` on the raw scores. For a yes or no, or "
             "for one quantity, give the model a single output.",
         )
+    if loss.scene.field_of(loss.output) == loss.field:
+        side = Side(f"to compare it with its input, `{loss.name}` wants", str(list(shape)))
+        detail = "its strides and padding do not give back samples of this size"
+        return made_by_model(loss.scene, side, loss.output, detail)
     advice = "Make the model's output and the labels the same shape."
     return loss.cause("The labels do not have the output's shape", wanted, "", advice)

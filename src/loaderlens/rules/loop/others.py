@@ -160,6 +160,11 @@ def non_finite_field(scene: Scene) -> Cause | None:
     return None
 
 
+def _said(scene: Scene) -> str:
+    last_line = scene.reading.message.strip().rpartition("\n")[2][:200]
+    return f"It said “{last_line}”." if last_line else ""
+
+
 def _before_the_loop(scene: Scene) -> Cause:
     who = {
         "setup": "Building the dataset or loader",
@@ -168,16 +173,11 @@ def _before_the_loop(scene: Scene) -> Cause:
     }
     reads = scene.frame.reads.items() if scene.frame else ()
     values = [f"`{name}` is {described(value, contents=True)}" for name, value in reads]
-    said = scene.reading.message.strip().rpartition("\n")[2][:200]
     return Cause(
         f"{who[scene.loop.stage]} raised {scene.error}",
         None,
         None,
-        " ".join(
-            filter(
-                None, [said and f"It said “{said}”.", f"There, {join(values)}." if values else ""]
-            )
-        ),
+        " ".join(filter(None, [_said(scene), f"There, {join(values)}." if values else ""])),
         "`loaderlens.scan(dataset)` finds every sample that fails."
         if scene.loop.stage != "setup"
         else "Mend that line, or the value that it read.",
@@ -190,16 +190,21 @@ def unlisted(scene: Scene) -> Cause:
     if scene.loop.stage != "loop":
         return _before_the_loop(scene)
     if scene.loop.feed is None:
-        return not_the_data(
-            "No loader or batch was found on the way to this line. If it does use a batch, the "
-            "values that it read are the place to look."
+        return Cause(
+            "No batch was found at this line, so no field is blamed",
+            None,
+            None,
+            f"{_said(scene)} No loader feeds it, as far as the source shows.".strip(),
+            "Look at the values that the line read.",
         )
     from_batch = [each for each in scene.involved if each.origin is not None]
     direct = [each for each in from_batch if each.origin and not each.origin.layers]
     direct = [each for each in direct if not each.learned and scene.locate(each) is not None]
     direct = [each for each in direct if getattr(scene.locate(each), "part", "") != "counter"]
     if not from_batch or (not direct and not any(shape_of(each) for each in from_batch)):
-        return not_the_data("Nothing that the failing expression works on comes from the batch.")
+        return not_the_data(
+            f"{_said(scene)} Nothing that it works on comes from the batch.".strip()
+        )
     who = f"`{call.name}`" if call else f"`{frame.code.expression}`" if frame else "the line"
     others = [each for each in scene.involved if each.value and shape_of(each) is not None]
     traced = (direct or from_batch)[0]

@@ -32,6 +32,16 @@ def failed_unpacking(scene: Scene) -> Cause | None:
             field="",
             edits=(code.replaced(f"{names[0]}, ({', '.join(names[1:])})"),) if names[2:] else (),
         )
+    if located.part == "field" and located.value is None and scene.error == "ValueError":
+        more = "more" if "too-many" in scene.signs else "fewer"
+        return Cause(
+            f"The {scene.unit} has {more} fields than the loop unpacks",
+            wanted,
+            Side(f"{scene.named(located.field)} has", more),
+            "It has one for each thing that a sample holds.",
+            "Take it under one name and print it, and then give every field a name.",
+            field=located.field,
+        )
     if located.part != "field" or located.value is None:
         return misnamed_part(scene, subject, located, wanted)
     value, field = located.value, located.field

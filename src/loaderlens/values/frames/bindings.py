@@ -42,6 +42,16 @@ class Place:
         return self.source.code(self.node)
 
     @property
+    def uses_lost_names(self) -> bool:
+        """It lies in a function that has returned, and reads that function's own names."""
+        names = (node.id for node in ast.walk(self.node) if isinstance(node, ast.Name))
+        scope = _scope_of(self)
+        if not isinstance(scope, ast.FunctionDef) or scope.name == self.frame.function:
+            return False
+        parameters = {node.arg for node in ast.walk(scope.args) if isinstance(node, ast.arg)}
+        return any(name in parameters or _stores(scope, name) for name in names)
+
+    @property
     def is_users(self) -> bool:
         return not is_library_file(self.source.file)
 

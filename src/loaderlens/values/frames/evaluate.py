@@ -188,6 +188,9 @@ def _call(node: ast.Call, names: Mapping[str, Any]) -> Any:
         (sized,) = arguments
         if type(sized) in (*_SEQUENCES, dict, torch.Size, torch.Tensor, np.ndarray):
             return len(sized)
+    elif function is torch.utils.data.TensorDataset:
+        if all(type(argument) is torch.Tensor for argument in arguments):
+            return function(*arguments)
     elif function is torch.autograd.Variable:
         return arguments[0]
     elif any(function is pure for pure in _PURE_FUNCTIONS) and not keywords:

@@ -135,6 +135,14 @@ class Follower:
         key = index.value
         if is_a(container.value, torch.utils.data.Dataset) and type(key) is int:
             return self._fed("sample", container, dataset=container.value)
+        listed = definition_of(container)
+        is_listed = called_name(listed.node) == "list" and type(key) is int
+        if (
+            is_listed
+            and isinstance(batch := self._element(listed), Flow)
+            and batch.origin == Origin()
+        ):
+            return batch
         found = self._expression(container)
         if isinstance(found, tuple) and type(key) is int and -len(found) <= key < len(found):
             item: Found = found[key]
@@ -268,6 +276,8 @@ class Follower:
         if is_dataset(value):
             return self._fed("dataset", iterated, dataset=value)
         if called_name(made.node).endswith("DataLoader") and made.node.args:
+            if made.uses_lost_names:
+                return self._fed("loader", iterated)
             given = {each.arg: made.at(each.value).value for each in made.node.keywords}
             named = zip(("dataset", "batch_size"), made.node.args, strict=False)
             given |= {name: made.at(each).value for name, each in named}

@@ -100,7 +100,9 @@ class _LoopReader:
         arguments = dict(self.arguments(call))
         operands = list(self.operands())
         flows = [flow for _, flow in arguments.values()] + [flow for _, _, flow in operands]
-        feed = next((flow.feed for flow in flows if flow), None) or self.running_feed()
+        # Of two loaders, the one whose field is used as it came says more.
+        direct_first = sorted(filter(None, flows), key=lambda flow: bool(flow.origin.layers))
+        feed = direct_first[0].feed if direct_first else self.running_feed()
         held = list(self.held(feed))
         for _, value, flow in held:
             self.known.add(value, flow)
@@ -121,6 +123,7 @@ class _LoopReader:
             call=describe_calls([call], values=self.values)[0] if call else None,
             arguments={name: traced(name, *each) for name, each in arguments.items()},
             parameters=self.refusing_parameters(call),
+            attribute_of=self.classes_with_attribute(),
             layer=models.layer(call.callee) if call and is_layer else None,
             layers=models.linear_layers() if feed else (),
         )
@@ -168,6 +171,12 @@ class _LoopReader:
         here = place_of(self.users)
         nodes = operand_nodes(self.users)
         if self.users.operation == "unpack":
+            match nodes[0][1] if nodes else None:
+                case ast.Attribute(tensor, "shape") | ast.Call(ast.Attribute(tensor, "size")):
+                    measured = here.at(tensor)
+                    flow = self.follower.flow(measured)
+                    yield measured.code.expression, measured.value, flow and flow.but(changed=True)
+                    return
             value = here.at(nodes[0][1]).value if nodes else UNKNOWN
             yield here.code.expression, value, self.follower.flow(here)
             return
@@ -232,6 +241,12 @@ class _LoopReader:
         is_binary = numbers.ndim > 1 and set(summary.distinct) == {0, 1}
         one_hot = is_binary and bool(np.all(numbers.sum(1) == 1))
         return Traced(name, summary, origin, learned, tuple(ranges), one_hot)
+
+    def classes_with_attribute(self) -> tuple[str, ...]:
+        node = self.users.node if self.users else None
+        name = node.attr if isinstance(node, ast.Attribute) else ""
+        classes = {"tensor": torch.Tensor, "array": np.ndarray}
+        return tuple(sort for sort, cls in classes.items() if hasattr(cls, name))
 
     def refusing_parameters(self, call: LiveCall | None) -> tuple[str, ...]:
         """A call that does not fit `forward` raises before that has a frame."""

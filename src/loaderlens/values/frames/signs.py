@@ -14,6 +14,8 @@ _SIGNS: dict[Sign, str] = {
     r"|only for scalar outputs|Tensor that requires grad",
     "too-small": r"Kernel size can't be greater|Output size is too small",
     "strides": r"view size is not compatible",
+    "dimension": r"Dimension out of range|too many indices for",
+    "too-many": r"too many values to unpack",
     "no-loss": r"did not return a loss",
 }
 
