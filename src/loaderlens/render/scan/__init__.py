@@ -10,8 +10,7 @@ import numpy as np
 from loaderlens.model.finding import Finding
 from loaderlens.model.scan import BadSample, ScanRecord
 from loaderlens.model.statistics import FieldStatistics, Number
-from loaderlens.model.text import clip
-from loaderlens.render.failure.reading import printable
+from loaderlens.model.text import clip, printable
 from loaderlens.render.findings import findings_html, findings_text
 from loaderlens.render.markup import framed, render
 from loaderlens.text.grammar import counted, join, numbered

@@ -15,8 +15,7 @@ from loaderlens.analysis.inspections import (
 from loaderlens.model.finding import Finding
 from loaderlens.model.labels import decode_label
 from loaderlens.model.steps import InspectedFetch, Step, Value
-from loaderlens.model.text import clip
-from loaderlens.render.failure.reading import printable
+from loaderlens.model.text import clip, printable
 from loaderlens.render.findings import tally
 from loaderlens.text.grammar import counted
 from loaderlens.text.units import duration

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from loaderlens.model.finding import Finding
 from loaderlens.model.steps import InspectedFetch
-from loaderlens.model.text import clip
-from loaderlens.render.failure.reading import printable
+from loaderlens.model.text import clip, printable
 from loaderlens.render.findings import findings_text
 from loaderlens.render.steps import rows as wording
 from loaderlens.render.steps.rows import Cell, Row
