@@ -339,6 +339,12 @@ LOOPS = {
     "one class more, unseen class 0": Loop(
         tensors("X, torch.tensor([1, 2, 3] * 7 + [0])") + train(), "[1]", "more classes"
     ),
+    "labels shifted by the loop": Loop(
+        tensors("X, y") + train().replace("outputs, labels", "outputs, labels + 1"),
+        None,
+        "until the loop changed",
+        False,
+    ),
     "minus one": Loop(tensors("X, y - 1") + train(), "[1]", "ignore_index=-1", False),
     "column of labels": Loop(tensors("X, y[:, None].float()") + train(), "[1]", "column"),
     "one-hot": Loop(tensors("X, F.one_hot(y)") + train(), "[1]", "one-hot"),

@@ -15,7 +15,16 @@ Stage = Literal[
     "loop",  # any other code
 ]
 Sign = Literal[
-    "dtype", "device", "memory", "graph", "too-small", "no-loss", "strides", "dimension", "too-many"
+    "dtype",
+    "device",
+    "memory",
+    "graph",
+    "too-small",
+    "no-loss",
+    "strides",
+    "dimension",
+    "too-many",
+    "gpu-assertion",
 ]
 """What an error's text is about. The text itself may be withheld."""
 

@@ -19,6 +19,14 @@ def class_range(
     is_unseen = labels is not None and labels.maximum is None and scene.error == "IndexError"
     if labels is None or field is None or not (positions or is_unseen):
         return None
+    if changed := _changed_by_loop(scene, target, field, classes):
+        return Cause(
+            "The labels fitted until the loop changed them",
+            Side(f"for {classes} outputs, `{loss}` wants", f"labels from 0 to {classes - 1}"),
+            scene.holds(target, contents=True),
+            changed,
+            "Use them as the loader gives them.",
+        )
     column, whole = _all_labels(scene, field, labels)
     low, high = int(whole.minimum or 0), int(whole.maximum or 0)
     seen = f"In the dataset, {column} holds {whole.contents}. " if column else ""
@@ -68,10 +76,29 @@ def class_range(
     )
 
 
+def _changed_by_loop(scene: Scene, target: Traced, field: str, classes: int) -> str:
+    """What shows that the field itself was in range, if anything does."""
+    located, origin = scene.locate(target), target.origin
+    if located is None or origin is None or not origin.changes:
+        return ""
+    for value in (located.value, scene.feed.stored.get(field)):
+        if (
+            value
+            and value.minimum is not None
+            and 0 <= value.minimum <= (value.maximum or 0) < classes
+        ):
+            code = origin.changes[-1].code
+            return (
+                f"{capital(scene.named(field))} holds {value.contents}, and `{code.expression}` "
+                f"({code.place}) changed it."
+            )
+    return ""
+
+
 def _all_labels(scene: Scene, field: str, labels: ValueSummary) -> tuple[str, ValueSummary]:
     """The dataset's column that these labels come from, and its name; else the batch's own."""
     stored = scene.feed.stored
-    if field in stored:
+    if field in stored and (stored[field].maximum or 0) >= (labels.maximum or 0):
         return f"field `{field}`", stored[field]
     holding = [
         (name, column)

@@ -39,6 +39,19 @@ def plainly_not_data(scene: Scene) -> Cause | None:
             "Use a smaller `batch_size`, evaluate under `torch.no_grad()`, and keep `loss.item()` "
             "in place of `loss`.",
         )
+    if "gpu-assertion" in scene.signs:
+        columns = [
+            f"`{name}` holds {column.contents}" for name, column in scene.feed.stored.items()
+        ]
+        return Cause(
+            "An assertion failed on the GPU, whose values can no longer be read",
+            None,
+            None,
+            "The usual cause is a label beyond the model's outputs, or an id beyond an embedding. "
+            "A GPU reports it late, so this line may not be the one."
+            + (f" In the dataset, {join(columns, 3)}." if columns else ""),
+            "Restart the kernel, run the loop on the CPU, and ask again.",
+        )
     if "graph" in scene.signs:
         return not_the_data("The error is about autograd's graph, and not about a value's form.")
     subject = scene.operand("subject")

@@ -232,7 +232,11 @@ class _LoopReader:
             return Traced(name, None, origin)
         summary = summarize(value, values=self.values, name=name, depth=3)
         learned = type(value) is torch.Tensor and value.grad_fn is not None
-        numbers = view(value) if self.values and origin and not learned else None
+        # A summary has no range where values are withheld, or a failed GPU gives none.
+        is_readable = origin and not learned and summary.maximum is not None and not summary.sampled
+        numbers = (
+            view(value.cpu() if type(value) is torch.Tensor else value) if is_readable else None
+        )
         if numbers is None or not numbers.ndim or not 0 < numbers.size <= MAX_NUMBERS:
             return Traced(name, summary, origin, learned)
         rows = numbers.reshape(len(numbers), -1)[:_MAX_ROWS]

@@ -6,6 +6,7 @@ from loaderlens.model.loop_failure import Sign
 
 _SIGNS: dict[Sign, str] = {
     "memory": r"out of memory|can't allocate memory|not enough memory",
+    "gpu-assertion": r"device-side assert",
     "device": r"same device|expected device|torch\.(cuda\.\w+Tensor\).*torch\.\w+Tensor\)"
     r"|\w+Tensor\).*torch\.cuda\.)",
     "dtype": r"dtype|scalar type|floating point type|Input type \(|result type"
