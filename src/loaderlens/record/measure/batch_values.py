@@ -27,7 +27,7 @@ _SHARE_OF_TIME = 0.004
 """For each of the two paces."""
 _FREE_NUMBERS = {"all": math.inf, "many": 1 << 26, "some": 3 << 18}
 """Measured at the start of an epoch whatever the clock says, so a short one is seen whole."""
-_FIRST_LANDMARK, _LANDMARK_GROWTH = 8, 1.3
+_FIRST_LANDMARK, _GROWTH_PER_FIELD = 8, 0.15
 """A few batches, ever further apart, are measured early, so a quick loop is seen to its end."""
 _NUMBERS_PER_ARRAY = 1 << 14
 """What one array costs, however small, as a count of numbers."""
@@ -79,10 +79,11 @@ class BatchValuesMeasurement(Measurement):
         began = perf_counter()
         if (began < self._small.due and fetch.number < self._landmark) or self._rows_left <= 0:
             return
-        if not self.config.epochs_before:
-            self._landmark = max(fetch.number * _LANDMARK_GROWTH, _FIRST_LANDMARK)
         custom = fetch.batched and fetch.collate_fn is not default_collate
         fields = numeric_fields(batch, fetch.samples if custom else ())
+        if not self.config.epochs_before:
+            growth = 1 + _GROWTH_PER_FIELD * max(len(fields), 2)
+            self._landmark = max(fetch.number * growth, _FIRST_LANDMARK)
         large = {path: each for path, each in fields.items() if each.size > _LARGE}
         small = {path: each for path, each in fields.items() if path not in large}
         counts = self._measure(fetch, small)
