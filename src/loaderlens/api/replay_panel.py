@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from markupsafe import Markup
+
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.api.replay import Replay, loader_in, parts_for, replay_fetch
 from loaderlens.record.replay.parts import KeptParts
@@ -56,4 +58,4 @@ class ReplayPanel:
 
 
 def _panel(remarks: list[str], steps: str = "") -> str:
-    return render("replay/panel.html", remarks=remarks, steps=steps)
+    return render("replay/panel.html", remarks=remarks, steps=Markup(steps))
