@@ -206,3 +206,22 @@ def test_a_saved_state_gives_the_same_draws(generator, draw):
         twin = generators.new_generator(saved)
         generators.restore(twin, saved)
         assert [draw(twin) for _ in range(701)] == [draw(generator) for _ in range(701)]
+
+
+@pytest.mark.parametrize(
+    ("generator", "draw"),
+    [
+        (random.Random(1), lambda each: each.getrandbits(32 * 624)),
+        (np.random.RandomState(1), lambda each: each.randn()),
+        (np.random.RandomState(1), lambda each: each.rand(312)),
+        (torch.Generator(), lambda each: torch.randn(1, generator=each)),
+        (torch.Generator(), lambda each: torch.randn(1, generator=each, dtype=torch.float64)),
+        (torch.Generator(), lambda each: torch.rand(624, generator=each)),
+    ],
+)
+def test_every_draw_leaves_a_sign(generator, draw):
+    signs, seen = generators.signs_of_draws(generator), set()
+    for _ in range(6):
+        seen.add(b"".join(signs))
+        draw(generator)
+    assert len(seen) == 6

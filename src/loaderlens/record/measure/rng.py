@@ -13,7 +13,7 @@ from loaderlens.model.events import Checkpoint
 from loaderlens.model.replay import CHECKPOINT_EVERY, Number, SavedGenerator
 from loaderlens.model.tables import Status
 from loaderlens.record.measure.base import Fetch, Measurement
-from loaderlens.record.replay.generators import state_reader, to_saved
+from loaderlens.record.replay.generators import signs_of_draws, state_reader, to_saved
 from loaderlens.record.replay.search import Reachable
 
 _SLOW_EVERY, _SLOW_SECONDS = 8, 0.25
@@ -57,8 +57,11 @@ class CheckpointMeasurement(Measurement):
         self._parts: tuple[Any, Any] | None = None
         self._reachable: Reachable | None = None
         self._tracked: dict[str, _Tracked] = {}
-        # Without workers: one that has not moved yet is read once a fetch, and any other twice.
+        # Without workers, one that has moved is read before and after each fetch. For all the
+        # others, one look at their signs is enough.
         self._still: list[_Tracked] = []
+        self._signs: list[memoryview] = []
+        self._signs_at_rest = b""
         self._moving: list[_Tracked] = []
 
     def before_start(self, dataset: Any, collate_fn: Any) -> None:
@@ -69,11 +72,12 @@ class CheckpointMeasurement(Measurement):
 
     def before_fetch(self, fetch: Fetch) -> None:
         number = fetch.number
-        for each in self._still:
-            if each.read() != each.saved:
-                each.expected = None
-                self._still = [other for other in self._still if other is not each]
-                self._moving.append(each)
+        if b"".join(self._signs) != self._signs_at_rest:
+            for each in self._still:
+                if each.read() != each.saved:
+                    each.expected = None
+                    self._moving.append(each)
+            self._watch_the_still()
         if (number == 1 or not number % _SLOW_EVERY) and self._parts and self._is_due(number):
             if number in _SEARCHED_BEFORE:
                 self._search()
@@ -114,8 +118,17 @@ class CheckpointMeasurement(Measurement):
             is_same = known is not None and known.generator is generator
             self._tracked[path] = known if known and is_same else _Tracked(path, generator)
         if not self.in_worker:
-            self._moving = [each for each in self._tracked.values() if each in self._moving]
-            self._still = [each for each in self._tracked.values() if each not in self._moving]
+            self._moving = [
+                each
+                for each in self._tracked.values()
+                if each in self._moving or not signs_of_draws(each.generator)
+            ]
+            self._watch_the_still()
+
+    def _watch_the_still(self) -> None:
+        self._still = [each for each in self._tracked.values() if each not in self._moving]
+        self._signs = [view for each in self._still for view in signs_of_draws(each.generator)]
+        self._signs_at_rest = b"".join(self._signs)
 
     def _checkpoint(self, number: int, worker_seed: int | None = None) -> None:
         """Save all that a replay could not take from an earlier checkpoint."""

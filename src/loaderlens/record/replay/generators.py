@@ -26,6 +26,7 @@ _TWISTER_BYTES = _KEY_BYTES + _POSITION.size
 _SPARE_NORMAL = struct.Struct("d")
 _NUMPY_SPARE_NORMAL = struct.Struct("id")  # whether there is one, and its value
 _TORCH_KEY = slice(24, 24 + 2 * _KEY_BYTES)  # torch gives each word eight bytes
+_TORCH_HEAD, _TORCH_SPARES = 20, 28  # in memory, the bytes before and after the key
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -97,6 +98,35 @@ def _spare_normal_offset() -> int:
     probe.set_state(("MT19937", np.ones(_WORDS, np.uint32), 0, 1, math.pi))
     memory = ADDRESS_SPACE[id(probe) : id(probe) + type(probe).__basicsize__].tobytes()
     return memory.index(_NUMPY_SPARE_NORMAL.pack(1, math.pi))
+
+
+def signs_of_draws(generator: Any) -> list[memoryview]:
+    """Views of a few bytes that change with every draw or new seed; none if there are no such.
+
+    They are a Twister's position, a word of its key, and its spare normal number. They are valid
+    for as long as the generator's `state_reader` is held.
+    """
+    kind = generator_kind(type(generator))
+    if kind == "random" and generator.gauss_next is None:
+        spans = [(id(generator) + object.__basicsize__, _POSITION.size + 8)]
+    elif kind == "torch" and generator.device.type == "cpu":
+        start = generator._cdata + _torch_twister_offset()
+        spans = [(start, _TORCH_HEAD + 8), (start + _TORCH_HEAD + _KEY_BYTES, _TORCH_SPARES)]
+    elif kind == "RandomState" and type(generator._bit_generator) is np.random.MT19937:
+        key_end = generator._bit_generator.ctypes.state_address + _KEY_BYTES
+        spare = id(generator) + _spare_normal_offset()
+        spans = [(key_end - 8, 8 + _POSITION.size), (spare, _NUMPY_SPARE_NORMAL.size)]
+    else:
+        spans = []
+    return [ADDRESS_SPACE[start : start + size] for start, size in spans]
+
+
+@cache
+def _torch_twister_offset() -> int:
+    """It begins with its seed."""
+    seed = struct.pack("d", math.pi)
+    probe: Any = torch.Generator().manual_seed(*struct.unpack("q", seed))
+    return ADDRESS_SPACE[probe._cdata : probe._cdata + _KEY_BYTES].tobytes().index(seed)
 
 
 def _as_json(state: Any) -> bytes:
