@@ -11,8 +11,9 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.replay import BatchFingerprints
 from loaderlens.model.tables import Fact, Status
 from loaderlens.model.text import name_of
-from loaderlens.record.loop.settings import collator_of, dataset_length, versions
+from loaderlens.record.loop.settings import collator_of, versions
 from loaderlens.record.replay.parts import LoaderParts
+from loaderlens.run.length import length_of_copy
 from loaderlens.run.replay.plan import Plan
 from loaderlens.run.replay.process import StandIn
 from loaderlens.text.grammar import counted, join
@@ -191,7 +192,7 @@ def _changes(plan: Plan, parts: LoaderParts) -> list[str]:
             found.append(f"{subject} was `{was}`, and is now `{now}`.")
     then, length = plan.epoch.dataset_length, None
     if not settings.stream:
-        length = dataset_length(parts.dataset)
+        length = length_of_copy(parts.dataset)
     if then is not None and length not in (None, then):
         found.append(f"The dataset had {counted(then, 'sample')}, and now has {length:,}.")
     return found
