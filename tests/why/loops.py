@@ -570,6 +570,45 @@ LOOPS = {
         "[1]",
         "output lacks",
     ),
+    "loader.next()": Loop(PAIRS + "images, labels = loader.next()", None, "no `next`"),
+    "zipped labels": Loop(
+        PAIRS + "loader = DataLoader(data, 8, collate_fn=lambda batch: tuple(zip(*batch)))\n"
+        "for images, labels in loader:\n    labels.to(device)",
+        "[1]",
+        "collate_fn",
+    ),
+    "lists in a list of samples": Loop(
+        "loader = DataLoader(list(zip(X.tolist(), y)), 8)" + train(), "[0]", "transposed"
+    ),
+    "list of frames": Loop(
+        dataset("[X[i], X[i]], i") + "for x, _ in loader:\n    mlp(x)", "[0]", "transposed"
+    ),
+    "list moved, and then unpacked": Loop(
+        PAIRS + "for batch in loader:\n    batch = batch.to(device)\n    net(batch[0])",
+        None,
+        "whole batch",
+    ),
+    "grey with no channel": Loop(tensors("pictures[:, 0], y") + train("net"), "[0]", "no channel"),
+    "trailing dimension": Loop(tensors("pictures[..., None], y") + train("net"), "[0]", "too many"),
+    "one row for a batch": Loop(
+        PAIRS + "norm = nn.BatchNorm2d(3)\nfor x, _ in loader:\n    norm(x[0])", "[0]", "missing"
+    ),
+    "float64 model": Loop(tensors("X, y") + "mlp.double()" + train(), "[0]", "model is float64"),
+    "one output for two classes": Loop(
+        tensors("X[:, :5], y % 2")
+        + "model = nn.Linear(in_features=5, out_features=1)"
+        + train("model"),
+        "[1]",
+        "one output",
+    ),
+    "labels from one, in a list of samples": Loop(
+        "loader = DataLoader(list(zip(X, y + 1)), 22)" + train(), "[1]", "numbered from 1"
+    ),
+    "kept in an attribute": Loop(
+        tensors("X.double()") + "for batch in loader:\n    net.held = batch\n    mlp(net.held[0])",
+        "[0]",
+        "float64",
+    ),
     # Not the data
     "layers that do not fit": Loop(
         tensors("X, y") + "mlp[2] = nn.Linear(4, 3)" + train(), None, NOT_DATA, False
@@ -605,5 +644,6 @@ LOOPS = {
     "arguments exchanged": Loop(
         tensors("X, y") + train().replace("outputs, labels", "labels, outputs"), None, NOT_DATA
     ),
-    "no loader at all": Loop("mlp(torch.ones(2, 2))", None, "No loader", False),
+    "no loader at all": Loop("mlp(torch.ones(2, 2))", None, "6 features.*No loader", False),
+    "no batch at all": Loop("int('x')", None, "No batch", False),
 }

@@ -22,7 +22,7 @@ def refused_by_layer(scene: Scene) -> Cause | None:
         return None
     wanted = axes.takes(call)
     if given.origin is None:
-        return None
+        return _of_unknown_origin(scene, call, given, wanted)
     if (
         wanted
         and wanted.size
@@ -41,6 +41,25 @@ def refused_by_layer(scene: Scene) -> Cause | None:
         return _one_sample(scene, call)
     if wanted and wanted.family == "recurrent":
         return _wrong_state(scene, call, shape)
+    return None
+
+
+def _of_unknown_origin(
+    scene: Scene, call: Call, given: Traced, wanted: axes.Takes | None
+) -> Cause | None:
+    """The two sides can be shown even where the way back to a field is lost."""
+    value, dtype = given.value, _weights_dtype(call)
+    if value is None or value.shape is None or given.learned:
+        return None
+    held = Side("it was given", described(value))
+    lost = "No loader's batch could be followed to this input, so no field is blamed."
+    if wanted and wanted.size and not wanted.fits(value.shape) and not scene.signs:
+        remedy = axes.remedy(wanted, value.shape, None)
+        side = Side(f"`{call.name}` wants", wanted.text)
+        return Cause(remedy.title, side, held, f"{remedy.because} {lost}".strip(), remedy.advice)
+    if "dtype" in scene.signs and dtype not in ("", value.dtype):
+        title = f"The input is {value.dtype}, and the model is {dtype}"
+        return Cause(title, Side(f"`{call.name}` wants", dtype), held, lost, "Convert the input.")
     return None
 
 
