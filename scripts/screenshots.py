@@ -1,10 +1,12 @@
 """Make the pictures in docs/images from a real JupyterLab: ``python -m scripts.screenshots``."""
 
 import io
+from contextlib import suppress
 
 from PIL import Image
 
 from tests.browser.lab import REPOSITORY, Lab, open_lab
+from tests.browser.test_why import SETUP
 
 IMAGES = REPOSITORY / "docs" / "images"
 UNCLUTTERED = """
@@ -55,6 +57,15 @@ def save(lab: Lab, name: str, down_to: str | None = None) -> None:
     lab.clear()
 
 
+def save_why(lab: Lab) -> None:
+    lab.run(SETUP)
+    with suppress(AssertionError):  # the cell fails, as it should
+        lab.run("for images, labels in loader:\n    outputs = model(images)")
+    lab.clear()
+    lab.run("import loaderlens as ll; ll.why()").locator(".ll").wait_for()
+    save(lab, "why.png")
+
+
 def main() -> None:
     IMAGES.mkdir(parents=True, exist_ok=True)
     with open_lab(width=1100, height=1600, scale=1.5) as lab:
@@ -72,6 +83,8 @@ def main() -> None:
 
         lab.run(COLLATION).locator(".ll").wait_for()
         save(lab, "collation.png", down_to="[data-kind=float64]")
+
+        save_why(lab)
 
 
 if __name__ == "__main__":
