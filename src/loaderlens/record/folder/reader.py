@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from loaderlens.model.errors import TraceFileError
+from loaderlens.model.errors import TooLargeError, TraceFileError
 from loaderlens.model.events import AnyEvent, Gap, LoopFailure
 from loaderlens.model.integrity import TEXT_GROWTH, check_references
 from loaderlens.model.merge import empty_recording, merge
@@ -215,9 +215,9 @@ def _require_size(run: Path, max_bytes: int) -> None:
         with suppress(OSError):
             total += int(path.stat().st_size * _GROWTH.get(path.suffix, 1))
     if total > max_bytes:
-        raise TraceFileError(
+        raise TooLargeError(
             f"{run} would take about {total:,} bytes of memory, more than {max_bytes:,}. If you "
-            "have that much, pass a larger `max_bytes` to `load`."
+            "have that much"
         )
 
 
