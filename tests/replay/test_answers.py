@@ -1,5 +1,6 @@
 """What a replay says where it cannot be exact, and what it leaves alone."""
 
+import dataclasses
 import gc
 import os
 import pickle
@@ -225,3 +226,24 @@ def test_every_draw_leaves_a_sign(generator, draw):
         seen.add(b"".join(signs))
         draw(generator)
     assert len(seen) == 6
+
+
+def test_a_replay_shows_no_credential():
+    def fetch(index, value):
+        if index == 3:
+            raise OSError("https://user:SECRETerror@example.org/SHOWN")
+        return "https://user:SECRETvalue@example.org"
+
+    replay = ll.trace(DataLoader(Rows(fetch), 2)).replay(1)
+    shown = repr(replay) + replay._repr_html_()
+    assert "SHOWN" in shown
+    assert "SECRET" not in shown
+
+
+def test_a_trace_without_random_states_says_so():
+    loader = DataLoader(Rows(), 2)
+    recording = ll.trace(loader).recording
+    events = tuple(each for each in recording.events if not isinstance(each, Checkpoint))
+    replay = ll.Trace(dataclasses.replace(recording, events=events)).replay(1, loader=loader)
+    assert not replay.exact
+    assert "no random states" in replay.reasons[-1]

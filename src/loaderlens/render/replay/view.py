@@ -110,10 +110,12 @@ class ReplayView:
 
 
 def _marks(sample: Any) -> list[str]:
-    return [
-        ("NaN" if nan else "infinity") + (f" in {path}" if path else "")
-        for path, nan, *_ in find_non_finite(sample)[:_MOST_FIELDS]
-    ]
+    marks = []
+    for path, nan, *infinities in find_non_finite(sample)[:_MOST_FIELDS]:
+        counts = {"NaN": nan, "infinity": sum(infinities)}
+        what = " and ".join(name for name, count in counts.items() if count)
+        marks.append(f"{what} in {path}" if path else what)
+    return marks
 
 
 def _picture(sample: Any) -> bytes:
