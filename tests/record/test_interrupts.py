@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 import loaderlens as ll
 from loaderlens.model.events import WorkerExit
 from loaderlens.record.loop.log import EpochNotes
+from loaderlens.record.workers import stacks
 from tests.record import datasets as d
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -170,3 +171,14 @@ def test_a_windows_crash_is_not_taken_for_an_exit():
         assert said in message
         assert "index 5" in message
         assert ("sys.exit" in message) == is_exit
+
+
+def test_a_stack_is_taken_only_from_the_thread_that_fetches():
+    def dump(*functions):
+        frames = (f'  File "a.py", line 1 in {name}\n' for name in functions)
+        return "Stack (most recent call first):\n" + "".join(frames)
+
+    feeder = dump("wait", "_feed", "_bootstrap")
+    assert stacks._answer(feeder) is None
+    answer = stacks._answer(feeder + dump("__getitem__", "run_worker", "parents_loop"))
+    assert answer == dump("__getitem__").strip()

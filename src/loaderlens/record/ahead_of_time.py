@@ -14,7 +14,8 @@ class EarlierIterators:
     """Forgets all that it knows when a block opens, since that block may want the iterators."""
 
     def __init__(self) -> None:
-        self.considered = weakref.WeakSet[Any]()
+        # No WeakSet, whose callback is Python code, in which an interrupt would be dropped.
+        self.considered: set[weakref.ref[Any]] = set()
         self._loaders: list[weakref.ref[Any]] | None = None
 
     def loader_of(self, iterator: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -73,9 +74,9 @@ class _Router:
     def next(self, iterator: Any, original: Callable[[Any], Any]) -> Any:
         """An iterator that nobody observes may have been made before the block was opened."""
         earlier = self.earlier_iterators
-        if iterator in earlier.considered:
+        if weakref.ref(iterator) in earlier.considered:
             return original(iterator)
-        earlier.considered.add(iterator)
+        earlier.considered.add(weakref.ref(iterator, earlier.considered.discard))
         wanted = (
             torch_hooks.observer_of(iterator) is None and self.is_watching() and self._may_begin()
         )

@@ -4,6 +4,8 @@ import errno
 import os
 import weakref
 from collections import deque
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Protocol
 
@@ -33,10 +35,10 @@ class _Descriptor:
     """Closes with its last reference, and so never under a thread that is writing to it."""
 
     def __init__(self, number: int) -> None:
-        self.number, self._close = number, os.close
+        self.number, self._close = number, partial(os.close, number)
 
-    def __del__(self) -> None:
-        self._close(self.number)
+    # It runs no Python code, in which an interrupt would be dropped.
+    __del__ = property(attrgetter("_close"))
 
 
 class AppendedFile:

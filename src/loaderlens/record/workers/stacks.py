@@ -2,6 +2,7 @@
 
 import faulthandler
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -15,7 +16,9 @@ from loaderlens.record.tracebacks import OUTERMOST_IN_WORKER, user_stack
 # Ignored unless it has a handler, so it is safe to send to a worker that is still starting.
 _SIGNAL = getattr(signal, "SIGURG", None) if hasattr(faulthandler, "register") else None
 _TIMEOUT = 0.5
-_POLL = 0.001
+_POLL = 0.002
+_POLLS_PER_REQUEST = 25
+"""Another thread may take the signal, and a Ctrl-C that came with it. The next wakes the worker."""
 _TOO_DEEP = "  ...\n"
 _NOTING_FAILURE = " in _failed\n"
 
@@ -60,21 +63,32 @@ def request_stacks(folder: Path, pids: dict[int, int]) -> dict[int, str]:
 
     An interrupt may be waiting for this, so it returns as soon as each has answered or left.
     """
-    stacks, asked = dict.fromkeys(pids, ""), {}
+    stacks, awaited = dict.fromkeys(pids, ""), {}
     for worker, pid in pids.items():
-        if _SIGNAL is not None and pid != os.getpid():
+        if pid != os.getpid():
             with suppress(OSError):
-                size = _path(folder, worker).stat().st_size
-                os.kill(pid, _SIGNAL)
-                asked[worker] = size
-    due = time.monotonic() + _TIMEOUT
-    while asked and time.monotonic() < due:
+                awaited[worker] = _path(folder, worker).stat().st_size
+    for poll in range(int(_TIMEOUT / _POLL)):
+        if _SIGNAL is None or not awaited:
+            break
+        if poll % _POLLS_PER_REQUEST == 0:
+            for worker in awaited:
+                with suppress(OSError):
+                    os.kill(pids[worker], _SIGNAL)
         time.sleep(_POLL)
-        for worker, start in list(asked.items()):
-            dump = read_bytes(_path(folder, worker), start).decode(errors="replace")
-            whole = OUTERMOST_IN_WORKER in dump or dump.endswith(_TOO_DEEP)
-            # A worker that was interrupted too has left the line, and is writing down which it was.
-            stacks[worker] = "" if _NOTING_FAILURE in dump else user_stack(dump)
-            if (whole and _NOTING_FAILURE not in dump) or not _path(folder, worker).exists():
-                del asked[worker]
+        for worker, start in list(awaited.items()):
+            answer = _answer(read_bytes(_path(folder, worker), start).decode(errors="replace"))
+            if answer is not None or not _path(folder, worker).exists():
+                stacks[worker] = answer or ""
+                del awaited[worker]
     return stacks
+
+
+def _answer(dumps: str) -> str | None:
+    """The first whole stack of the thread that fetches."""
+    for dump in re.split(r"(?m)^(?=\S)", dumps):
+        whole = OUTERMOST_IN_WORKER in dump or dump.endswith(_TOO_DEEP)
+        # A worker that was interrupted too has left the line, and is writing down which it was.
+        if whole and _NOTING_FAILURE not in dump:
+            return user_stack(dump)
+    return None
