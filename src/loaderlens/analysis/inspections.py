@@ -81,6 +81,17 @@ def blamed_steps(fetch: InspectedFetch, findings: Iterable[Finding]) -> dict[int
     return blamed
 
 
+def draws_for_one_picture(fetch: InspectedFetch) -> bool:
+    """The sample has several pictures, and a random step did not get them together."""
+
+    def pictures(named: dict[str, int]) -> int:
+        return sum(bool(fetch.values[value].sketch) for value in set(named.values()))
+
+    return pictures(fetch.fields) > 1 and any(
+        step.random and pictures(leaves(fetch, step.inputs)) == 1 for step in fetch.steps
+    )
+
+
 def same_content(first: Value, second: Value) -> bool:
     known = first.fingerprint != 0
     return known and (first.fingerprint, first.summary) == (second.fingerprint, second.summary)

@@ -43,6 +43,8 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
     sketch
         For what may be a picture: `SKETCH_SIDE` rows of as many grey bytes, stretched from 0 to
         255. The sketch of a flipped picture is exactly the flipped sketch.
+    smoother_as
+        Another shape in which the same numbers, in the same order, make a far smoother picture.
     """
 
     summary: ValueSummary
@@ -51,6 +53,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
     parts: dict[str, int] = {}
     thumbnail: bytes = b""
     sketch: bytes = b""
+    smoother_as: tuple[int, ...] = ()
 
 
 class LibraryCall(Struct, frozen=True, omit_defaults=True, tag="library-call"):
@@ -80,6 +83,8 @@ class Step(Struct, frozen=True, omit_defaults=True, tag="step"):
         A call's arguments; or the variables and attributes that a line reads, as they were before.
     outputs
         The variables that it set, the inputs that it changed in place, and its `RESULT`.
+    picked
+        The pictures that a line took out of its inputs by a subscript, as ``self.masks[i]``.
     parameters
         A transform's public attributes that are simple values.
     duration
@@ -87,6 +92,8 @@ class Step(Struct, frozen=True, omit_defaults=True, tag="step"):
     random, random_state
         Whether a generator moved; and a digest of where those that moved stood before, which is
         equal for two steps that were given the same draws.
+    generators
+        Those that moved: ``random``, ``numpy``, ``torch``, or ``own`` for any other.
     passes
         Above 1, it also stands for the later passes of a loop, and its duration is that of all.
     raised
@@ -104,22 +111,29 @@ class Step(Struct, frozen=True, omit_defaults=True, tag="step"):
     module: str = ""
     inputs: dict[str, int] = {}
     outputs: dict[str, int] = {}
+    picked: dict[str, int] = {}
     library_calls: tuple[LibraryCall, ...] = ()
     parameters: dict[str, Parameter] = {}
     duration: float | None = None
     random: bool = False
     random_state: int = 0
+    generators: tuple[str, ...] = ()
     passes: int = 1
     raised: str = ""
     unfinished: bool = False
 
 
 class HeldTransform(Struct, frozen=True, tag="held-transform"):
-    """A callable in an attribute of a dataset, and whether this fetch called it."""
+    """A callable in an attribute of a dataset, and whether this fetch called it.
+
+    `used` says whether any method of the dataset's class has a use for that attribute.
+    """
 
     attribute: str
     name: str
     called: bool
+    module: str = ""
+    used: bool = True
 
 
 class DatasetVisit(Struct, frozen=True, omit_defaults=True, tag="dataset-visit"):
@@ -131,12 +145,19 @@ class DatasetVisit(Struct, frozen=True, omit_defaults=True, tag="dataset-visit")
         Its class and bases, as ``module.Name``.
     index
         What it was asked for, as `encode_label` writes it. Empty for a stream within another.
+    index_name, ignores_index
+        What the user's `__getitem__` calls its index, and whether it never reads what it was given.
+    length_line
+        The file, line and text of the only `return` in the user's `__len__`.
     """
 
     name: str
     classes: tuple[str, ...] = ()
     index: str = ""
     transforms: tuple[HeldTransform, ...] = ()
+    index_name: str = ""
+    ignores_index: bool = False
+    length_line: tuple[str, int, str] | None = None
 
 
 class InspectedFetch(Struct, frozen=True, omit_defaults=True, tag="inspection"):
@@ -197,7 +218,7 @@ class InspectedFetch(Struct, frozen=True, omit_defaults=True, tag="inspection"):
         """Every number names a value or a step, and nothing lies within itself."""
         used = [self.sample, self.container]
         for step in self.steps:
-            used += [*step.inputs.values(), *step.outputs.values()]
+            used += [*step.inputs.values(), *step.outputs.values(), *step.picked.values()]
             for call in step.library_calls:
                 used += [*call.inputs.values(), call.result]
         limits = [(number, len(self.values)) for number in used]

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import cycle
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,6 +16,7 @@ import msgspec
 import numpy as np
 import torch
 
+from loaderlens.analysis.inspections import draws_for_one_picture
 from loaderlens.model.recording import Recording
 from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.tables import Status
@@ -26,7 +28,8 @@ from loaderlens.run.inspection.inspector import Inspector
 from loaderlens.values.rng import seeded
 
 SAMPLES = 8
-"""Two flips that are drawn apart agree in all of eight samples once in 256 runs."""
+PAIRED_SAMPLES = 24
+"""Where one of two pictures has a draw to itself: a flip of chance 0.2 hides once in 200 runs."""
 ENOUGH_SAMPLES = 2
 ENOUGH_SECONDS = 5
 """Slow samples are inspected only until there are enough of both."""
@@ -104,21 +107,23 @@ def _work(
     torch.set_num_threads(1)  # as in a worker: OpenMP's threads do not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    reason, started = "", time.monotonic()
+    reason, started, wanted = "", time.monotonic(), len(indices)
     try:
         with (
             seeded(_SEED),
             Inspector(source, values=values, picture_side=_PICTURE_SIDE) as inspector,
             suppress(StreamEndedError),
         ):
-            for count, index in enumerate(indices, start=1):
+            for count, index in enumerate(cycle(indices), start=1):
                 left = None if due is None else max(0, due - time.monotonic())
                 inspection = inspector.inspect(index, left).inspection
                 sender.send_bytes(msgspec.msgpack.encode(inspection))
                 if due is not None and time.monotonic() >= due:
                     reason = "the run stopped at `max_seconds`"
                 is_slow = count >= ENOUGH_SAMPLES and time.monotonic() - started > ENOUGH_SECONDS
-                if reason or is_slow or (source.stream and inspection.error):
+                if not source.stream and draws_for_one_picture(inspection):
+                    wanted = max(wanted, PAIRED_SAMPLES)
+                if reason or is_slow or count >= wanted or (source.stream and inspection.error):
                     break
     except Exception as error:
         reason = f"it failed with `{type(error).__name__}`"

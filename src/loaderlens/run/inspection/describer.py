@@ -13,6 +13,7 @@ from loaderlens.model.steps import RESULT, DatasetVisit, LibraryCall, Parameter,
 from loaderlens.model.text import clip
 from loaderlens.run.inspection.code import Code, arguments_of
 from loaderlens.run.inspection.parameters import dataset_visit, parameters_of
+from loaderlens.run.inspection.pictures import picked_pictures
 from loaderlens.run.inspection.positions import Positions
 from loaderlens.run.inspection.tracer import Hook, Observer, Span
 from loaderlens.run.inspection.value_table import ValueTable
@@ -33,7 +34,9 @@ class _Notes:
     outputs: dict[str, int] = field(default_factory=dict)
     library_calls: list[LibraryCall] = field(default_factory=list)
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    moved: list[int] = field(default_factory=list)
+    picking: dict[str, Any] = field(default_factory=dict)
+    picked: dict[str, int] = field(default_factory=dict)
+    moved: list[tuple[str, int]] = field(default_factory=list)
 
 
 class Describer(Observer):
@@ -70,6 +73,8 @@ class Describer(Observer):
                     self._read(frame, statement.reads)
         notes = self._notes[span] = _Notes(self._positions.digests(), given=given)
         notes.inputs = self._numbered(given)
+        if span.statement:
+            notes.picking = picked_pictures(span.statement.subscripts, given)
         if span.kind != "line":
             notes.module = span.code.module if owner is None else type(owner).__module__
         if span.kind == "transform" and owner is not None:
@@ -87,6 +92,8 @@ class Describer(Observer):
                 notes.outputs[name] = number
         if span.statement and not span.raised:
             notes.outputs |= self._numbered(self._read(frame, span.statement.sets), span.number)
+        # Only now, so that a picture which the line merely hands on still counts as made by it.
+        notes.picked, notes.picking = self._numbered(notes.picking), {}
         notes.moved = self._positions.moved_since(notes.generators)
 
     def loop_ended(self, span: Span, frame: FrameType) -> None:
@@ -162,11 +169,15 @@ class Describer(Observer):
             module=notes.module,
             inputs=notes.inputs,
             outputs=notes.outputs,
+            picked=notes.picked,
             library_calls=tuple(notes.library_calls),
             parameters=notes.parameters,
             duration=duration,
             random=bool(notes.moved),
-            random_state=hash(tuple(notes.moved)) % 2**63 if notes.moved else 0,
+            random_state=hash(tuple(state for _, state in notes.moved)) % 2**63
+            if notes.moved
+            else 0,
+            generators=tuple(dict.fromkeys(name for name, _ in notes.moved)),
             passes=span.passes,
             raised="" if is_stopped else span.raised,
             unfinished=span.unfinished or is_stopped,

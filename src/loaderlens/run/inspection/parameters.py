@@ -10,6 +10,7 @@ from loaderlens.model.credentials import is_secret
 from loaderlens.model.steps import DatasetVisit, HeldTransform, Parameter
 from loaderlens.model.text import clip
 from loaderlens.run.inspection.code import can_be_transform
+from loaderlens.run.inspection.methods import has_use_for, index_parameter, length_line
 from loaderlens.values.arrays import view
 from loaderlens.values.containers import attributes
 from loaderlens.values.summary import is_a
@@ -56,10 +57,26 @@ def dataset_visit(dataset: Any, index: str, called: set[int]) -> DatasetVisit:
     transforms = []
     for attribute, thing in (held | attributes(dataset)).items():
         if type(thing) is types.FunctionType:
-            transforms.append(
-                HeldTransform(attribute, thing.__name__, id(thing.__code__) in called)
+            name, module, was_called = (
+                thing.__name__,
+                thing.__module__,
+                id(thing.__code__) in called,
             )
         elif callable(thing) and can_be_transform(thing):
-            transforms.append(HeldTransform(attribute, type(thing).__name__, id(thing) in called))
+            name, module = type(thing).__name__, type(thing).__module__
+            was_called = id(thing) in called
+        else:
+            continue
+        used = was_called or has_use_for(type(dataset), attribute)
+        transforms.append(HeldTransform(attribute, name, was_called, str(module), used))
     names = tuple(f"{cls.__module__}.{cls.__name__}" for cls in classes)
-    return DatasetVisit(type(dataset).__name__, names, index, tuple(transforms))
+    index_name, ignores_index = index_parameter(type(dataset))
+    return DatasetVisit(
+        name=type(dataset).__name__,
+        classes=names,
+        index=index,
+        transforms=tuple(transforms),
+        index_name=index_name,
+        ignores_index=ignores_index,
+        length_line=length_line(type(dataset)),
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -80,11 +81,12 @@ class Positions:
         """One for each generator's state. A later list may be longer."""
         return [_digest(position.read()) for position in self._generators()]
 
-    def moved_since(self, before: list[int]) -> list[int]:
-        """The earlier digests of the generators that have moved."""
+    def moved_since(self, before: list[int]) -> list[tuple[str, int]]:
+        """The name and the earlier digest of each generator that has moved."""
         late = [_digest(position.first) for position in self._generators()[len(before) :]]
-        pairs = zip([*before, *late], self.digests(), strict=True)
-        return [earlier for earlier, now in pairs if earlier != now]
+        names = chain(("random", "numpy", "torch"), repeat("own"))
+        states = zip(names, [*before, *late], self.digests(), strict=False)
+        return [(name, earlier) for name, earlier, now in states if earlier != now]
 
     def _generators(self) -> list[_Position]:
         return [position for position in self._known.values() if position.is_random][:MAX_WATCHED]

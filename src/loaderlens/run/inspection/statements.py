@@ -3,11 +3,12 @@
 import ast
 import dis
 import linecache
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -27,6 +28,12 @@ class Statement:
     reads: dict[str, None] = field(default_factory=dict)
     sets: dict[str, None] = field(default_factory=dict)
 
+    @cached_property
+    def subscripts(self) -> list[tuple[str, str]]:
+        """Each name that it subscripts with another name, as ``("self.masks", "i")``."""
+        found = re.findall(r"([\w.]+)\[([\w.]+)\]", self.source)
+        return [pair for pair in found if self.reads.keys() >= set(pair)]
+
 
 def statements_of(code: CodeType, module_globals: dict[str, Any]) -> dict[int, Statement]:
     """The statement of each line. Where there is no source, each line counts as one."""
@@ -41,7 +48,7 @@ def statements_of(code: CodeType, module_globals: dict[str, Any]) -> dict[int, S
                 source = textwrap.dedent("".join(lines[first - 1 : last])).strip()
                 by_span[span] = Statement(first, clip(source, MAX_SOURCE))
             statements[line] = by_span[span]
-    for line, name, is_set in _names(code):
+    for line, name, is_set in name_uses(code):
         if statement := statements.get(line):
             (statement.sets if is_set else statement.reads)[name] = None
     return statements
@@ -93,7 +100,7 @@ def _last_line_of_head(statement: ast.stmt) -> int:
     return max([statement.lineno, *ends])
 
 
-def _names(code: CodeType) -> Iterator[tuple[int, str, bool]]:
+def name_uses(code: CodeType) -> Iterator[tuple[int, str, bool]]:
     """The line of each use of a name, the name with its attributes, and whether it is set."""
     path = copied = ""
     for instruction in dis.get_instructions(code):
@@ -116,7 +123,7 @@ def _names(code: CodeType) -> Iterator[tuple[int, str, bool]]:
                     yield line, name, True
     for inner in code.co_consts:
         if isinstance(inner, CodeType) and inner.co_name.startswith("<"):
-            for line, name, is_set in _names(inner):
+            for line, name, is_set in name_uses(inner):
                 if not is_set and name.partition(".")[0] not in inner.co_varnames:
                     yield line, name, False
 

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from loaderlens.model.credentials import unguessable
 from loaderlens.model.steps import Value
-from loaderlens.run.inspection.pictures import picture, pixels_of, sketch
+from loaderlens.run.inspection.pictures import picture, pixels_of, sketch, smoother_shape
 from loaderlens.values.arrays import view
 from loaderlens.values.containers import entries, kind_of, loaded_image, traits_of
 from loaderlens.values.structure.walk import fingerprint
@@ -121,7 +121,9 @@ class ValueTable:
         described = Value(summary, digest, made_by, parts)
         with suppress(Exception):
             if with_contents and (pixels := pixels_of(value)) is not None:
-                described = replace(described, sketch=sketch(pixels))
+                described = replace(
+                    described, sketch=sketch(pixels), smoother_as=smoother_shape(value)
+                )
                 self._pictures += 1
                 if self._pictures <= MAX_PICTURES:
                     described = replace(described, thumbnail=picture(pixels, self._picture_side))

@@ -1,0 +1,97 @@
+"""What the rules on single samples have in common: each reads one fetch, and they are summed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from loaderlens.analysis.inspections import leaves, step_name, where_of
+from loaderlens.analysis.lineage import Change, Lineage
+from loaderlens.model.finding import Severity, Where
+from loaderlens.model.labels import decode_label
+from loaderlens.model.steps import InspectedFetch, Parameter
+from loaderlens.rules import Context, Finding, Kind
+from loaderlens.values.frames.source import file_label
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What one fetch shows. `code` takes the place of the blamed step's statement, or of its call."""
+
+    title: str
+    message: str
+    advice: str
+    step: int | None = None
+    field: str | None = None
+    code: str = ""
+    severity: Severity | None = None
+    where: Where | None = None
+
+
+def lineages(ctx: Context) -> list[Lineage]:
+    return [Lineage(fetch) for fetch in ctx.recording.inspections if fetch.sample is not None]
+
+
+def summed(
+    ctx: Context, kind: Kind, faults_of: Callable[[Lineage], Iterable[Fault]]
+) -> Iterator[Finding]:
+    """One finding for each title and field, in the numbers of the first fetch that shows it."""
+    everything = ctx.shared(lineages)
+    found: dict[tuple[str, str | None], list[tuple[InspectedFetch, Fault]]] = {}
+    for lineage in everything:
+        for key, fault in {(f.title, f.field): f for f in faults_of(lineage)}.items():
+            found.setdefault(key, []).append((lineage.fetch, fault))
+    told = set()
+    for seen in found.values():
+        fetch, fault = min(seen, key=lambda pair: pair[1].severity == "note")
+        where = fault.where if fault.step is None else where_of(fetch, fault.step)
+        step = None if fault.step is None else step_name(fetch.steps[fault.step])
+        if (fault.title, where, step) in told:
+            continue
+        told.add((fault.title, where, step))
+        count = f" Seen in {len(seen)} of {len(everything)} inspected samples."
+        indices = dict.fromkeys(each.datasets[0].index for each, _ in seen if not each.stream)
+        yield ctx.finding(
+            kind,
+            title=fault.title,
+            message=fault.message + (count if len(everything) > 1 else ""),
+            advice=fault.advice,
+            code=fault.code,
+            severity=fault.severity,
+            field=fault.field,
+            where=where,
+            step=step,
+            indices=map(decode_label, indices),
+        )
+
+
+def step_words(fetch: InspectedFetch, number: int) -> str:
+    """A step as a message names it: a line by its text, a transform by its class."""
+    step = fetch.steps[number]
+    return f"`{' '.join(step.source.split()) or step_name(step)}`"
+
+
+def change_words(fetch: InspectedFetch, change: Change) -> str:
+    within = f"`{change.call.name}` in " if change.call else ""
+    return within + step_words(fetch, change.number)
+
+
+def rewrite(fetch: InspectedFetch, number: int) -> str:
+    """The words that lead to code which replaces this line or lambda."""
+    step = fetch.steps[number]
+    what = "line" if step.kind == "line" else "the lambda on line"
+    return f"Change {what} {step.line} of {file_label(step.file)} to:"
+
+
+def users_step(fetch: InspectedFetch, number: int) -> int | None:
+    """The step itself, or the nearest around it, that is a line or a lambda of the user's."""
+    return next((n for n in (number, *fetch.ancestors(number)) if fetch.steps[n].source), None)
+
+
+def names_of(fetch: InspectedFetch, number: int, values: Iterable[int]) -> list[str]:
+    """What this step calls those of the values that it reads."""
+    step, wanted = fetch.steps[number], set(values)
+    return [name for name, n in leaves(fetch, step.inputs | step.picked).items() if n in wanted]
+
+
+def parameter_numbers(parameter: Parameter | None) -> list[float]:
+    items = parameter if isinstance(parameter, tuple) else (parameter,)
+    return [item for item in items if isinstance(item, int | float)]
