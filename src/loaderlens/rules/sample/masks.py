@@ -128,7 +128,7 @@ def _scaled(lineage: Lineage, field: str, history: list[Change]) -> Fault | None
         advice += f" Or undo just the scaling. {rewrite(fetch, number)}" if code else ""
     return Fault(
         "A mask's classes are scaled",
-        f"{_story(fetch, field, history, change)} That step divides by 255, as is right for pixels.",
+        f"{_story(fetch, field, history, change)} That step divides by 255, as for pixels.",
         advice,
         change.number,
         field,

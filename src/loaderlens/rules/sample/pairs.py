@@ -122,8 +122,9 @@ def _misaligned(lineage: Lineage, image: Side, target: Side, flips_vary: bool) -
                 UNTURNED if UNTURNED in each.turns else min(each.turns) for each in (one, other)
             ]
             told = (
-                f"{capital(field_name(image.field))} was {turned[0]}, and {field_name(target.field)} "
-                f"was {turned[1]}. The flip is that of {change_words(fetch, flips[-1])}."
+                f"{capital(field_name(image.field))} was {turned[0]}, and "
+                f"{field_name(target.field)} was {turned[1]}. The flip is that of "
+                f"{change_words(fetch, flips[-1])}."
             )
             return _fault(lineage, image, target, flips[-1], told)
     for moved, rest in ((target, image), (image, target)):
@@ -135,7 +136,8 @@ def _misaligned(lineage: Lineage, image: Side, target: Side, flips_vary: bool) -
             apart = [each for each in rest.geometry.moves if draws_of(fetch, each)]
             told = f"{change_words(fetch, change)} moved {field_name(moved.field)} by a random draw"
             if apart and not _in_one_call(fetch, change, apart[0]):
-                told += f", and {change_words(fetch, apart[0])} moved {field_name(rest.field)} by another."
+                second = change_words(fetch, apart[0])
+                told += f", and {second} moved {field_name(rest.field)} by another."
                 return _fault(lineage, image, target, change, told)
             is_repeated = any(each.step.name == change.step.name for each in history)
             if not (rest.geometry.moves or rest.geometry.unclear or is_repeated):

@@ -215,8 +215,8 @@ def _untouched_bytes(fetch: InspectedFetch) -> Iterator[Fault]:
         ):
             yield Fault(
                 "Pixels come as raw bytes",
-                f"{capital(field_name(field))} is {value.summary.form}, in the range of 0 to 255: a "
-                "`TensorDataset` runs no transform. If the tensor is another dataset's `.data`, "
+                f"{capital(field_name(field))} is {value.summary.form}, in the range of 0 to 255: "
+                "a `TensorDataset` runs no transform. If the tensor is another dataset's `.data`, "
                 "that dataset's transform is skipped, since it runs only in `__getitem__`.",
                 "If the loop does not scale them, give the loader the dataset that has the "
                 "transform, or store `images.float() / 255`.",

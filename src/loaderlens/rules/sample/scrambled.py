@@ -142,9 +142,9 @@ def _stored_so(lineage: Lineage, field: str, everything: list[Lineage]) -> Itera
     if last.smoother_as and all(first.smoother_as for first in firsts):
         yield Fault(
             _TITLE,
-            f"{capital(field_name(field))} has the shape {list(_shape(last))}, but its numbers make "
-            f"a far smoother picture as {list(last.smoother_as)}. It was so before any step of the "
-            f"fetch. {_WHY}",
+            f"{capital(field_name(field))} has the shape {list(_shape(last))}, but its numbers "
+            f"make a far smoother picture as {list(last.smoother_as)}. It was so before any step "
+            f"of the fetch. {_WHY}",
             "Where the data is prepared, reshape it to the shape in which it was stored, and then "
             "move the axes with `permute` or `transpose`.",
             field=field,

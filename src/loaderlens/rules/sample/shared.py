@@ -14,7 +14,7 @@ from loaderlens.values.frames.source import file_label
 
 @dataclass(frozen=True)
 class Fault:
-    """What one fetch shows. `code` takes the place of the blamed step's statement, or of its call."""
+    """What one fetch shows. `code` replaces the user's statement, unless `advice` says else."""
 
     title: str
     message: str

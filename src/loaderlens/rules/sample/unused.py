@@ -176,8 +176,8 @@ def _never_called(
         returns = [n for n, s in enumerate(fetch.steps) if s.parent is None and RESULT in s.outputs]
         yield Fault(
             f"Nothing calls `{held.attribute}`",
-            f"The `{visit.name}` has a `{held.name}` in its attribute `{held.attribute}`. It did not "
-            f"run, and no method of `{visit.name}` reads that attribute. torch never calls a "
+            f"The `{visit.name}` has a `{held.name}` in its attribute `{held.attribute}`. It did "
+            f"not run, and no method of `{visit.name}` reads that attribute. torch never calls a "
             "transform itself.",
             advice,
             returns[-1] if returns and visit.index_name else None,

@@ -152,7 +152,7 @@ def _wrong_length(fetch: InspectedFetch) -> Iterator[Fault]:
 def _miscounted(
     fetch: InspectedFetch, number: int, name: str, value: Value
 ) -> tuple[str, str, int] | None:
-    """What the length counts in place of this data's rows; an expression with those; their count."""
+    """What the length counts instead of this data's rows; code for those; their number."""
     index, line = fetch.datasets[0].index_name, Line(fetch.steps[number].source)
     indexed = [
         node.value

@@ -13,7 +13,7 @@ _READ_ANY_NAME = {"getattr", "vars", "__dict__", "locals"}
 
 
 def has_use_for(cls: type, attribute: str) -> bool:
-    """Whether a method reads the attribute, or does more with an argument of its name than store it."""
+    """A method reads the attribute, or does more than store an argument of that name."""
     for function in _methods(cls):
         code, is_users = function.__code__, not is_library(function.__module__)
         read = [name for _, name, is_set in name_uses(code) if not is_set]
