@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loaderlens.analysis.inspections import leaves
-from loaderlens.analysis.pictures import channels, is_picture, likeness, plane
+from loaderlens.analysis.pictures import channels, is_class_map, is_picture, likeness, plane
 from loaderlens.model.steps import InspectedFetch, LibraryCall, Step, Value
 
 
@@ -142,11 +142,8 @@ class Lineage:
             points += 0.5 * (_last_word(name) == _last_word(making.name) != "")
             return points - 0.7 * (number in making.taken), number
 
-        # A stack that holds every sample's picture is not an earlier form of this one.
         candidates = [
-            (name, number)
-            for name, number in making.given
-            if is_picture(values[number]) and len(plane(values[number])) <= len(plane(after))
+            (name, number) for name, number in making.given if _can_become(values[number], after)
         ]
         if not candidates:
             return None
@@ -159,6 +156,14 @@ class Lineage:
         """The fields that are pictures."""
         values = self.fetch.values
         return {path: n for path, n in self.fetch.fields.items() if is_picture(values[n])}
+
+
+def _can_become(before: Value, after: Value) -> bool:
+    """Neither is one picture a form of a whole stack, nor a photograph that of a mask."""
+    is_photograph = channels(after) > 1 and bool(after.sketch) and not after.summary.distinct
+    if is_photograph and is_class_map(before):
+        return False
+    return is_picture(before) and len(plane(before)) <= len(plane(after))
 
 
 def _last_word(name: str) -> str:

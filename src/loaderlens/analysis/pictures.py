@@ -31,6 +31,8 @@ def extent(value: Value) -> tuple[int, tuple[int, ...]]:
     if summary.size is not None:
         return 1 if summary.mode in _GREY_MODES else len(summary.mode), summary.size[::-1]
     shape = summary.shape or ()
+    while len(shape) > 3 and shape[0] == 1:
+        shape = shape[1:]
     if len(shape) > 2 and shape[0] in _CHANNELS:
         return shape[0], shape[1:]
     if len(shape) > 2 and shape[-1] in _CHANNELS:

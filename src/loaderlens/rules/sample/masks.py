@@ -82,8 +82,9 @@ def _faults(lineage: Lineage) -> Iterator[Fault]:
             n for f, n in lineage.pictures.items() if f != field and firsts[f] == firsts[field]
         ]
         if not any(is_class_map(values[sibling]) for sibling in siblings):
-            faults = (_interpolated(lineage, field, history), _scaled(lineage, field, history))
-            yield from filter(None, faults)
+            faults = (_scaled(lineage, field, history), _interpolated(lineage, field, history))
+            # A step that does both, as skimage's `resize` does, has one fix.
+            yield from {fault.step: fault for fault in faults if fault}.values()
 
 
 def _values_words(value: Value) -> str:

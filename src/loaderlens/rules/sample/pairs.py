@@ -61,7 +61,7 @@ def pair_misaligned(ctx: Context) -> Iterator[Finding]:
         return [(each, sides[each][image], sides[each][target]) for each in having]
 
     def faults(lineage: Lineage) -> Iterator[Fault]:
-        own = sides[lineage]
+        own = sides.get(lineage, {})
         for target in own.values():
             partners = [each for each in own.values() if _is_pair(in_all(each.field, target.field))]
             found = [
@@ -84,11 +84,11 @@ def _is_pair(seen: list[tuple[Lineage, Side, Side]]) -> bool:
     for lineage, image, target in seen:
         values = lineage.fetch.values
         first, second = (values[lineage.first_form(side.value)] for side in (image, target))
-        forms = [second, *(each.after for each in lineage.history(target.value)[:2])]
+        forms = [second, *(each.after for each in lineage.history(target.value))]
         mask = next(filter(is_class_map, forms), None)
-        masks.append(
-            mask is not None and plane(mask) == plane(first) and not first.summary.distinct
-        )
+        shown = [first, *(each.after for each in lineage.history(image.value))]
+        fits = mask is not None and any(plane(mask) == plane(each) for each in shown)
+        masks.append(fits and not any(map(is_class_map, shown)))
         is_measured = second.summary.mode in ("F", "I", "I;16") or second.summary.dtype not in (
             "",
             "uint8",
@@ -198,7 +198,10 @@ def _same_draws(lineage: Lineage, image: Side, target: Side) -> tuple[int, str]:
     (first, earlier), (second, later) = by_line.items()
     steps = [[fetch.steps[number] for number in each] for each in (earlier, later)]
     common = min(map(len, steps))
-    is_alike = all(a.kind == "transform" and a.name == b.name for a, b in zip(*steps, strict=False))
+    is_alike = all(
+        a.name == b.name and (a.kind == "transform" or (a.file, a.line) == (b.file, b.line))
+        for a, b in zip(*steps, strict=False)
+    )
     moving = [e.number for s in (image, target) for e in s.geometry.flips + s.geometry.moves]
     is_covered = set(moving) & set(drawing) <= {*earlier[:common], *later[:common]}
     # Of the steps that only one side has, a change of colour is safe, and a flip is not.

@@ -38,7 +38,7 @@ def _faults(lineage: Lineage) -> Iterator[Fault]:
     fetch = lineage.fetch
     for field, value in lineage.pictures.items():
         history = lineage.history(value)
-        if not history or (len(lineage.pictures) > 1 and is_class_map(history[0].before)):
+        if len(lineage.pictures) > 1 and any(is_class_map(each.before) for each in history):
             continue
         for place in range(len(history)):
             checks = (_normalised_for_another_range, _divided_twice, _cast_to_nothing)
