@@ -9,13 +9,21 @@ FINISH = "\nreturn TF.to_tensor(image), torch.as_tensor(np.array(mask)).long()"
 PIPELINES = {
     "detection with v2": (
         """
-        boxes = tv_tensors.BoundingBoxes([[4, 5, 30, 31 + i]] * (1 + i % 2), format="XYXY", canvas_size=(48, 48))
+        boxes = tv_tensors.BoundingBoxes(
+            [[4, 5, 30, 31 + i]] * (1 + i % 2), format="XYXY", canvas_size=(48, 48)
+        )
         target = {"boxes": boxes, "labels": torch.ones(len(boxes), dtype=torch.int64)}
         return self.transforms(tv_tensors.Image(photo(i)), target)
         """,
         """
-        self.transforms = v2.Compose([v2.RandomPhotometricDistort(), v2.RandomZoomOut(), v2.RandomHorizontalFlip(),
-                                      v2.ToDtype(torch.float32, scale=True)])
+        self.transforms = v2.Compose(
+            [
+                v2.RandomPhotometricDistort(),
+                v2.RandomZoomOut(),
+                v2.RandomHorizontalFlip(),
+                v2.ToDtype(torch.float32, scale=True),
+            ]
+        )
         """,
     ),
     "detection by hand": (
@@ -34,8 +42,10 @@ PIPELINES = {
         return out["image"], torch.tensor(out["bboxes"], dtype=torch.float32)
         """,
         """
-        self.t = A.Compose([A.HorizontalFlip(), A.Affine(rotate=(-20, 20)), A.Normalize(), A.ToTensorV2()],
-                           bbox_params=A.BboxParams("pascal_voc", label_fields=["labels"]))
+        self.t = A.Compose(
+            [A.HorizontalFlip(), A.Affine(rotate=(-20, 20)), A.Normalize(), A.ToTensorV2()],
+            bbox_params=A.BboxParams("pascal_voc", label_fields=["labels"]),
+        )
         """,
     ),
     "segmentation with shared parameters": (
@@ -46,7 +56,8 @@ PIPELINES = {
         "image, mask = TF.rotate(image, angle), TF.rotate(mask, angle, fill=255)\n"
         "if random.random() < 0.5:\n    image, mask = TF.hflip(image), TF.hflip(mask)\n"
         "image = self.colour(image)" + FINISH,
-        "self.colour = T.Compose([T.ColorJitter(0.5, 0.5), T.RandomSolarize(128), T.GaussianBlur(5)])",
+        "self.colour = T.Compose([T.ColorJitter(0.5, 0.5), T.RandomSolarize(128), "
+        "T.GaussianBlur(5)])",
     ),
     "segmentation with a shared seed": (
         PIL + "seed = random.randrange(2**31)\ntorch.manual_seed(seed)\nimage = self.t(image)\n"
@@ -59,15 +70,32 @@ PIPELINES = {
     "segmentation with v2": (
         PIL + "return self.t(tv_tensors.Image(image), tv_tensors.Mask(mask))",
         f"""
-        self.t = v2.Compose([v2.RandomResizedCrop(32), v2.RandomHorizontalFlip(), v2.RandomRotation(30),
-                             v2.ToDtype(torch.float32, scale=True), v2.Normalize({IMAGENET})])
+        self.t = v2.Compose(
+            [
+                v2.RandomResizedCrop(32),
+                v2.RandomHorizontalFlip(),
+                v2.RandomRotation(30),
+                v2.ToDtype(torch.float32, scale=True),
+                v2.Normalize({IMAGENET}),
+            ]
+        )
         """,
     ),
     "segmentation with albumentations": (
         ARRAYS + "out = self.t(image=image, mask=mask)\nreturn out['image'], out['mask'].long()",
         """
-        self.t = A.Compose([A.Resize(64, 64), A.RandomCrop(40, 40), A.D4(), A.OneOf([A.ElasticTransform(), A.GridDistortion()]),
-                            A.GaussNoise(), A.CoarseDropout(), A.Normalize(), A.ToTensorV2()])
+        self.t = A.Compose(
+            [
+                A.Resize(64, 64),
+                A.RandomCrop(40, 40),
+                A.D4(),
+                A.OneOf([A.ElasticTransform(), A.GridDistortion()]),
+                A.GaussNoise(),
+                A.CoarseDropout(),
+                A.Normalize(),
+                A.ToTensorV2(),
+            ]
+        )
         """,
     ),
     "segmentation replayed": (
@@ -94,10 +122,19 @@ PIPELINES = {
         """,
     ),
     "contrastive": (
-        "image = photo(i)\nreturn self.t(image), self.t(image), self.t(photo(i)), self.t(photo(i + 3))",
+        "image = photo(i)\nreturn self.t(image), self.t(image), self.t(photo(i)), self.t(photo(i "
+        "+ 3))",
         f"""
-        self.t = T.Compose([T.RandomResizedCrop(32), T.RandomHorizontalFlip(), T.RandomGrayscale(0.5),
-                            T.RandAugment(), T.ToTensor(), T.Normalize({IMAGENET})])
+        self.t = T.Compose(
+            [
+                T.RandomResizedCrop(32),
+                T.RandomHorizontalFlip(),
+                T.RandomGrayscale(0.5),
+                T.RandAugment(),
+                T.ToTensor(),
+                T.Normalize({IMAGENET}),
+            ]
+        )
         """,
     ),
     "super-resolution": (
@@ -124,26 +161,39 @@ PIPELINES = {
     ),
     "medical volumes": (
         """
-        scan = np.stack([np.float32(photo(i + n, (32, 32)).convert("L")) for n in range(20)]) * 4 - 500
-        return self.t({"image": scan[None], "label": np.digitize(scan, [-300, 100])[None].astype(np.uint8)})
+        scan = (
+            np.stack([np.float32(photo(i + n, (32, 32)).convert("L")) for n in range(20)]) * 4 - 500
+        )
+        return self.t(
+            {"image": scan[None], "label": np.digitize(scan, [-300, 100])[None].astype(np.uint8)}
+        )
         """,
         """
         from monai import transforms as M
         keys = ["image", "label"]
-        self.t = M.Compose([M.ScaleIntensityRanged("image", -500, 500, 0, 1, clip=True),
-                            M.RandSpatialCropd(keys, (16, 24, 24)), M.RandFlipd(keys, 0.5, 2),
-                            M.RandRotate90d(keys, 0.5, spatial_axes=(1, 2)),
-                            M.RandAffined(keys, prob=0.7, rotate_range=0.4, mode=("bilinear", "nearest")),
-                            M.RandGaussianNoised("image", 0.5)])
+        self.t = M.Compose(
+            [
+                M.ScaleIntensityRanged("image", -500, 500, 0, 1, clip=True),
+                M.RandSpatialCropd(keys, (16, 24, 24)),
+                M.RandFlipd(keys, 0.5, 2),
+                M.RandRotate90d(keys, 0.5, spatial_axes=(1, 2)),
+                M.RandAffined(keys, prob=0.7, rotate_range=0.4, mode=("bilinear", "nearest")),
+                M.RandGaussianNoised("image", 0.5),
+            ]
+        )
         """,
     ),
     "table": (
-        "row = self.table.iloc[i]\nreturn torch.tensor(row.values[:-1], dtype=torch.float32), int(row.values[-1] > 0)",
-        "import pandas as pd\nself.table = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 8)))",
+        "row = self.table.iloc[i]\n"
+        "return torch.tensor(row.values[:-1], dtype=torch.float32), int(row.values[-1] > 0)",
+        "import pandas as pd\nself.table = pd.DataFrame(np.random.default_rng(0).normal(size=(8, "
+        "8)))",
     ),
     "tokenised text": (
         """
-        encoded = self.tokenizer(self.texts[i], padding="max_length", max_length=12, truncation=True, return_tensors="pt")
+        encoded = self.tokenizer(
+            self.texts[i], padding="max_length", max_length=12, truncation=True, return_tensors="pt"
+        )
         return {key: ids.squeeze(0) for key, ids in encoded.items()}, i % 2
         """,
         """
@@ -156,19 +206,27 @@ PIPELINES = {
         clip = torch.stack([TF.pil_to_tensor(photo(i + n)) for n in range(6)])
         return self.t(clip).permute(1, 0, 2, 3), i % 2
         """,
-        "self.t = v2.Compose([v2.RandomCrop(32), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, True)])",
+        "self.t = v2.Compose([v2.RandomCrop(32), v2.RandomHorizontalFlip(), "
+        "v2.ToDtype(torch.float32, True)])",
     ),
     "digits from CSV rows": (
         "image = self.rows[i].reshape(28, 28, 1).astype(np.uint8)\nreturn self.t(image), i % 2",
         """
-        self.rows = np.stack([np.int64(regions(n, (0, 90, 255), (28, 28))).ravel() for n in range(8)])
-        self.t = T.Compose([T.ToPILImage(), T.Resize(32), T.ToTensor(), T.Normalize([0.13], [0.31])])
+        self.rows = np.stack(
+            [np.int64(regions(n, (0, 90, 255), (28, 28))).ravel() for n in range(8)]
+        )
+        self.t = T.Compose(
+            [T.ToPILImage(), T.Resize(32), T.ToTensor(), T.Normalize([0.13], [0.31])]
+        )
         """,
     ),
     "rows of colour planes": (
-        "image = self.rows[i].reshape(3, 32, 32)\nreturn self.t(Image.fromarray(image.transpose(1, 2, 0))), i % 2",
+        "image = self.rows[i].reshape(3, 32, 32)\n"
+        "return self.t(Image.fromarray(image.transpose(1, 2, 0))), i % 2",
         """
-        self.rows = np.stack([np.array(photo(n, (32, 32))).transpose(2, 0, 1).ravel() for n in range(8)])
+        self.rows = np.stack(
+            [np.array(photo(n, (32, 32))).transpose(2, 0, 1).ravel() for n in range(8)]
+        )
         self.t = T.Compose([T.RandomCrop(32, 4), T.ToTensor()])
         self.undo = T.ToPILImage()
         """,

@@ -69,7 +69,8 @@ MENDED = {
     ),
     "reshape before Normalize": (
         "scrambled-image",
-        "x = torch.tensor(np.array(photo(i))) / 255\nx = torch.reshape(x, (3, 48, 48))\nreturn self.t(x)",
+        "x = torch.tensor(np.array(photo(i))) / 255\nx = torch.reshape(x, (3, 48, 48))\n"
+        "return self.t(x)",
         f"self.t = T.Normalize({IMAGENET})",
     ),
     "misspelt": (
@@ -107,14 +108,14 @@ ADVISED = {
     ),
     "wrong generator seeded": (
         "pair-misaligned",
-        PIL
-        + "random.seed(i)\nimage = self.t(image)\nrandom.seed(i)\nmask = self.t(mask)\nrandom.random()"
-        + RETURN,
+        PIL + "random.seed(i)\nimage = self.t(image)\nrandom.seed(i)\nmask = self.t(mask)\n"
+        "random.random()" + RETURN,
         "self.t = T.RandomCrop(32)",
     ),
     "depth": (
         "pair-misaligned",
-        "depth = torch.tensor(np.float32(photo(i + 1))[None, :, :, 0] / 9)\nimage = TF.to_tensor(photo(i))\nreturn self.t(image), self.t(depth)",
+        "depth = torch.tensor(np.float32(photo(i + 1))[None, :, :, 0] / 9)\n"
+        "image = TF.to_tensor(photo(i))\nreturn self.t(image), self.t(depth)",
         "self.t = T.RandomHorizontalFlip()",
     ),
     "boxes": (

@@ -31,7 +31,8 @@ FAULTS = {
     ),
     "mask resized": (
         "mask-values",
-        "mask = regions(i)\nmask = mask.resize((64, 64))\nreturn np.array(photo(i)), np.array(mask)",
+        "mask = regions(i)\nmask = mask.resize((64, 64))\n"
+        "return np.array(photo(i)), np.array(mask)",
     ),
     "mask interpolated": (
         "mask-values",
@@ -102,7 +103,8 @@ HEALTHY = {
     ),
     "one crop, then noise": (
         PAIR + "top = random.randrange(24)\nimage = image[top : top + 24]\n"
-        "image = image + np.random.rand(24, 48, 3)\nmask = mask[top : top + 24]\nreturn image, mask",
+        "image = image + np.random.rand(24, 48, 3)\nmask = mask[top : top + 24]\n"
+        "return image, mask",
     ),
     "rows of planes": ("return self.rows[i].reshape(3, 48, 48).transpose(1, 2, 0).copy()", ROWS),
     "reshaped and back": (

@@ -30,8 +30,7 @@ class Scenes(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         image, mask = photo(index), regions(index)
-        image = image / 255
-        mask = mask / 255
+        image, mask = image / 255, mask / 255
         return image, mask.long()
 
 

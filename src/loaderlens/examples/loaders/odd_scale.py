@@ -20,7 +20,7 @@ def photo(number: int) -> Tensor:
 
 
 def to_float(image: Tensor) -> Tensor:
-    return image / 255
+    return image.float().div(255)
 
 
 class Photos(Dataset):

@@ -12,18 +12,19 @@ from loaderlens.model.steps import InspectedFetch, Value
 from loaderlens.model.value_summary import number_text
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import field_name
-from loaderlens.rules.sample.scale import BYTE_DIVISORS, divides_by, range_words
+from loaderlens.rules.sample.scale import divides_by, range_words
 from loaderlens.rules.sample.shared import (
     Fault,
     change_words,
     names_of,
     rewrite,
     summed,
+    undivided,
     users_step,
 )
 from loaderlens.text.grammar import capital, join
 
-MASK_VALUES = Kind("mask-values", Family.SAMPLE, "warning", view="samples")
+MASK_VALUES = Kind("mask-values", Family.SAMPLE, "warning", view="samples", needs_diagnose=True)
 _SHADES = {0, 127, 128, 255}
 """Black, grey and white are meant as 0, a half and 1."""
 _BLENDING = ("BILINEAR", "BICUBIC", "LANCZOS", "bilinear", "bicubic")
@@ -123,10 +124,11 @@ def _scaled(lineage: Lineage, field: str, history: list[Change]) -> Fault | None
         line = Line(fetch.steps[number].source)
         names = names_of(fetch, number, [each.source for each in history[: place + 1]])
         if number == change.number and not change.call:
-            code = line.without_division(BYTE_DIVISORS, names)
+            mend, code = undivided(fetch, number, names)
+            advice = f"Keep the class numbers. {mend}" if mend else advice
         elif _only_scales(fetch, history[place:], number):
             code = _scaled_back(line, names)
-        advice += f" Or undo just the scaling. {rewrite(fetch, number)}" if code else ""
+            advice += f" Or undo just the scaling. {rewrite(fetch, number)}" if code else ""
     return Fault(
         "A mask's classes are scaled",
         f"{_story(fetch, field, history, change)} That step divides by 255, as for pixels.",

@@ -27,7 +27,9 @@ from loaderlens.rules.sample.shared import (
 )
 from loaderlens.text.grammar import capital
 
-PAIR_MISALIGNED = Kind("pair-misaligned", Family.SAMPLE, "warning", view="samples")
+PAIR_MISALIGNED = Kind(
+    "pair-misaligned", Family.SAMPLE, "warning", view="samples", needs_diagnose=True
+)
 _SAME_SCENE = 0.9
 _STATES = {
     "torch": ("torch.get_rng_state", "torch.set_rng_state"),

@@ -18,11 +18,11 @@ from loaderlens.rules.sample.shared import (
     parameter_numbers,
     rewrite,
     summed,
+    undivided,
 )
 from loaderlens.text.grammar import capital
 
-ODD_SCALE = Kind("odd-scale", Family.SAMPLE, "warning", view="samples")
-BYTE_DIVISORS = (255, 256)
+ODD_SCALE = Kind("odd-scale", Family.SAMPLE, "warning", view="samples", needs_diagnose=True)
 _CASTS = ("astype", "to", "type", "long", "int", "byte", "uint8", "LongTensor", "ByteTensor")
 _BINARISERS = ("round", "rint", "bernoulli", "threshold", "gt", "ge", "lt", "le", "where", "argmax")
 _BRIGHT = 20
@@ -85,14 +85,14 @@ def _divided_twice(lineage: Lineage, field: str, history: list[Change], place: i
         return None
     earlier = f"{change_words(fetch, first)} had already scaled the pixels, to " if first else ""
     names = names_of(fetch, change.number, [each.source for each in history])
-    code = Line(change.step.source).without_division(BYTE_DIVISORS, names)
+    advice, code = undivided(fetch, change.number, names)
     return Fault(
         "Pixels are scaled twice",
         f"{earlier or 'The pixels were in '}{range_words(change.before)}, and "
         f"{change_words(fetch, change)} divided them by 255 {'twice' if at_once else 'again'}, to "
         f"{range_words(change.after)}. {_ending(field, history)} To a model, every picture is "
         "nearly black.",
-        f"Scale once. {rewrite(fetch, change.number) if code else 'Remove that second step.'}",
+        f"Scale once. {advice or 'Remove that second step.'}",
         change.number,
         field,
         code,

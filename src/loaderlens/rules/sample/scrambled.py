@@ -12,7 +12,9 @@ from loaderlens.rules.phrases import field_name
 from loaderlens.rules.sample.shared import Fault, lineages, rewrite, step_words, summed
 from loaderlens.text.grammar import capital
 
-SCRAMBLED_IMAGE = Kind("scrambled-image", Family.SAMPLE, "warning", view="samples")
+SCRAMBLED_IMAGE = Kind(
+    "scrambled-image", Family.SAMPLE, "warning", view="samples", needs_diagnose=True
+)
 _RESHAPES = ("reshape", "view", "resize_")
 _TITLE = "A reshape scrambles the picture"
 _WHY = (
@@ -67,7 +69,10 @@ def _reshaped(
     fetch: InspectedFetch, field: str, number: int, shape: tuple[int, ...], after: Value
 ) -> Fault:
     wanted = _shape(after)
-    orders = {2: [(1, 0)], 3: [(2, 0, 1), (1, 2, 0), (1, 0, 2), (0, 2, 1), (2, 1, 0)]}
+    orders: dict[int, list[tuple[int, ...]]] = {
+        2: [(1, 0)],
+        3: [(2, 0, 1), (1, 2, 0), (1, 0, 2), (0, 2, 1), (2, 1, 0)],
+    }
     fitting = [o for o in orders.get(len(shape), []) if tuple(shape[n] for n in o) == wanted]
     code = _moved(fetch, number, fitting[0], shape, after) if fitting else ""
     return Fault(

@@ -1,10 +1,12 @@
 """What the rules on single samples have in common: each reads one fetch, and they are summed."""
 
+import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from loaderlens.analysis.inspections import leaves, step_name, where_of
 from loaderlens.analysis.lineage import Change, Lineage
+from loaderlens.fixes.lines import Line
 from loaderlens.model.finding import Severity, Where
 from loaderlens.model.labels import decode_label
 from loaderlens.model.steps import InspectedFetch, Parameter
@@ -79,6 +81,18 @@ def rewrite(fetch: InspectedFetch, number: int) -> str:
     step = fetch.steps[number]
     what = "line" if step.kind == "line" else "the lambda on line"
     return f"Change {what} {step.line} of {file_label(step.file)} to:"
+
+
+def undivided(fetch: InspectedFetch, number: int, names: list[str]) -> tuple[str, str]:
+    """The advice and the code that take a division by 255 out of this line, if it has one."""
+    step = fetch.steps[number]
+    code = Line(step.source).without_division((255, 256), names)
+    match Line(code or step.source).statements:
+        case [ast.AugAssign(_, ast.Div(), ast.Constant())]:
+            return f"Delete line {step.line} of {file_label(step.file)}.", ""
+        case [ast.Assign([ast.Name(target)], ast.Name(value))] if target == value:
+            return f"Delete line {step.line} of {file_label(step.file)}.", ""
+    return rewrite(fetch, number) if code else "", code
 
 
 def users_step(fetch: InspectedFetch, number: int) -> int | None:

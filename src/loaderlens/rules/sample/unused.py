@@ -11,7 +11,9 @@ from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import field_name
 from loaderlens.rules.sample.shared import Fault, lineages, names_of, rewrite, step_words, summed
 
-UNUSED_TRANSFORM = Kind("unused-transform", Family.SAMPLE, "warning", view="samples")
+UNUSED_TRANSFORM = Kind(
+    "unused-transform", Family.SAMPLE, "warning", view="samples", needs_diagnose=True
+)
 _DATA = ("tensor", "array", "image")
 _USUAL_ATTRIBUTES = ("transform", "transforms", "target_transform")
 """As in torchvision's datasets."""

@@ -13,7 +13,14 @@ from loaderlens.rules.phrases import field_name
 from loaderlens.rules.sample.shared import Fault, lineages, rewrite, summed
 from loaderlens.text.grammar import capital, counted, join
 
-WRONG_DATASET = Kind("wrong-dataset", Family.SAMPLE, "warning", can_be_error=True, view="samples")
+WRONG_DATASET = Kind(
+    "wrong-dataset",
+    Family.SAMPLE,
+    "warning",
+    can_be_error=True,
+    view="samples",
+    needs_diagnose=True,
+)
 _FEWEST_ROWS = 5
 """A first axis that is shorter may well be a picture's channels."""
 
@@ -26,7 +33,8 @@ def wrong_dataset(ctx: Context) -> Iterator[Finding]:
 
     def faults(lineage: Lineage) -> Iterator[Fault]:
         fetch = lineage.fetch
-        yield from _columns(fetch, has_failed=ctx.recording.error is not None)
+        if ctx.recording.error is None:  # else the rules on failures tell of it
+            yield from _columns(fetch)
         if len(fetch.datasets) == 1 and fetch.datasets[0].index_name and fetch.length:
             yield from _wrong_length(fetch)
             if len(samples) == 1:
@@ -42,12 +50,12 @@ def _rows(value: Value) -> int:
     return (summary.length or 0) if summary.sort == "sequence" else 0
 
 
-def _columns(fetch: InspectedFetch, *, has_failed: bool) -> Iterator[Fault]:
+def _columns(fetch: InspectedFetch) -> Iterator[Fault]:
     if fetch.container is None:
         return
     container = fetch.values[fetch.container]
     parts = [fetch.values[number] for number in container.parts.values()]
-    if container.summary.sort != "sequence" or not 2 <= len(parts) == fetch.length <= 4:
+    if container.summary.sort != "sequence" or not 2 <= len(parts) == (fetch.length or 0) <= 4:
         return
     if any(part.summary.sort not in ("tensor", "array") for part in parts):
         return
@@ -68,7 +76,6 @@ def _columns(fetch: InspectedFetch, *, has_failed: bool) -> Iterator[Fault]:
         f"column, and not {min(rows):,}.",
         "Pair the rows with a `TensorDataset`, and give that to the loader:",
         code="dataset = torch.utils.data.TensorDataset(*map(torch.as_tensor, dataset))",
-        severity="error" if has_failed else None,
     )
 
 
