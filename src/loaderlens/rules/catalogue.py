@@ -15,12 +15,14 @@ from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, w
 from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
 from loaderlens.rules.loop.rule import loop_error
+from loaderlens.rules.sample import masks, pairs, scale, scrambled, unused, wrong_dataset
 from loaderlens.rules.state import copies, mutation, randomness
 from loaderlens.rules.state import lost as lost_state
 
 # Among findings of one severity this order stands, so a cause comes before what it can cause.
 RULES: tuple[Rule, ...] = (
     pickling.unpicklable,
+    wrong_dataset.wrong_dataset,
     workers.worker_killed,
     exceptions.getitem_error,
     workers.hang,
@@ -49,6 +51,11 @@ RULES: tuple[Rule, ...] = (
     mutation.dataset_mutated,
     lost_state.worker_state_lost,
     failures.find_failures,
+    unused.unused_transform,
+    pairs.pair_misaligned,
+    masks.mask_values,
+    scrambled.scrambled_image,
+    scale.odd_scale,
     contents.find_aliased_samples,
     batching.find_double_batching,
     batching.find_dropped_samples,
