@@ -1,14 +1,15 @@
 """Exceptions from the dataset, the sampler or `worker_init_fn`."""
 
-import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from loaderlens.analysis.rows import distinct_indices
-from loaderlens.model.epoch import ErrorInfo
-from loaderlens.model.events import Failure
+from loaderlens.model.events import Failure, FailureRead
 from loaderlens.model.recording import Recording
-from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules import Context, Family, Finding, Kind, rule
+from loaderlens.rules.failures.explained import explained
+from loaderlens.rules.failures.extent import Counts
 from loaderlens.rules.failures.in_flight import (
     in_flight,
     last_line,
@@ -20,17 +21,8 @@ from loaderlens.rules.failures.in_flight import (
 from loaderlens.text.grammar import counted, numbered
 from loaderlens.text.units import worker_name
 
-GETITEM_ERROR = Kind("getitem-error", Family.FAILURES, "error", view="samples")
+GETITEM_ERROR = Kind("getitem-error", Family.SAMPLE, "error", view="samples")
 
-_NOT_A_DATASET = {
-    "type": "Pass an instance of your dataset, as in `MyDataset()`, and not the class itself.",
-    "generator": (
-        "A generator is not a dataset. Pass `list(generator)`, or put its code in the `__iter__` "
-        "of a subclass of `IterableDataset`."
-    ),
-    "DataLoader": "This loader was given another loader. Give it the dataset: `other.dataset`.",
-}
-_STREAM = " If samples can only be read in order, subclass `IterableDataset` and write `__iter__`."
 _MAIN_PROCESS = (
     "Look at the code that runs in the main process: the sampler, and the dataset's `__len__`."
 )
@@ -65,7 +57,7 @@ def _raised(ctx: Context, failures: list[Failure]) -> Finding:
     if first.stage == "fetch":
         title = f"The dataset raised {first.error.type_name}"
         message = f"`{name}` raised {error} in {who}, {in_flight(recording, first.fetch)}."
-        advice = "Mend that sample or the code that reads it, or leave the sample out."
+        advice = "Mend that line, or the value that it read."
         rows = rows_in_flight(recording, [first.fetch])
         if len(own := distinct_indices(recording, rows)) == 1:
             code = f"loader.dataset[{own[0]!r}]  # fetches it here, where %debug can follow"
@@ -75,19 +67,15 @@ def _raised(ctx: Context, failures: list[Failure]) -> Finding:
             beneath = recording.samples.source_index[rows[0]]
             if beneath >= 0 and beneath != own[0]:
                 message += f" In the dataset beneath the `Subset`, that is index {beneath}."
-        if first.error.type_name in ("IndexError", "KeyError") and not ctx.settings.stream:
-            advice += " Check too that every index below `len(dataset)` exists."
     else:
         source = "`worker_init_fn`" if first.stage == "init" else f"`{name}.__iter__`"
         title = f"{source} raised {first.error.type_name}"
         message = f"{source} raised {error} in {who}, before any sample was fetched."
         advice = "Mend that line."
     message += last_line(unwrapped(first.error).frames)
-    if method := method_advice(unwrapped(first.error), ctx.settings):
-        advice, code = method, ""
     if not reached:
         message += " The loop stopped before that batch, but would have failed on it."
-    return ctx.finding(
+    finding = ctx.finding(
         GETITEM_ERROR,
         severity="error" if reached else "warning",
         title=title,
@@ -96,6 +84,14 @@ def _raised(ctx: Context, failures: list[Failure]) -> Finding:
         code=code,
         **places,
     )
+    read = _read_of(recording, [first, *failures])
+    if read is None:
+        return finding
+    returned = np.flatnonzero(recording.samples.returned)
+    passed = len(distinct_indices(recording, returned)) or len(returned)
+    failed = min(len(failures), len(finding.indices) or len(failures))
+    counts = Counts(passed, failed, read.trial) if first.stage == "fetch" else None
+    return explained(finding, read, counts)
 
 
 def unexplained_error(ctx: Context) -> Finding | None:
@@ -103,29 +99,23 @@ def unexplained_error(ctx: Context) -> Finding | None:
     epoch = next((epoch for epoch in ctx.recording.epochs if epoch.error), None)
     if epoch is None or epoch.error is None:
         return None
-    method = method_advice(unwrapped(epoch.error), ctx.settings)
-    unseen = " The trace saw no failure in `__getitem__` or in collation that would explain it."
-    return ctx.finding(
+    finding = ctx.finding(
         GETITEM_ERROR,
         title=f"The loader raised {epoch.error.type_name}",
         message=f"The loader raised {quote_error(epoch.error)} after "
-        f"{counted(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}."
-        f"{last_line(unwrapped(epoch.error).frames)}{'' if method else unseen}",
-        advice=method or _MAIN_PROCESS,
+        f"{counted(epoch.delivered_batches, 'batch')} of epoch {epoch.epoch}, outside "
+        f"`__getitem__` and collation.{last_line(unwrapped(epoch.error).frames)}",
+        advice=_MAIN_PROCESS,
     )
+    reads = [each for each in ctx.recording.events_of(FailureRead) if each.fetch < 0]
+    return explained(finding, reads[0], None) if reads else finding
 
 
-def method_advice(error: ErrorInfo, settings: LoaderSettings) -> str | None:
-    """What to write, if the error is about the dataset itself and not about one sample."""
-    name, text = settings.dataset, error.message
-    if "iter() returned non-iterator" in text and settings.stream:
-        return f"`{name}.__iter__` must give an iterator: use `yield`, or `return iter(samples)`."
-    if settings.stream:
-        return None
-    if "should implement __getitem__" in text or text == f"'{name}' object is not subscriptable":
-        advice = f"Give your dataset a `__getitem__(self, index)` that returns one sample.{_STREAM}"
-        return _NOT_A_DATASET.get(name, advice)
-    if re.match(rf"object of type '([\w.]+\.)?{re.escape(name)}' has no len\(\)", text):
-        advice = f"Give `{name}` a `__len__(self)` that returns the number of samples.{_STREAM}"
-        return _NOT_A_DATASET.get(name, advice)
-    return None
+def _read_of(recording: Recording, failures: list[Failure]) -> FailureRead | None:
+    """The values at the first of these failures that has any."""
+    reads = {
+        (each.epoch, each.global_rank, each.worker, each.fetch): each
+        for each in reversed(recording.events_of(FailureRead))
+    }
+    found = (reads.get((f.epoch, f.global_rank, f.worker, f.fetch)) for f in failures)
+    return next(filter(None, found), None)

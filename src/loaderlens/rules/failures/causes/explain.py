@@ -1,0 +1,95 @@
+"""Asks each reader in turn for the cause. An error that none knows still gets its values."""
+
+from collections.abc import Callable
+
+from loaderlens.model.finding import Where
+from loaderlens.rules.failures.causes import (
+    conversions,
+    datasets,
+    files,
+    lookups,
+    names,
+    nones,
+    setup,
+    transforms,
+)
+from loaderlens.rules.failures.causes.scene import Cause, Scene, described, is_literal
+from loaderlens.text.grammar import join
+
+# A cause comes before what it can cause, and a reader of one library before the general ones.
+_READERS: tuple[Callable[[Scene], Cause | None], ...] = (
+    datasets.wrong_object,
+    datasets.missing_method,
+    datasets.wrong_method,
+    datasets.list_for_index,
+    setup.loader_arguments,
+    setup.split_lengths,
+    setup.tensor_dataset,
+    names.unknown_name,
+    names.shadowed_module,
+    nones.none_called,
+    transforms.step_is_no_transform,
+    nones.none_used,
+    files.image_folder,
+    files.closed_file,
+    transforms.albumentations_call,
+    lookups.failed_lookup,
+    lookups.too_many_axes,
+    files.bad_file,
+    transforms.refused_input,
+    conversions.no_padding_token,
+    conversions.number_for_text,
+    conversions.tensor_from_objects,
+    conversions.method_of_another_type,
+    conversions.text_is_no_number,
+    conversions.wrong_count,
+    conversions.wrong_size,
+    conversions.array_is_no_picture,
+    names.unknown_attribute,
+    names.not_callable,
+    names.class_for_instance,
+    names.wrong_arguments,
+)
+
+
+def find_cause(scene: Scene) -> Cause | None:
+    return next(filter(None, (reader(scene) for reader in _READERS)), None)
+
+
+def values_there(scene: Scene) -> str:
+    """Sentences on what the failing expression worked on, for an error with no known cause."""
+    sentences = []
+    held = {
+        each.code.expression: each.value
+        for each in scene.operands
+        if each.value and each.value.sort != "other" and not is_literal(each.code)
+    }
+    held = held or (scene.frame.reads if scene.frame else {})
+    parts = [f"`{name}` is {described(value)}" for name, value in held.items() if len(name) < 60]
+    if parts:
+        sentences.append(f"There, {join(parts, 5)}.")
+    call = scene.reading.call
+    if call and call.input and call.sort != "function":
+        sentences.append(f"`{call.name}` was given {described(call.input)}.")
+    return " ".join(sentences)
+
+
+def sample_at_fault(scene: Scene) -> str:
+    """Sentences on the sample's file and the error's own fields, where no cause names them."""
+    sentences = []
+    if (file := scene.around.file) and file.found == "file":
+        sentences.append(f"The file is `{file.path}`.")
+    if details := scene.around.details:
+        sentences.append(f"The error has {join(f'{k} `{text}`' for k, text in details.items())}.")
+    return " ".join(sentences)
+
+
+def place_to_blame(scene: Scene, cause: Cause | None) -> Where | None:
+    if cause and cause.edits:
+        return cause.edits[0].where
+    return scene.frame.code.where if scene.frame else None
+
+
+def step_to_blame(scene: Scene, cause: Cause | None) -> str | None:
+    call = scene.reading.call
+    return (cause and cause.step) or (call.name if call else None)

@@ -1,0 +1,75 @@
+"""What the values and a trial on parts of the batch add to the error of a custom `collate_fn`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loaderlens.model.events import FailureRead
+from loaderlens.model.finding import Finding
+from loaderlens.model.tables import Status
+from loaderlens.rules import Context, rule
+from loaderlens.rules.failures.causes.datasets import tuple_of_columns
+from loaderlens.rules.failures.causes.explain import find_cause
+from loaderlens.rules.failures.causes.scene import Cause, Scene
+from loaderlens.rules.failures.explained import with_cause
+from loaderlens.rules.failures.extent import Counts
+from loaderlens.rules.phrases import sample_names
+from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET
+from loaderlens.text.grammar import capital, counted, numbered, plural
+
+
+@rule(WRONG_DATASET)
+def columns_for_samples(ctx: Context) -> Iterator[Finding]:
+    if found := ctx.shared(taken_for_samples):
+        fetch, cause = found
+        yield ctx.finding(
+            WRONG_DATASET,
+            severity="error",
+            title=cause.title,
+            message=cause.because,
+            advice=cause.advice,
+            fetches=[fetch],
+        )
+
+
+def taken_for_samples(ctx: Context) -> tuple[int, Cause] | None:
+    """The fetch whose collation failed because the dataset is a tuple of columns."""
+    for read in ctx.recording.events_of(FailureRead):
+        if read.fetch >= 0 and ctx.recording.fetches.status[read.fetch] == Status.COLLATE_FAILED:
+            cause = tuple_of_columns(Scene(read.reading, read.surroundings))
+            return cause and (read.fetch, cause)
+    return None
+
+
+def with_culprits(ctx: Context, finding: Finding, fetch: int) -> Finding:
+    recording = ctx.recording
+    read = next((each for each in recording.events_of(FailureRead) if each.fetch == fetch), None)
+    if read is None or not ctx.settings.custom_collate:
+        return finding
+    span = recording.sample_rows(fetch)
+    rows = list(range(span.start, span.stop))
+    passed = int(recording.samples.delivered.sum())
+    counts = Counts(passed, len(read.trial.failing) if read.trial else 1, read.trial)
+    scene = Scene(read.reading, read.surroundings, counts.extent)
+    finding = with_cause(finding, scene, find_cause(scene))
+    trial, position = read.trial, read.surroundings.position
+    if trial is None:
+        if position is None or not passed:
+            return finding
+        rows = rows[position : position + 1]
+        sentence = f"It had come to {sample_names(recording, rows)}."
+    elif counts.is_by_chance:
+        sentence = "On a copy, the same indices did not fail in this way again."
+    elif counts.extent == "all":
+        tried = counted(len(trial.failing) + trial.failed, "sample")
+        sentence = f"On a copy it failed on {tried} singly, so the fault is in the function."
+    else:
+        culprits = trial.failing or trial.together
+        rows = [row for row, i in zip(rows, recording.indices(span), strict=True) if i in culprits]
+        named = capital(numbered("index", culprits))
+        fails = plural(len(culprits), "makes it fail by itself", "each make it fail")
+        sentence = f"{named} {fails if trial.failing else 'make it fail together, and not singly'}"
+        sentence += ", in a trial on parts of the batch."
+    indices = [index for index in dict.fromkeys(recording.indices(rows)) if index is not None]
+    if len(finding.batches) > 1:  # the trial speaks of one batch only
+        rows, indices = finding.rows, finding.indices
+    return replace(finding, message=f"{finding.message} {sentence}", rows=rows, indices=indices)

@@ -1,0 +1,90 @@
+"""The list of transforms that was running, and the line on which the user wrote it."""
+
+import ast
+import inspect
+import linecache
+import traceback
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from loaderlens.model.failure import Code
+from loaderlens.model.surroundings import Pipeline, PipelineStep
+from loaderlens.values.containers import attributes
+from loaderlens.values.frames.calls import live_calls
+from loaderlens.values.frames.evaluate import is_library_file
+from loaderlens.values.frames.source import file_label, source_of
+from loaderlens.values.frames.stack import Frame
+from loaderlens.values.summary import is_a
+
+_MAX_STEPS = 64
+_MAX_CELLS = 24
+
+
+def running_pipeline(frames: list[Frame]) -> Pipeline | None:
+    calls = live_calls(frames)
+    for depth, call in reversed(list(enumerate(calls))):
+        held = attributes(call.callee).get("transforms")
+        if type(held) not in (list, tuple) or not 0 < len(held) <= _MAX_STEPS:
+            continue
+        # A step that could not be called has no frame, but the loop over the list still holds it.
+        running = [each.callee for each in calls[depth + 1 :]]
+        for frame in frames:
+            if frame.owner is call.callee:
+                running += frame.locals.values()
+        places = (place for each in running for place, step in enumerate(held) if step is each)
+        steps = [_step(each) for each in held]
+        written = _written(steps, frames)
+        steps = [replace(step, code=code) for step, code in zip(steps, written, strict=True)]
+        cls = type(call.callee)
+        return Pipeline(cls.__name__, cls.__module__, tuple(steps), next(places, None))
+    return None
+
+
+def _step(step: Any) -> PipelineStep:
+    if is_a(step, type):
+        parameters = inspect.signature(step).parameters.values()
+        needed = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+        return PipelineStep(step.__name__, "class", needs_arguments=bool(needed))
+    if is_a(step, types.FunctionType):
+        return PipelineStep(step.__name__)
+    name = "None" if step is None else type(step).__name__
+    return PipelineStep(name, "callable" if callable(step) else "other")
+
+
+def _written(steps: list[PipelineStep], frames: list[Frame]) -> list[Code | None]:
+    """Each step in the one list that spells them all. A cell that was run twice counts once."""
+    found: dict[str, list[Code | None]] = {}
+    for file in dict.fromkeys(_user_files(frames)):
+        source = source_of(file)
+        for node in ast.walk(source.tree):
+            if isinstance(node, ast.List) and _spells(node, steps):
+                found[source.code(node).source] = [source.code(each) for each in node.elts]
+    return next(iter(found.values())) if len(found) == 1 else [None] * len(steps)
+
+
+def _user_files(frames: list[Frame]) -> Iterator[str]:
+    cells = [file for file in list(linecache.cache) if file_label(file).startswith("In[")]
+    yield from cells[-_MAX_CELLS:]
+    # A forked worker's stack goes on into the frames of the loop that started it.
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)]
+    files += [frame.code_object.co_filename for frame in frames]
+    yield from (file for file in files if not is_library_file(file))
+
+
+def _spells(node: ast.List, steps: list[PipelineStep]) -> bool:
+    if len(node.elts) != len(steps):
+        return False
+    named = 0
+    for element, step in zip(node.elts, steps, strict=True):
+        is_call = isinstance(element, ast.Call)
+        maker = element.func if isinstance(element, ast.Call) else element
+        if ast.unparse(maker).rpartition(".")[2] == step.name:
+            if is_call and step.form == "class":
+                return False
+            named += 1
+        elif not isinstance(element, ast.Name | ast.Lambda | ast.IfExp):
+            return False
+    return named > len(steps) / 2
