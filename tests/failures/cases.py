@@ -199,7 +199,8 @@ CASES = {
     ),
     "misspelt length": Case(dataset("", "return i").replace("__len__", "_len_"), "Spell", True),
     "nested method": Case(
-        "class D(Dataset):\n    def __len__(self):\n        return 4\n        def __getitem__(self, i):\n"
+        "class D(Dataset):\n    def __len__(self):\n        return 4\n"
+        "        def __getitem__(self, i):\n"
         "            return i\nloader = DataLoader(D())",
         "indented",
     ),

@@ -62,8 +62,8 @@ CASES = {
         dataset("self.t = transforms.Compose([])", f"{OPEN}\nreturn self.t(image, image)"), "v2"
     ),
     "no line of the user's": image_folder(
-        f'"data", transforms.Compose([{NORMALIZE}, {TO_TENSOR}]), is_valid_file=lambda p: "y/" not in p '
-        'and "rgb" in p, allow_empty=True',
+        f'"data", transforms.Compose([{NORMALIZE}, {TO_TENSOR}]), '
+        'is_valid_file=lambda path: "rgb" in path, allow_empty=True',
         "comes before",
         True,
         "getitem-error",

@@ -13,13 +13,14 @@ from loaderlens.rules.failures.causes.scene import Cause, Scene
 from loaderlens.rules.failures.explained import with_cause
 from loaderlens.rules.failures.extent import Counts
 from loaderlens.rules.phrases import sample_names
-from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET
+from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET, wrong_dataset
 from loaderlens.text.grammar import capital, counted, numbered, plural
 
 
 @rule(WRONG_DATASET)
 def columns_for_samples(ctx: Context) -> Iterator[Finding]:
-    if found := ctx.shared(taken_for_samples):
+    # Where samples were inspected, the rule on those may have said the same.
+    if (found := ctx.shared(taken_for_samples)) and not list(wrong_dataset.check(ctx)):
         fetch, cause = found
         yield ctx.finding(
             WRONG_DATASET,
@@ -36,7 +37,7 @@ def taken_for_samples(ctx: Context) -> tuple[int, Cause] | None:
     for read in ctx.recording.events_of(FailureRead):
         if read.fetch >= 0 and ctx.recording.fetches.status[read.fetch] == Status.COLLATE_FAILED:
             cause = tuple_of_columns(Scene(read.reading, read.surroundings))
-            return cause and (read.fetch, cause)
+            return (read.fetch, cause) if cause else None
     return None
 
 

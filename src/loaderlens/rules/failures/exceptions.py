@@ -89,8 +89,8 @@ def _raised(ctx: Context, failures: list[Failure]) -> Finding:
         return finding
     returned = np.flatnonzero(recording.samples.returned)
     passed = len(distinct_indices(recording, returned)) or len(returned)
-    failed = min(len(failures), len(finding.indices) or len(failures))
-    counts = Counts(passed, failed, read.trial) if first.stage == "fetch" else None
+    raised = min(len(failures), len(finding.indices) or len(failures))
+    counts = Counts(passed, raised, read.trial) if first.stage == "fetch" else None
     return explained(finding, read, counts)
 
 

@@ -26,8 +26,8 @@ _BY_CHANCE = (
 _BY_EXTENT = {
     "all": "The fault is in the code or its settings, and not in one sample. Mend that line.",
     "some": "Mend that sample or the code that reads it, or leave the sample out.",
-    "unknown": "Mend that line, or the value that it read. `loaderlens.scan(dataset)` tells whether "
-    "other samples fail.",
+    "unknown": "Mend that line, or the value that it read. `loaderlens.scan(dataset)` tells "
+    "whether other samples fail.",
 }
 
 

@@ -24,7 +24,8 @@ def failed_lookup(frame: Frame, index: Any, *, values: bool) -> Lookup | None:
         return None
     subject, accessor = frame.node.value, ""
     if isinstance(subject, ast.Attribute) and subject.attr in _ACCESSORS:
-        subject, accessor = subject.value, subject.attr
+        accessor = subject.attr
+        subject = subject.value
     container = frame.value_of(subject)
     axes = _axes(container, accessor)
     has_axes = accessor or (len(axes) > 1 and type(axes[0]) is int)

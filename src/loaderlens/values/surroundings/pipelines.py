@@ -26,7 +26,7 @@ _MAX_CELLS = 24
 def running_pipeline(frames: list[Frame]) -> Pipeline | None:
     calls = live_calls(frames)
     for depth, call in reversed(list(enumerate(calls))):
-        held = attributes(call.callee).get("transforms")
+        held: Any = attributes(call.callee).get("transforms")
         if type(held) not in (list, tuple) or not 0 < len(held) <= _MAX_STEPS:
             continue
         # A step that could not be called has no frame, but the loop over the list still holds it.

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 from torch.utils.data import DataLoader, Dataset, Sampler, Subset
 
-from loaderlens.model.credentials import is_secret
+from loaderlens.model.credentials import is_secret, scrubbed
 from loaderlens.model.events import FailureRead
 from loaderlens.model.failure import NamedPath
 from loaderlens.model.surroundings import Surroundings
@@ -51,7 +51,7 @@ def read_dataset_failure(
     known = [around.file, *(each.path for each in around.assigned.values())]
     paths = [path for path in known if path]
     paths += [path for path in reading.paths if path.found != "missing" or path.near]
-    return FailureRead(replace(reading, paths=tuple(dict.fromkeys(paths))[:3]), around)
+    return scrubbed(FailureRead(replace(reading, paths=tuple(dict.fromkeys(paths))[:3]), around))
 
 
 def read_surroundings(

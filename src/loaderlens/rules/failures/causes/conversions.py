@@ -19,6 +19,7 @@ def tensor_from_objects(scene: Scene) -> Cause | None:
     if given is None or scene.name not in _MAKE_TENSORS or scene.operation != "call":
         return None
     name, value, items = given.code.expression, value_of(given), scene.around.items
+    edits: tuple[Code, ...]
     title, what = f"No tensor can be made of `{name}`", f"It is {described(value)}."
     what = (what if value.type_name else "") + scene.set_by(given.code)
 
@@ -117,12 +118,12 @@ def number_for_text(scene: Scene) -> Cause | None:
             return Cause(
                 f"`{each.code.expression}` is NaN",
                 f"That is how pandas reads an empty cell.{scene.set_by(each.code)}",
-                "Drop such rows with `dropna().reset_index(drop=True)`, or fill them with `fillna`.",
+                "Drop such rows with `dropna().reset_index(drop=True)`, or use `fillna`.",
                 step=each.code.expression,
                 in_data=True,
             )
     has_text = any(value_of(each).sort in ("text", "path") for each in operands)
-    joins = scene.name == "join" or isinstance(node_of(scene.frame and scene.frame.code), ast.BinOp)
+    joins = scene.name == "join" or isinstance(node_of(scene.code), ast.BinOp)
     if not (has_text and joins and scene.error == "TypeError"):
         return None
     code, value = numbers[0].code, value_of(numbers[0])
@@ -223,5 +224,5 @@ def no_padding_token(scene: Scene) -> Cause | None:
     return Cause(
         "The tokenizer has no padding token",
         "Those of many language models come without one.",
-        "Set `tokenizer.pad_token = tokenizer.eos_token`, and mask the padding by `attention_mask`.",
+        "Set `tokenizer.pad_token = tokenizer.eos_token`, and use the `attention_mask`.",
     )

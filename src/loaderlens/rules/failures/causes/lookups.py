@@ -145,14 +145,16 @@ def _past_the_end(scene: Scene, lookup: Lookup) -> Cause:
             "`__len__` counts more than the data holds",
             f"{because} `__len__` returns `{counts.expression}`{total}, so the loader asks for "
             "positions that are not there.",
-            f"`{other}` and `{name}` differ in length. Find out why, since their rows may not match."
+            f"`{other}` and `{name}` differ in length. Find out why: their rows may not match."
             if other
             else "Return the number of samples from `__len__`.",
             (counts.replaced(f"len({name})"),) if is_stable and not other else (),
             step="__len__",
             wrong_dataset=True,
         )
-    advice = f"Positions run from 0 to {lookup.size - 1:,}." if lookup.size else "It is empty."
+    advice = f"Ask for a position from 0 to {lookup.size - 1:,}."
+    if not lookup.size:
+        advice = f"Handle an empty `{name}`, or see why it has nothing."
     if lookup.value.sort == "dataframe" and _has_one_joined_column(lookup):
         advice = "The whole line was read as one column. Give `read_csv` the file's `sep`."
     elif counts and is_held and not lookup.is_index:
@@ -204,7 +206,7 @@ def batch_for_sample(name: str, length: int | None) -> Cause:
 
 
 def too_many_axes(scene: Scene) -> Cause | None:
-    subject, index = scene.subject, scene.frame and scene.frame.operand("index")
+    subject, index = scene.subject, scene.index
     value, count = value_of(subject), value_of(index).length
     if subject is None or scene.operation != "subscript" or value_of(index).type_name != "tuple":
         return None
@@ -217,7 +219,7 @@ def too_many_axes(scene: Scene) -> Cause | None:
         advice = "A grey image has no axis of channels. Convert it to RGB as you read it."
     return Cause(
         f"`{name}` has fewer axes than the line indexes",
-        f"It is {described(value)}, and the line gives {count} indices.{scene.set_by(subject.code)}",
+        f"It is {described(value)}, and gets {count} indices.{scene.set_by(subject.code)}",
         advice or "Give it one index for each axis that it has.",
         step=name,
         in_data=True,

@@ -65,8 +65,10 @@ class Scene:
         self.frame = frame = reading.frame
         self.operands = frame.operands if frame else ()
         self.arguments = [each for each in self.operands if each.role == "argument"]
-        self.subject = frame and frame.operand("subject")
-        self.callee = frame and frame.operand("callee")
+        self.subject = frame.operand("subject") if frame else None
+        self.callee = frame.operand("callee") if frame else None
+        self.index = frame.operand("index") if frame else None
+        self.code = frame.code if frame else None
         self.name = frame.name if frame else ""
         self.operation = frame.operation if frame else "other"
         self.in_library = reading.raised_in_library
@@ -89,7 +91,7 @@ class Scene:
         return f" It was set by {quoted(origin.code)}." if origin else ""
 
     def using(self, module: str, code: Code, template: str) -> tuple[Code, ...]:
-        """An edit that needs a module, as in ``{module}.tensor({})``, if the user has imported it."""
+        """An edit that needs a module, as in ``{module}.tensor({})``, if that is imported."""
         name = self.around.modules.get(module)
         text = template.replace("{module}", name or "").replace("{}", code.expression, 1)
         return (code.replaced(text),) if name else ()

@@ -17,7 +17,7 @@ def _call(scene: Scene, name: str) -> Call | None:
 
 def _without(scene: Scene, names: list[str]) -> tuple[Code, ...]:
     """The failing call, less these keywords, if it passes them all by name."""
-    code = scene.frame and scene.frame.code
+    code = scene.code
     call = node_of(code)
     if code is None or not isinstance(call, ast.Call):
         return ()

@@ -43,8 +43,7 @@ def albumentations_call(scene: Scene) -> Cause | None:
     if not calls or not scene.in_library:
         return None
     name, value = calls[0].name, value_of(first)
-    is_direct = frame is not None and scene.reading.calls[-len(calls) - 1 :][0].library != ""
-    is_direct = is_direct and value_of(scene.callee).type_name == name
+    is_direct = value_of(scene.callee).type_name == name
     template = "{module}.array({})" if value.sort == "image" else "{}"
     if scene.says("named arguments"):
         edits: tuple[Code, ...] = ()
@@ -133,7 +132,7 @@ class _Step:
             "path": "Open the file first, and pass the image.",
             "none": "A step or function before it ends without `return`.",
             "mapping": "Pass the image alone, and put the result back into the dict.",
-            "sequence": "Pass one image at a time. After `FiveCrop` or `TenCrop`, map over the crops.",
+            "sequence": "Pass one image at a time. After `FiveCrop`, map over the crops.",
         }.get(self.given.sort, "Pass a PIL image or a tensor. Look at the step before it.")
         return self.cause(f"`{self.name}` was given no image", "", advice)
 
