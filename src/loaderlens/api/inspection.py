@@ -8,6 +8,7 @@ from numbers import Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from torch.utils.data import DataLoader, Dataset
 
 from loaderlens.api.arguments import checked_limits
@@ -22,6 +23,7 @@ from loaderlens.render.steps.text import steps_text
 from loaderlens.run.driver import loaders_within
 from loaderlens.run.inspection.fetcher import Source, StreamEndedError
 from loaderlens.run.inspection.inspector import Outcome, inspect_fetch, length_of
+from loaderlens.run.trials import try_others
 from loaderlens.text.grammar import counted
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Inspection:
     def __init__(self, outcome: Outcome, note: str = "") -> None:
         self.sample, self.error = outcome.sample, outcome.error
         self._fetch, self._note = outcome.inspection, note
+        self._read = outcome.read
 
     @cached_property
     def recording(self) -> Recording:
@@ -64,8 +67,10 @@ class Inspection:
         from loaderlens.analysis.analysis import Analysis
         from loaderlens.rules.catalogue import INSPECTION_RULES
         from loaderlens.rules.engine import run_rules
+        from loaderlens.rules.failures.outside import sample_error
 
-        return run_rules(Analysis(self.recording), INSPECTION_RULES)
+        raised = [sample_error(self._read)] if self._read else []
+        return raised + run_rules(Analysis(self.recording), INSPECTION_RULES)
 
     def explore(self) -> "StepExplorer":
         """A widget that steps through it, with each step's inputs beside its outputs."""
@@ -73,11 +78,11 @@ class Inspection:
 
         return StepExplorer(self._fetch, self.findings, self._note)
 
-    @text_twin
     def html(self) -> str:
         """The view without its style sheet, for a page that has one."""
         return steps_html(self._fetch, self.findings, self._note)
 
+    @text_twin
     def __repr__(self) -> str:
         return steps_text(self._fetch, self.findings, self._note)
 
@@ -127,6 +132,9 @@ def inspect(
             f"{type(outcome.error).__name__}: {safe_str(outcome.error, 200)}. Pass a whole number, "
             "or a key that your sampler yields."
         ) from outcome.error
+    if outcome.read is not None:
+        trial = try_others(source, outcome.read.reading, [index], max_seconds)
+        outcome = dataclasses.replace(outcome, read=replace(outcome.read, trial=trial))
     return Inspection(outcome)
 
 

@@ -11,6 +11,7 @@ from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.controls import run_controls, with_inspections
 from loaderlens.run.driver import loaders_within, record_run
+from loaderlens.run.trials import with_trial
 
 
 def trace(
@@ -30,6 +31,8 @@ def trace(
 
     A fault of the loader is not raised: it is ``Trace.error``, and the trace holds all that came
     before it. Reaching a limit, or an interrupt, gives a trace whose ``complete`` is false.
+    After an error in the dataset or `collate_fn`, a few other samples are tried on a copy, in
+    another process, to tell whether one fails or all do.
 
     Parameters
     ----------
@@ -57,7 +60,9 @@ def trace(
     require_loader(loader)
     limits = checked_limits(epochs, max_batches, max_seconds)
     options = Options(detail, sample_id, values, carry_classes, max_bytes)
-    return Trace(*record_run(loader, limits, options, progress=progress), parts=_kept(loader))
+    recording, error = record_run(loader, limits, options, progress=progress)
+    recording = with_trial(loader, recording, limits.max_seconds)
+    return Trace(recording, error, parts=_kept(loader))
 
 
 def diagnose(
@@ -97,6 +102,7 @@ def diagnose(
     parts = getattr(loader, "dataset", None), getattr(loader, "collate_fn", None)
     held = take_snapshot(*parts, values=values)
     recording, error = record_run(loader, limits, options, progress=progress)
+    recording = with_trial(loader, recording, limits.max_seconds)
     controls = run_controls(loader, recording, held, limits, options, progress=progress)
     recording = with_inspections(loader, recording, limits, options)
     return Trace(dataclasses.replace(recording, controls=controls), error, parts=_kept(loader))

@@ -6,9 +6,11 @@ from msgspec import Struct, field
 
 from loaderlens.model.collation import BatchDetail
 from loaderlens.model.epoch import ErrorInfo
+from loaderlens.model.failure import FailureReading
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.replay import Number, SavedGenerator
 from loaderlens.model.state import StateEntry
+from loaderlens.model.surroundings import Surroundings, Trial
 
 
 class Event(Struct, frozen=True, kw_only=True, tag=True):
@@ -124,6 +126,14 @@ class Checkpoint(Event, frozen=True, omit_defaults=True, tag="Checkpoint"):
     out_of_room: bool = False
 
 
+class FailureRead(Event, frozen=True, tag="FailureRead"):
+    """The values at a failure of the dataset or `collate_fn`. Only a few places have one."""
+
+    reading: FailureReading
+    surroundings: Surroundings
+    trial: Trial | None = None
+
+
 class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
@@ -147,5 +157,6 @@ AnyEvent = (
     | NonFiniteBatch
     | LoopFailure
     | Checkpoint
+    | FailureRead
     | Gap
 )

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from loaderlens.model.failure import Call, Code, FailureReading
+from loaderlens.model.surroundings import Surroundings
 from loaderlens.model.value_summary import Number, ValueSummary
 
 Stage = Literal[
@@ -191,6 +192,7 @@ class LoopReading(Struct, frozen=True, omit_defaults=True):
     attribute_of: tuple[str, ...] = ()
     layer: Layer | None = None
     layers: tuple[Layer, ...] = ()
+    surroundings: Surroundings | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.model.events import FailureRead
 from loaderlens.model.finding import Where
 from loaderlens.model.statistics import FieldStatistics, merge_fields
 
@@ -64,6 +65,8 @@ class BadSample:
         Whether the error itself, or the library that raised it, singled the file out.
     repeats
         Whether it was bad again when it was fetched once more. None if that is not known.
+    read
+        The values at its error, if it was the first with this cause that its worker met.
     """
 
     index: int
@@ -72,6 +75,7 @@ class BadSample:
     files: list[str] = field(default_factory=list)
     file_is_certain: bool = False
     repeats: bool | None = None
+    read: FailureRead | None = None
 
 
 @dataclass

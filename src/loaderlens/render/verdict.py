@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.epoch import Epoch, ErrorInfo
-from loaderlens.model.events import LoopFailure
+from loaderlens.model.events import FailureRead, LoopFailure
 from loaderlens.model.failure import FailureReading
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
@@ -163,8 +163,13 @@ def verdict_text(analysis: Analysis) -> str:
 
 
 def _readings(recording: Recording) -> list[FailureReading]:
-    """Of the exception that left the block. Ranks fail alike, so one will do."""
-    return [each.loop.reading for each in recording.events_of(LoopFailure) if each.loop][:1]
+    """Of the exception that ended the loader or left the block. Ranks fail alike."""
+    reads = recording.events_of(FailureRead) if recording.error else []
+    reads.sort(key=lambda each: each.fetch < 0 or not recording.fetches.failed[each.fetch])
+    readings = [each.reading for each in reads[:1] if each.reading.frames or each.reading.call]
+    return (
+        readings + [each.loop.reading for each in recording.events_of(LoopFailure) if each.loop]
+    )[:1]
 
 
 def _all_clear(analysis: Analysis) -> bool:

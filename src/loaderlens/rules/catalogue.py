@@ -11,7 +11,15 @@ from loaderlens.rules.collation import (
 )
 from loaderlens.rules.contents import moved_shuffle, odd_classes, odd_values, sorted_labels
 from loaderlens.rules.context import Rule
-from loaderlens.rules.failures import exceptions, not_traced, pickling, speed, workers
+from loaderlens.rules.failures import (
+    collating,
+    exceptions,
+    not_traced,
+    outside,
+    pickling,
+    speed,
+    workers,
+)
 from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
 from loaderlens.rules.loop.rule import loop_error
@@ -24,6 +32,8 @@ RULES: tuple[Rule, ...] = (
     pickling.unpicklable,
     wrong_dataset.wrong_dataset,
     workers.worker_killed,
+    outside.setup_error,
+    collating.columns_for_samples,
     exceptions.getitem_error,
     workers.hang,
     loop_error,

@@ -3,9 +3,13 @@
 import linecache
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loaderlens.model.finding import Finding, Severity, worst_first
 from loaderlens.model.scan import BadSample, Cause, Problem, ScanRecord
+from loaderlens.rules.failures.causes.explain import find_cause, step_to_blame, values_there
+from loaderlens.rules.failures.causes.scene import Scene
+from loaderlens.rules.failures.explained import with_cause
 from loaderlens.text.grammar import counted, numbered, plural
 
 _KINDS: dict[Problem, tuple[str, Severity]] = {
@@ -51,7 +55,7 @@ def _finding(record: ScanRecord, cause: Cause, samples: list[BadSample], code: s
     kind, severity = _KINDS[cause.problem]
     if cause.problem == "odd-structure" and record.batching == "free":
         severity = "note"  # the loader's own collate_fn may be written for it
-    return Finding(
+    finding = Finding(
         kind=kind,
         severity=severity,
         title=_title(record, cause, len(samples)),
@@ -62,6 +66,19 @@ def _finding(record: ScanRecord, cause: Cause, samples: list[BadSample], code: s
         field=cause.field or None,
         where=cause.where,
     )
+    read = next((sample.read for sample in samples if sample.read), None)
+    if read is None or _is_by_chance(samples):
+        return finding
+    scene = Scene(read.reading, read.surroundings, "all" if _is_common(record, samples) else "some")
+    known = find_cause(scene)
+    if known is None or (known.in_data and code):  # leaving the samples out stays the fix
+        because = known.because if known else values_there(scene)
+        message = f"{finding.message}\n{because}".rstrip()
+        return replace(finding, message=message, step=step_to_blame(scene, known))
+    explained = with_cause(
+        replace(finding, message=f"{finding.message}\n{known.title}."), scene, known
+    )
+    return replace(explained, title=finding.title)
 
 
 def _title(record: ScanRecord, cause: Cause, count: int) -> str:

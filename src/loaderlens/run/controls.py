@@ -44,7 +44,7 @@ def run_controls(
 
     `held` is the dataset's state before the loader's own epochs.
     """
-    reason = _pointless(loader, recording) or _unsafe(recording, list(held))
+    reason = _pointless(loader, recording) or shared_with_a_copy(recording, list(held))
     if reason:
         return (Control(ONE_WORKER, None, reason),)
     # Far more than all workers gave together means that one alone never ends.
@@ -73,7 +73,9 @@ def with_inspections(
         reason = _ENDINGS["interrupt"]
     else:
         # As it is now: without workers, the epochs may have left a file open in it.
-        reason = _unsafe(recording, list(take_snapshot(loader.dataset, None, values=False)))
+        reason = shared_with_a_copy(
+            recording, list(take_snapshot(loader.dataset, None, values=False))
+        )
     if reason:
         return dataclasses.replace(recording, uninspected_because=reason)
     inspections, reason = inspect_some(
@@ -99,14 +101,14 @@ def _pointless(loader: Any, recording: Recording) -> str | None:
     return None if recording.complete else "not all epochs were seen"
 
 
-def _unsafe(recording: Recording, held: list[StateEntry]) -> str | None:
+def shared_with_a_copy(recording: Recording | None, held: list[StateEntry]) -> str | None:
     """What the dataset holds that a worker's copy would share with the user's, if anything."""
     hazards = [(entry, _HAZARDS[entry.kind]) for entry in held if entry.kind in _HAZARDS]
     hazards += [(entry, "shared memory") for entry in held if "shared" in entry.traits]
     # Spawning moves ordinary tensors to shared memory, which matters only if workers write there.
     hazards += [
         (old, "shared memory")
-        for view in process_states(recording)
+        for view in (process_states(recording) if recording else ())
         for old, new in view.changes()
         if "shared" in new.traits
     ]

@@ -24,6 +24,7 @@ from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.budget import Allowance
 from loaderlens.record.spool.writer import NO_CELLS, Spool
 from loaderlens.record.tracebacks import hidden_frame
+from loaderlens.values.surroundings.reader import read_dataset_failure
 
 _MOST_FAILURES = 256
 _FETCHING, _COLLATING, _DONE = int(Status.FETCHING), int(Status.COLLATING), int(Status.DONE)
@@ -300,6 +301,8 @@ class FetchRecorder:
         if self._failures_left >= 0:
             described = tracebacks.describe_error(error, values=self._config.values)
             self._spool.write(Failure(stage, described, fetch=fetch))
+        if stage == "iter":
+            self._spool.write(read_dataset_failure(error, values=self._config.values))
 
     def note(self, message: fmt.AnyMessage) -> None:
         self.guarded(self._spool.write, message)

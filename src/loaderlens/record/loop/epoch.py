@@ -21,6 +21,7 @@ from loaderlens.record.spool import format as fmt
 from loaderlens.record.tracebacks import describe_error, detached, hidden_frame, user_frames
 from loaderlens.record.workers import post_mortem
 from loaderlens.record.workers.context import WorkerContext, portable
+from loaderlens.values.surroundings.reader import read_dataset_failure
 
 _WAIT_AT_END = 2.0
 _WAIT_AT_BREAK = 0.2
@@ -219,6 +220,8 @@ class EpochRecorder:
         self._numbered += 1
         if origin is None:
             self.log.delivery(fmt.GOT_NOTHING, -1, UNKNOWN_WORKER, 0, start, end)
+            if self.error is None:
+                self.log.write(read_dataset_failure(error, values=self.config.options.values))
             if 0 < settings.timeout <= (end - start) / 1e9:
                 self._note_stall(start, error)
         else:
@@ -247,6 +250,7 @@ class EpochRecorder:
             assert self.epoch.error is not None
             if self._fetcher is None:
                 self.log.write(Failure("start", self.epoch.error))
+                self.log.write(read_dataset_failure(error, values=self.config.options.values))
             if self._context and (
                 part := post_mortem.unsent_part(self._context, loader, self.epoch.error)
             ):

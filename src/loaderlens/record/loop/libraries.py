@@ -14,8 +14,8 @@ from xxhash import xxh3_64_hexdigest
 from loaderlens.model.epoch import Caller, DatasetTraits
 from loaderlens.model.text import clip
 from loaderlens.record.loop.settings import class_names
-from loaderlens.record.state.bytecode import is_installed
 from loaderlens.values.containers import attributes
+from loaderlens.values.frames.evaluate import is_library_file
 from loaderlens.values.lengths import stored_length
 
 _LIBRARIES = {
@@ -45,7 +45,7 @@ def read_caller() -> Caller:
             steps.append(code.co_qualname)
             if module == "accelerate.data_loader":
                 libraries[f"accelerate.{code.co_qualname.partition('.')[0]}"] = None
-        elif package not in _NOT_THE_USERS and not is_installed(code.co_filename):
+        elif package not in _NOT_THE_USERS and not is_library_file(code.co_filename):
             steps.append(f"{PurePath(code.co_filename).name}:{frame.f_lineno}")
             site = site or steps[-1]
         frame = frame.f_back

@@ -8,6 +8,7 @@ from loaderlens.record.measure.base import Measurement
 from loaderlens.record.measure.batch_detail import BatchDetailMeasurement
 from loaderlens.record.measure.batch_values import BatchValuesMeasurement
 from loaderlens.record.measure.changes import ChangesMeasurement
+from loaderlens.record.measure.failure import FailureMeasurement
 from loaderlens.record.measure.names import NamesMeasurement
 from loaderlens.record.measure.non_finite import NonFiniteMeasurement
 from loaderlens.record.measure.replay import BatchFingerprintMeasurement
@@ -24,6 +25,7 @@ MEASUREMENTS: list[type[Measurement]] = [
     CheckpointMeasurement,
     BatchFingerprintMeasurement,
     BatchDetailMeasurement,
+    FailureMeasurement,
 ]
 """Each hook is called in this order."""
 

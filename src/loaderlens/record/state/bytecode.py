@@ -14,6 +14,7 @@ from typing import Any
 
 from loaderlens.model.caching import cached
 from loaderlens.record.state.statements import PLUMBING, statements
+from loaderlens.values.frames.evaluate import is_library_file
 
 _ENTRY_POINTS = {"__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward"}
 _LONGEST_CODE = 20_000
@@ -56,12 +57,9 @@ def is_library(module_name: str | None) -> bool:
         return False
     module = sys.modules.get(str(module_name))
     path = str(vars(module).get("__file__")) if isinstance(module, types.ModuleType) else ""
-    return is_installed(path) or package in sys.stdlib_module_names or package in ("torch", "numpy")
-
-
-def is_installed(file: str) -> bool:
-    """Whether a source file belongs to an installed package. Debian's Python has its own folder."""
-    return "site-packages" in file or "dist-packages" in file
+    return (
+        is_library_file(path) or package in sys.stdlib_module_names or package in ("torch", "numpy")
+    )
 
 
 @cached

@@ -10,6 +10,7 @@ from loaderlens.model.text import clip
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.fault_words import WORDS, Fault
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
+from loaderlens.rules.failures.collating import taken_for_samples, with_culprits
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import worker_name
@@ -23,6 +24,8 @@ KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in Collate
 
 @rule(*KINDS.values())
 def find_failures(ctx: Context) -> Iterator[Finding]:
+    if ctx.shared(taken_for_samples):
+        return  # Any fix of the collation would only hide that.
     recording, failed = ctx.recording, ctx.shared(failed_batches)
     for (kind, path), steps in ctx.shared(failed_steps).items():
         fetch, step = next(iter(steps.items()))
@@ -45,6 +48,8 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
             field=path,
             rows=fault.rows,
         )
+        if kind is CollateFault.COLLATE_ERROR:
+            finding = with_culprits(ctx, finding, fetch)
         yield with_collate_fix(ctx, finding)
 
 

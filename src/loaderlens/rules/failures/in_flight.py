@@ -15,7 +15,9 @@ from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import counted, numbered
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+),? in ([^\n]+)(?:\n {4}(\S[^\n]*))?')
-_NOT_THE_USERS = re.compile(r"(site|dist)-packages|[/\\]lib[/\\]python\d|[/\\]Lib[/\\]|^<frozen")
+_NOT_THE_USERS = re.compile(
+    r"(site|dist)-packages|[/\\]lib[/\\]python\d|[/\\]Lib[/\\]|^<frozen|\.pyx$"
+)
 _MACHINERY = re.compile(
     r"loaderlens[/\\](record|run|api|collation|values|fixes)[/\\]|torch[/\\]utils[/\\]data[/\\]"
 )

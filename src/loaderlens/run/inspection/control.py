@@ -1,28 +1,19 @@
 """The control run of `diagnose` that inspects a few samples, in a process of its own."""
 
-import multiprocessing
-import os
-import signal
-import sys
 import time
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import cycle
-from multiprocessing.connection import Connection
 from typing import Any
 
-import msgspec
 import numpy as np
-import torch
 
 from loaderlens.analysis.inspections import draws_for_one_picture
 from loaderlens.model.recording import Recording
 from loaderlens.model.steps import InspectedFetch
 from loaderlens.model.tables import Status
-from loaderlens.model.text import safe_str
-from loaderlens.record.workers.pickling import PickledByValue
-from loaderlens.run.deadline import GRACE
+from loaderlens.run.apart import OUT_OF_TIME, run_apart
 from loaderlens.run.inspection.fetcher import Source, StreamEndedError
 from loaderlens.run.inspection.inspector import Inspector
 from loaderlens.values.rng import seeded
@@ -44,25 +35,9 @@ def inspect_some(
     indices = _chosen_indices(recording)
     if not indices:
         return (), "no sample was fetched"
-    # Only a fork costs nothing. It is not safe on macOS, nor once CUDA is in use.
-    forks = sys.platform == "linux" and not torch.cuda.is_initialized()
-    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
-    source = Source.of(loader)
     due = None if max_seconds is None else time.monotonic() + max_seconds
-    receiver, sender = context.Pipe(duplex=False)
-    arguments = (source if forks else PickledByValue(source, {}), indices, values, due, sender)
-    process = context.Process(target=_work, args=arguments, daemon=True)
-    with receiver:
-        try:
-            with sender, warnings.catch_warnings(action="ignore"):
-                process.start()
-        except Exception as error:
-            return (), f"no process could be started for it ({safe_str(error, 200)})"
-        try:
-            inspections, reason = _receive(receiver, due)
-        finally:
-            process.kill()
-            process.join()
+    work = partial(_work, Source.of(loader), indices, values, due)
+    inspections, reason = run_apart(work, InspectedFetch, due)
     if recording.error is None and any(each.error for each in inspections):
         # The loader did not fail, so this says something of the control run and not of the data.
         reason = "a sample could not be fetched outside the loader"
@@ -86,46 +61,23 @@ def _chosen_indices(recording: Recording) -> list[Any]:
     return list({repr(index): index for index in recording.indices(rows)}.values())
 
 
-def _receive(receiver: Connection, due: float | None) -> tuple[list[InspectedFetch], str]:
-    inspections: list[InspectedFetch] = []
-    try:
-        while receiver.poll(None if due is None else max(0, due + 4 * GRACE - time.monotonic())):
-            message = msgspec.msgpack.decode(receiver.recv_bytes(), type=InspectedFetch | str)
-            if isinstance(message, str):
-                return inspections, message
-            inspections.append(message)
-    except (EOFError, OSError):
-        return inspections, "a sample ended the process that fetched it"
-    except KeyboardInterrupt:
-        return inspections, "the run was interrupted"
-    return inspections, "the run stopped at `max_seconds`"
-
-
 def _work(
-    source: Source, indices: Sequence[Any], values: bool, due: float | None, sender: Connection
-) -> None:
-    torch.set_num_threads(1)  # as in a worker: OpenMP's threads do not survive a fork
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    reason, started, wanted = "", time.monotonic(), len(indices)
-    try:
-        with (
-            seeded(_SEED),
-            Inspector(source, values=values, picture_side=_PICTURE_SIDE) as inspector,
-            suppress(StreamEndedError),
-        ):
-            for count, index in enumerate(cycle(indices), start=1):
-                left = None if due is None else max(0, due - time.monotonic())
-                inspection = inspector.inspect(index, left).inspection
-                sender.send_bytes(msgspec.msgpack.encode(inspection))
-                if due is not None and time.monotonic() >= due:
-                    reason = "the run stopped at `max_seconds`"
-                is_slow = count >= ENOUGH_SAMPLES and time.monotonic() - started > ENOUGH_SECONDS
-                if not source.stream and draws_for_one_picture(inspection):
-                    wanted = max(wanted, PAIRED_SAMPLES)
-                if reason or is_slow or count >= wanted or (source.stream and inspection.error):
-                    break
-    except Exception as error:
-        reason = f"it failed with `{type(error).__name__}`"
-    sender.send_bytes(msgspec.msgpack.encode(reason))
-    os._exit(0)  # finalizers belong to the process that this one was forked from
+    source: Source, indices: Sequence[Any], values: bool, due: float | None
+) -> Iterator[InspectedFetch | str]:
+    started, wanted = time.monotonic(), len(indices)
+    with (
+        seeded(_SEED),
+        Inspector(source, values=values, picture_side=_PICTURE_SIDE) as inspector,
+        suppress(StreamEndedError),
+    ):
+        for count, index in enumerate(cycle(indices), start=1):
+            left = None if due is None else max(0, due - time.monotonic())
+            inspection = inspector.inspect(index, left).inspection
+            yield inspection
+            if due is not None and time.monotonic() >= due:
+                yield OUT_OF_TIME
+            is_slow = count >= ENOUGH_SAMPLES and time.monotonic() - started > ENOUGH_SECONDS
+            if not source.stream and draws_for_one_picture(inspection):
+                wanted = max(wanted, PAIRED_SAMPLES)
+            if is_slow or count >= wanted or (source.stream and inspection.error):
+                return

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 
 from loaderlens.model.credentials import scrubbed
 from loaderlens.model.errors import TimeUp
+from loaderlens.model.events import FailureRead
 from loaderlens.model.steps import Ending, InspectedFetch
 from loaderlens.record.state.snapshot import remember_credentials
 from loaderlens.record.tracebacks import describe_error
@@ -25,6 +26,7 @@ from loaderlens.run.inspection.undo import Undo
 from loaderlens.run.inspection.value_table import ValueTable
 from loaderlens.values.copies import copy_samples
 from loaderlens.values.summary import summarize
+from loaderlens.values.surroundings.reader import read_dataset_failure
 
 PICTURE_SIDE = 128
 
@@ -36,6 +38,7 @@ class Outcome:
     inspection: InspectedFetch
     sample: Any = None
     error: BaseException | None = None
+    read: FailureRead | None = None
 
 
 def inspect_fetch(
@@ -103,6 +106,10 @@ class Inspector:
                 ending = "max_seconds" if isinstance(stop, TimeUp) else "interrupt"
             except (Exception, SystemExit) as raised:
                 ending, error = "error", raised
+            dataset = self._described.copy.dataset
+            read = (
+                None if error is None else read_dataset_failure(error, dataset, values=self._values)
+            )
             number = describer.table.number(sample) if ending == "returned" else None
             if self._undo.is_needed:  # the sample may be a view of what is about to be put back
                 (sample,) = copy_samples([sample], with_data=True)
@@ -125,7 +132,7 @@ class Inspector:
             container=container,
             left_out=tracer.left_out,
         )
-        return Outcome(scrubbed(inspection), sample, error)
+        return Outcome(scrubbed(inspection), sample, error, read)
 
     def _describer(self, index: Any) -> Describer:
         values, side = self._values, self._picture_side

@@ -1,63 +1,22 @@
 """Finds the file behind a bad sample, whichever library reads it."""
 
 # `os.path` answers False for text that is no path, where pathlib raises.
-# ruff: noqa: PTH112, PTH118, PTH120, PTH122
+# ruff: noqa: PTH112, PTH118
 
-import io
 import os
 import sys
-import traceback
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
-from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from loaderlens.model.text import safe_str
-from loaderlens.values.containers import attributes, traits_of
+from loaderlens.values.containers import attributes
 from loaderlens.values.frames.evaluate import is_library_file
-
-MAX_FILES = 8
-_MOST_PARTS = 16
-_CODE_SUFFIXES = (".py", ".pyc", ".pyi", ".so", ".pyd", ".dll", ".dylib")
-_NOT_DATA = ("/proc/", "/sys/", "/dev/null", "/dev/urandom")
-
-
-def files_of_error(error: BaseException) -> tuple[list[str], bool]:
-    """The files that the failing frames hold, innermost first, and whether one is singled out."""
-    found: list[str] = []
-    in_reader: list[str] = []
-    for link in _chain(error):
-        named = _text(link.filename) if isinstance(link, OSError) else None
-        if named is not None:
-            return [named], True
-        message = safe_str(link, 10_000)
-        for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
-            texts = _texts(frame.f_locals.values())
-            files = [text for text in texts if _is_file(text)]
-            quoted = [file for file in files if file in message] or [
-                text for text in texts if text in message != text and _has_folder_and_suffix(text)
-            ]
-            if quoted:
-                return [max(quoted, key=len)], True
-            # `__getitem__` holds all of a sample's files; what it calls holds the one being read.
-            if not found and not frame.f_code.co_name.startswith("__getitem"):
-                in_reader = distinct_files(files)
-            found += files
-    return (in_reader, True) if len(in_reader) == 1 else (distinct_files(found), False)
-
-
-def distinct_files(files: Iterable[str]) -> list[str]:
-    """Each file once, under the first of its names."""
-    first_names: dict[str, str] = {}
-    for file in files:
-        first_names.setdefault(os.path.realpath(file), file)
-    return list(first_names.values())[:MAX_FILES]
+from loaderlens.values.frames.paths import MOST_PARTS, is_data_file, path_text, path_texts
 
 
 class FileWatcher:
@@ -86,8 +45,10 @@ class FileWatcher:
 
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self._seen is not None:
-            text = _text(os.fsdecode(arguments[0]) if type(arguments[0]) is bytes else arguments[0])
-            if text is not None and _is_file(text):
+            text = path_text(
+                os.fsdecode(arguments[0]) if type(arguments[0]) is bytes else arguments[0]
+            )
+            if text is not None and is_data_file(text):
                 self._report(text)
 
     def _on_call(self, frame: FrameType, event: str, result: Any) -> None:
@@ -97,10 +58,10 @@ class FileWatcher:
             values = list(frame.f_locals.values())
         elif caller is not None and not is_library_file(caller.f_code.co_filename):
             values = [*caller.f_locals.values(), *frame.f_locals.values(), result]
-        for text in _texts(values):
+        for text in path_texts(values):
             if seen is not None and text not in seen:
                 seen.add(text)
-                if _is_file(text):
+                if is_data_file(text):
                     self._report(text)
 
 
@@ -109,10 +70,12 @@ def listed_files(dataset: Any, index: int) -> list[str]:
     with suppress(Exception):
         dataset, index = innermost(dataset, index)
         held = list(attributes(dataset).values())
-        folders = [text for text in map(_text, held) if text and os.path.isdir(text)]
-        names = _texts(_entry(each, index, len(dataset)) for each in held)
+        folders = [text for text in map(path_text, held) if text and os.path.isdir(text)]
+        names = path_texts(_entry(each, index, len(dataset)) for each in held)
         joined = [os.path.join(folder, name) for name in names for folder in folders]
-        return [name for name in names if _is_file(name)] or list(filter(os.path.isfile, joined))
+        return [name for name in names if is_data_file(name)] or list(
+            filter(os.path.isfile, joined)
+        )
     return []
 
 
@@ -138,55 +101,4 @@ def _entry(column: Any, index: int, length: int) -> Any:
         return None
     entry = column.iloc[index : index + 1].to_numpy()[0] if is_table else column[index]
     is_row = isinstance(entry, np.ndarray) and entry.dtype.kind in "OU" and entry.ndim == 1
-    return list(entry[:_MOST_PARTS]) if is_row else entry
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """An error that the user's code raised in place of a reader's leads back to that one."""
-    for _ in range(_MOST_PARTS):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _texts(values: Iterable[Any]) -> list[str]:
-    """What may be a path among these values, and in the small records among them."""
-    parts: list[Any] = []
-    for value in values:
-        if type(value) is dict:
-            parts += islice(value.values(), _MOST_PARTS)
-        elif type(value) in (tuple, list):
-            parts += value if len(value) <= _MOST_PARTS else ()
-        else:
-            parts.append(value)
-    return [text for text in map(_text, parts) if text is not None]
-
-
-def _text(value: Any) -> str | None:
-    cls = type(value)
-    if cls in (io.BufferedReader, io.TextIOWrapper, io.FileIO):
-        with suppress(AttributeError, ValueError):  # it has no name, or is detached
-            return _text(value.name)
-    elif issubclass(cls, str | PurePath):
-        with suppress(AttributeError):  # a path that is still being made
-            text = str(value)
-            return text if 0 < len(text) < 4096 and "\n" not in text else None
-    elif "image" in traits_of(value):
-        return _text(vars(value).get("filename"))
-    return None
-
-
-def _has_folder_and_suffix(text: str) -> bool:
-    return bool(os.path.dirname(text)) and os.path.splitext(text)[1][1:].isalnum()
-
-
-def _is_file(text: str) -> bool:
-    """A file of data that exists, or that is missing from a folder that does."""
-    if text.endswith(_CODE_SUFFIXES) or text.startswith(_NOT_DATA) or "__pycache__" in text:
-        return False
-    if os.path.lexists(text):
-        return not os.path.isdir(text)
-    is_template = "{" in text or "*" in text or "%" in text
-    folder = os.path.dirname(text)
-    return _has_folder_and_suffix(text) and not is_template and os.path.isdir(folder)
+    return list(entry[:MOST_PARTS]) if is_row else entry

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from loaderlens.model.scan import BadSample, Cause, Problem, ScanRecord, Tally
-from loaderlens.run.scan.files import distinct_files
 from loaderlens.run.scan.worker import SEVERAL, Chunk, Look, Touched
+from loaderlens.values.frames.paths import distinct_files
 
 _CHUNK_SECONDS = 0.2
 _MOST_LOST_AT_START = 32

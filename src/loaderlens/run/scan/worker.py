@@ -15,15 +15,17 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, Subset
 
-from loaderlens.model.scan import BadSample, Tally
+from loaderlens.model.scan import BadSample, Cause, Tally
 from loaderlens.model.text import safe_str
 from loaderlens.record import torch_hooks
 from loaderlens.record.state.snapshot import remember_credentials
 from loaderlens.record.workers.stacks import StackFile
-from loaderlens.run.scan.files import FileWatcher, files_of_error, listed_files
+from loaderlens.run.scan.files import FileWatcher, listed_files
 from loaderlens.run.scan.places import cause_of_error
 from loaderlens.values.containers import children, traits_of
+from loaderlens.values.frames.paths import files_of_error
 from loaderlens.values.scan_fields import FieldTallier
+from loaderlens.values.surroundings.reader import read_dataset_failure
 
 SEVERAL = -1
 """In `WorkerSetup.position`: the work in hand is on several samples at once."""
@@ -33,6 +35,7 @@ _REPLY_AFTER = 0.5
 _BLOCK_LENGTH = 256
 _BLOCK_SECONDS = 0.004
 _FETCHED_TOGETHER = 32
+_MOST_READ = 16
 
 
 class WorkerSetup(NamedTuple):
@@ -125,6 +128,7 @@ class _Scanner:
     def __init__(self, dataset: Any, position: Any) -> None:
         self._dataset = dataset
         self._position = position
+        self._causes_read: set[Cause] = set()
         self._fetches_together = _fetches_together(dataset)
         # Decoding is all that a search for images can add, so it ends if the first sample has none.
         self._has_images: bool | None = None
@@ -168,7 +172,10 @@ class _Scanner:
                     self._decode(sample)
                 samples.append(sample)
             except BaseException as error:  # `sys.exit()` in a dataset is that sample's error too
-                tally.bad[index] = _failed(index, error)
+                bad = tally.bad[index] = _failed(index, error)
+                if bad.cause not in self._causes_read and len(self._causes_read) < _MOST_READ:
+                    self._causes_read.add(bad.cause)
+                    bad.read = read_dataset_failure(error, self._dataset)
             if perf_counter() > due:
                 return range(indices.start, index + 1)
         return indices

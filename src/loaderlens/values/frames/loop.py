@@ -34,6 +34,7 @@ from loaderlens.values.frames.reader import MAX_MESSAGE, operand_nodes, read_fai
 from loaderlens.values.frames.signs import signs_of
 from loaderlens.values.frames.stack import Frame, frames_of, last_users
 from loaderlens.values.summary import MAX_NUMBERS, is_a, summarize
+from loaderlens.values.surroundings.reader import read_surroundings
 
 _MAX_NAMES = 80
 _MAX_ROWS = 4096
@@ -111,7 +112,7 @@ class _LoopReader:
             flow = flow or self.known.flow_of(value)
             return self.traced(name, value, flow.origin if flow and flow.feed is feed else None)
 
-        models = Models(self.frames)
+        models, in_a_loop = Models(self.frames), stage == "loop" and feed is not None
         is_layer = call and is_a(call.callee, torch.nn.Module) and not children_of(call.callee)
         reading = LoopReading(
             reading=bare.reading,
@@ -126,6 +127,7 @@ class _LoopReader:
             attribute_of=self.classes_with_attribute(),
             layer=models.layer(call.callee) if call and is_layer else None,
             layers=models.linear_layers() if feed else (),
+            surroundings=None if in_a_loop else read_surroundings(self.error, values=self.values),
         )
         loader = self.failing_loader(feed) if stage == "loader" else feed and feed.loader
         return LiveLoop(reading, loader, feed)
