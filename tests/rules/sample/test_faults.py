@@ -187,3 +187,10 @@ class Elsewhere:
 
     def __getattr__(self, name):
         return getattr(sys, name)
+
+
+def test_a_dataset_that_holds_pictures_in_memory_is_inspected(tmp_path):
+    body = "return np.array(self.pictures[i]).reshape(3, 48, 48)"
+    check_fault(
+        write(tmp_path, body, "self.pictures = [photo(n) for n in range(8)]"), "scrambled-image"
+    )
