@@ -65,6 +65,8 @@ def state_kind(cls: type) -> StateKind:
         return "object"
     if "__next__" in names:
         return "iterator"
+    if cls.__module__ == "PIL.Image":  # pixels in memory; an image with a file is of a subclass
+        return "object"
     opened = "close" in names or any(module.startswith("h5py") for module in modules)
     return "handle" if opened else "object"
 
