@@ -61,8 +61,8 @@ class StateEntry(Struct, frozen=True, omit_defaults=True):
         Of the user's code that fetches, read from its bytecode: it adds to the attribute
         (``counter``), assigns or empties it (``reset``), seeks in it (``seeks``), may seed it
         (``reseeded``), or draws from it only to shuffle (``orders``).
-        On the dataset itself: that code ``shuffles``, or ``writes`` something in place; and the
-        dataset ``checkpoints`` its progress in a `state_dict`.
+        On the dataset itself: that code ``shuffles``, reads the ``worker_seed``, or ``writes``
+        something in place; and the dataset ``checkpoints`` its progress in a `state_dict`.
     type_name
         The class's name. `TENSOR`, `TORCH_GENERATOR` and `NUMPY_GENERATOR` cover subclasses too.
     is_number

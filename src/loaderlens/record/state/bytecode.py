@@ -31,6 +31,7 @@ class CodeFacts:
     """Attributes and globals by their bare name, whichever object they belong to.
 
     `seeds` and `writes` say whether the code seeds any generator, or changes anything in place.
+    `reads_seed` says whether it reads the `seed` of a local variable, as in ``info.seed``.
     """
 
     added_to: set[str] = field(default_factory=set)
@@ -40,6 +41,7 @@ class CodeFacts:
     calls: set[tuple[str, str]] = field(default_factory=set)  # a name, and an attribute of it
     seeds: bool = False
     writes: bool = False
+    reads_seed: bool = False
 
     def add(self, other: "CodeFacts") -> None:
         for name, found in vars(other).items():
@@ -137,6 +139,9 @@ def read_code(code: types.CodeType) -> CodeFacts:
 def _note_load(facts: CodeFacts, step: dis.Instruction, previous: dis.Instruction) -> None:
     name: str = step.argval
     facts.used.add(name)
+    local = previous.opname.startswith("LOAD_FAST") and previous.argval != "self"
+    # dis notes in `argrepr` that a method is loaded for a call.
+    facts.reads_seed |= local and (step.opname, step.argrepr) == ("LOAD_ATTR", "seed")
     if step.opname == "LOAD_GLOBAL":
         facts.global_names.add(name)
     elif step.opname != "LOAD_DEREF" and previous.opname in _LOADS:

@@ -224,6 +224,7 @@ class _Walk:
             )
             traits["shuffles"] = bool(code.used & SHUFFLING) and not switched_off
             traits["writes"] = code.writes
+            traits["worker_seed"] = "get_worker_info" in code.used and code.reads_seed
             traits["checkpoints"] = any("state_dict" in vars(b) for b in type(place.value).__mro__)
         return [trait for trait, holds in traits.items() if holds]
 

@@ -20,7 +20,7 @@ PADDING_WASTE = Kind("padding-waste", Family.COLLATION, "note")
 SMALLEST_SHARE = 0.2
 _GROUPING = (
     "Put samples of similar length in one batch, with a `batch_sampler` that sorts by length "
-    "(`group_by_length` in a Hugging Face `Trainer`)."
+    '(for a Hugging Face `Trainer`, `train_sampling_strategy="group_by_length"` in its arguments).'
 )
 
 
@@ -38,7 +38,15 @@ def find_padding_waste(ctx: Context) -> Iterator[Finding]:
         seen.pop(route.target or "", None)
         if share >= SMALLEST_SHARE:
             alike.setdefault(round(share, 9), []).append((route, rows, real, total))
-    for (route, rows, real, total), *others in alike.values():
+    masks = set()
+    for path, found_in in seen.items():
+        for finding in _waste_in_values(ctx, path, found_in):
+            masks |= {padding.mask for _, padding in found_in if padding.mask}
+            yield finding
+    for group in alike.values():
+        if any(member[0].target in masks for member in group):
+            continue  # The note on the ids that it masks has said so.
+        (route, rows, real, total), *others = group
         message = (
             f"`collate_fn` padded {field_name(route.source)} from {counted(real, 'value')} to "
             f"{total:,}, so {percent(1 - real / total)} of what your model computes on is padding."
@@ -53,8 +61,6 @@ def find_padding_waste(ctx: Context) -> Iterator[Finding]:
             field=route.source,
             rows=rows,
         )
-    for path, found_in in seen.items():
-        yield from _waste_in_values(ctx, path, found_in)
 
 
 def _padded_in(ctx: Context, route: Route, fetch: int) -> int:

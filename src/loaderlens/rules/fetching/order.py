@@ -13,6 +13,7 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.tables import NO_INDEX
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.samplers import is_a
+from loaderlens.rules.state.seeding import SHARED_SEED
 from loaderlens.text.grammar import counted, numbered
 
 SAME_ORDER = Kind("same-order", Family.FETCHING, "warning", view="map", later_epoch=True)
@@ -42,13 +43,21 @@ def same_order(ctx: Context) -> Iterator[Finding]:
             return
 
 
+def _keeps_worker_seed(ctx: Context) -> bool:
+    """A stream counts on `info.seed` to be new in each epoch, and its workers are persistent."""
+    settings = ctx.settings
+    reads_seed = "worker_seed" in ctx.analysis.snapshots.dataset_traits
+    persistent = settings.stream and settings.persistent_workers
+    return persistent and reads_seed and not settings.dataset_has_set_epoch
+
+
 def _may_shuffle(ctx: Context, epoch: Epoch) -> bool:
     settings = epoch.settings
     if settings.stream:
         shuffled = "shuffles" in ctx.analysis.snapshots.dataset_traits
         shuffled |= bool(epoch.traits.shuffle_buffer)
         # With no set_epoch, a fixed seed is as likely a way for workers to agree on a split.
-        return shuffled and settings.dataset_has_set_epoch
+        return shuffled and (settings.dataset_has_set_epoch or _keeps_worker_seed(ctx))
     switches = [s.attributes["shuffle"] for s in settings.samplers if "shuffle" in s.attributes]
     return (
         settings.shuffle
@@ -123,7 +132,14 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
         owner = "sampler"
     epochs_set = {s.attributes.get("epoch") for e in epochs for s in e.settings.samplers} - {None}
-    if settings.stream or (settable and len(epochs_set) < 2):
+    if _keeps_worker_seed(ctx):
+        why = (
+            f"`{name}` shuffles with `info.seed`, and a persistent worker keeps the seed that it "
+            "started with."
+        )
+        advice = "Count the passes in `__iter__`, and seed the shuffle with this `seed`."
+        code = SHARED_SEED
+    elif settings.stream or (settable and len(epochs_set) < 2):
         stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
         why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
         advice = "Call `set_epoch` before each epoch."
@@ -138,7 +154,7 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
             "sampler's `__iter__`, starts the shuffle over."
         )
         code = ""
-    driven = ctx.recording.about.driver == "trace"
+    driven = ctx.recording.about.driver == "trace" and not _keeps_worker_seed(ctx)
     if driven and code:
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)

@@ -5,23 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import grouped
-from loaderlens.analysis.state import Change, ProcessState, is_of_dataset
+from loaderlens.analysis.state import Change, ProcessState
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
-from loaderlens.model.settings import LoaderSettings
-from loaderlens.model.state import (
-    GLOBAL_GENERATORS,
-    NUMPY_GENERATOR,
-    TORCH_GENERATOR,
-    WORKER_SEED,
-    StateEntry,
-)
+from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
 from loaderlens.model.tables import MAIN, NO_INDEX
 from loaderlens.rules.context import Context, rule
-from loaderlens.rules.phrases import as_code, quoted_all
+from loaderlens.rules.phrases import quoted_all
+from loaderlens.rules.state.seeding import seeding_fix
 from loaderlens.text.grammar import capital, counted, join, numbered, plural
 from loaderlens.text.units import worker_names
 
@@ -170,46 +163,8 @@ def _held_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
         )
     else:
         why = f"{subject} given the same seed each time a worker starts."
-    advice, code = _held_fix(settings, entry, len(repeats))
+    advice, code = seeding_fix(settings, [repeat.entry for repeat in repeats], process.before)
     return _finding(ctx, repeats, capital(why), advice, code)
-
-
-def _held_fix(settings: LoaderSettings, entry: StateEntry, generators: int) -> tuple[str, str]:
-    if comes_from("monai", settings.dataset_classes):
-        return (
-            "MONAI seeds its transforms in its own `worker_init_fn`. Use `monai.data.DataLoader`, "
-            "and if you pass a `worker_init_fn`, call MONAI's from it.",
-            "def seed_worker(worker_id):\n    monai.data.utils.worker_init_fn(worker_id)",
-        )
-    advice = (
-        "Draw from a global generator (`torch.rand`, `np.random.uniform`, `random.random`), or "
-        f"seed {'yours' if generators == 1 else 'each of yours'} from `info.seed`, which differs "
-        "for every worker and epoch."
-    )
-    if settings.stream and "orders" in entry.traits:
-        return (
-            "Workers must agree on a shuffle that comes before their split. Seed it in `__iter__` "
-            "with a number that they share, and that is new in each epoch.",
-            "info = torch.utils.data.get_worker_info()\n"
-            "rng = random.Random(info.seed - info.id if info else None)",
-        )
-    if not (is_of_dataset(entry.attribute) or entry.attribute.startswith("global ")):
-        return advice, ""
-    target = as_code(entry.attribute, "info.dataset")
-    if entry.type_name == NUMPY_GENERATOR:
-        seeding = (
-            f"{target}.bit_generator.state = np.random.default_rng(info.seed).bit_generator.state"
-        )
-        if is_of_dataset(entry.attribute) and not target.endswith("]"):
-            seeding = f"{target} = np.random.default_rng(info.seed)"
-    elif entry.type_name == TORCH_GENERATOR:
-        seeding = f"{target}.manual_seed(info.seed)"
-    else:
-        seeding = f"{target}.seed(info.seed % 2**32)"
-    return advice, (
-        f"def seed_worker(worker_id):\n    info = torch.utils.data.get_worker_info()\n    {seeding}"
-        "\n\nloader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"
-    )
 
 
 def _is_replayed(repeats: list[_Repeat]) -> bool:
