@@ -223,6 +223,19 @@ CASES = {
         ),
         "inherits `__getitems__`",
     ),
+    "generator of files": Case(
+        dataset('self.f = Path("data/rgb").glob("*")', "return str(self.f[i])"), "no list", True
+    ),
+    "length of a generator": Case(
+        dataset("self.f = map(int, '12')", "return self.f[i]", "len(self.f)"), "no list", True
+    ),
+    "number for a sequence": Case(dataset("", "return torch.FloatTensor(0.5)"), "takes a sequence"),
+    "sampler of other data": Case(
+        TENSORS + "loader = DataLoader(data, sampler=[1, 50])", "asked for `50`"
+    ),
+    "attribute of a part": setup(
+        TENSORS + "a, b = random_split(data, [5, 5])\na.targets", "a.indices"
+    ),
     "data frame": wrong('loader = DataLoader(pd.read_csv("table.csv"), 4)', "column"),
     "split data frame": wrong(
         'loader = DataLoader(random_split(pd.read_csv("table.csv"), [4, 4])[0])', "column"

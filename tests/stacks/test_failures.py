@@ -68,6 +68,15 @@ CASES = {
         True,
         "getitem-error",
     ),
+    "class as transform": image_folder(
+        '"data", transforms.ToTensor', "instance", kind="getitem-error"
+    ),
+    "list as transform": image_folder(f'"data", [{TO_TENSOR}]', "Wrap", kind="getitem-error"),
+    "no list": Case(
+        dataset(f"self.t = transforms.Compose({TO_TENSOR})", "return self.t(i)"), "no list"
+    ),
+    "two sizes": Case("transforms.Resize(8, 8)", "one argument", kind="setup-error"),
+    "PIL for OpenCV": Case(dataset("", f"{OPEN}\nreturn cv2.resize(image, (4, 4))"), "PIL", True),
     "no classes": image_folder('"data/rgb"', "no subfolders"),
     "no images": image_folder('"data", is_valid_file=lambda path: False', "holds no images"),
     "renamed": Case("transforms.Scale(4)\nloader = [1]", "Resize", True, "setup-error"),

@@ -90,6 +90,8 @@ class DatasetClass(Struct, frozen=True, omit_defaults=True):
         What `__len__` returns, and its value where that is known without running it.
     folders
         The attributes that name a folder.
+    transform
+        What it holds under that name, as torchvision's datasets do.
     """
 
     name: str
@@ -102,6 +104,7 @@ class DatasetClass(Struct, frozen=True, omit_defaults=True):
     length: int | None = None
     index: ValueSummary | None = None
     folders: dict[str, str] = {}
+    transform: ValueSummary | None = None
 
 
 class Surroundings(Struct, frozen=True, omit_defaults=True):

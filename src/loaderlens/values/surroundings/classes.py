@@ -56,6 +56,9 @@ def dataset_class(dataset: Any, index: Any, *, values: bool) -> DatasetClass:
         counts=counts,
         length=length,
         index=None if index is UNKNOWN else summarize(index, values=values, depth=0),
+        transform=summarize(held["transform"], values=False, depth=0)
+        if "transform" in held
+        else None,
         folders=folders_of(dataset) if values else {},
     )
 

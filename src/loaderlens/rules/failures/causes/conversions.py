@@ -63,6 +63,9 @@ def tensor_from_objects(scene: Scene) -> Cause | None:
             scene.callee.code.expression.replace("from_numpy", "as_tensor")
         )
         return cause("`from_numpy` takes only an array.", "Use `as_tensor`.", (edit,))
+    if value.sort == "number" and scene.name.endswith("Tensor"):
+        because = f"`{scene.name}` takes a sequence, and reads a whole number as a size."
+        return cause(because, "Use `torch.tensor(value, dtype=...)`.")
     sizes = {child.shape or child.length for child in value.children.values()}
     if scene.says("ragged") or (value.sort == "sequence" and len(sizes) > 1):
         return cause("Its items differ in length.", "Pad or cut them to one length first.")

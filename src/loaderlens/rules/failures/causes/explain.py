@@ -7,6 +7,7 @@ from loaderlens.rules.failures.causes import (
     conversions,
     datasets,
     files,
+    libraries,
     lookups,
     names,
     nones,
@@ -19,12 +20,19 @@ from loaderlens.text.grammar import join
 # A cause comes before what it can cause, and a reader of one library before the general ones.
 _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
     datasets.wrong_object,
+    libraries.not_a_list,
     datasets.missing_method,
     datasets.wrong_method,
     datasets.list_for_index,
     setup.loader_arguments,
     setup.split_lengths,
     setup.tensor_dataset,
+    libraries.held_transform,
+    libraries.compose_without_list,
+    libraries.size_in_two_arguments,
+    libraries.image_for_opencv,
+    libraries.attribute_of_subset,
+    libraries.index_past_dataset,
     names.unknown_name,
     names.shadowed_module,
     nones.none_called,
@@ -64,7 +72,8 @@ def values_there(scene: Scene) -> str:
         for each in scene.operands
         if each.value and each.value.sort != "other" and not is_literal(each.code)
     }
-    held = held or (scene.frame.reads if scene.frame else {})
+    reads = scene.frame.reads.items() if scene.frame else ()
+    held = held or {name: value for name, value in reads if name != "self"}
     parts = [f"`{name}` is {described(value)}" for name, value in held.items() if len(name) < 60]
     if parts:
         sentences.append(f"There, {join(parts, 5)}.")

@@ -18,6 +18,7 @@ Extent = Literal["all", "some", "unknown"]
 _SIGNS = {
     "not callable": r"object is not callable",
     "not subscriptable": r"object is not subscriptable",
+    "not iterable": r"object is not iterable",
     "arguments": r"positional argument|unexpected keyword|takes no arguments|multiple values for",
     "strides": r"stride.* is negative",
     "closed": r"closed file|[Ii]nvalid (dataset |group |location )?identifier|identifier is not of",
