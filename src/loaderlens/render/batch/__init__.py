@@ -1,0 +1,1 @@
+"""The views of a batch as the model gets it."""
