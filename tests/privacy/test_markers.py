@@ -135,6 +135,15 @@ def test_an_inspection_and_a_scan_show_no_credential():
     assert [re.findall(r"SECRET\w+|Zq81", text) for text in texts] == [[], [], []]
 
 
+@pytest.mark.parametrize("values", [True, False])
+@pytest.mark.parametrize("collate_fn", [None, collating()])
+def test_a_shown_batch_has_no_credential(collate_fn, values):
+    trace = ll.trace(DataLoader(Numbered(), 2, collate_fn=collate_fn), values=values)
+    text = "".join(repr(shown) + shown._repr_html_() for shown in map(trace.show, (0, 1)))
+    found = set(re.findall(r"(?:SECRET|HELD|SHOWN)[a-z]+|Zq81", text))
+    assert found - {"SHOWNerror"} == ({"SHOWNsample"} if values else set())
+
+
 def train(loader, run):
     note, password = run.owner, run.config["password"]
     for batch in loader:

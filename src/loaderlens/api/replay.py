@@ -55,16 +55,7 @@ class Replay:
     @cached_property
     def findings(self) -> list[Finding]:
         """The trace's findings that concern this batch, worst first."""
-        recording, fetch = self._replayer.recording, self._replayer.fetch
-        rows = recording.sample_rows(fetch)
-        batch = int(recording.fetches.epoch[fetch]), int(recording.fetches.batch[fetch])
-
-        def concerns_batch(finding: Finding) -> bool:
-            if not finding.rows:
-                return batch in finding.batches
-            return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
-
-        return list(filter(concerns_batch, self._analysis.findings))
+        return findings_about(self._analysis, self._replayer.fetch)
 
     def inspect(self, position: int = 0) -> Inspection:
         """The steps of the sample at this position in the batch, with the draws that it had."""
@@ -101,6 +92,19 @@ class Replay:
 
     def _repr_html_(self) -> str:
         return framed(replay_html(self._view, self.findings))
+
+
+def findings_about(analysis: Analysis, fetch: int) -> list[Finding]:
+    recording = analysis.recording
+    rows = recording.sample_rows(fetch)
+    batch = int(recording.fetches.epoch[fetch]), int(recording.fetches.batch[fetch])
+
+    def concerns_batch(finding: Finding) -> bool:
+        if not finding.rows:
+            return batch in finding.batches
+        return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
+
+    return list(filter(concerns_batch, analysis.findings))
 
 
 def replay_fetch(

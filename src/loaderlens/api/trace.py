@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from loaderlens.api.explanation import Explanation
     from loaderlens.api.plots import Plots
     from loaderlens.api.replay import Replay
+    from loaderlens.api.shown_batch import ShownBatch
     from loaderlens.explorer.widget import Explorer
     from loaderlens.record.loop.loader import LoaderRecorder
 
@@ -182,6 +183,28 @@ class Trace:
         fetch = require_fetch(analysis.recording, batch, epoch, step, global_rank)
         parts = parts_for(self._kept_parts, loader, "t.replay(..., loader=loader)")
         return replay_fetch(analysis, fetch, parts, max_seconds=max_seconds, progress=progress)
+
+    def show(
+        self,
+        batch: int = 0,
+        epoch: int = 0,
+        *,
+        tokenizer: Any = None,
+        global_rank: int | None = None,
+        loader: Any = None,
+        max_seconds: float | None = 60,
+    ) -> "ShownBatch":
+        """A batch as the model gets it: pictures, tokens, lines or rows, with their true ranges.
+
+        `tokenizer` has ``decode(ids)``, or is a vocabulary. The rest are as for `replay`.
+        """
+        from loaderlens.api.shown_batch import show_fetch
+
+        analysis, kept = self.analysis, self._kept_parts
+        fetch = require_batch(analysis.recording, batch, epoch, global_rank)
+        return show_fetch(
+            analysis, fetch, kept, loader=loader, tokenizer=tokenizer, max_seconds=max_seconds
+        )
 
     def explore(self, *, loader: Any = None) -> "Explorer":
         """The interactive explorer. A click replays a sample: give a loaded trace its `loader`."""

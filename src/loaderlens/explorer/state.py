@@ -23,6 +23,7 @@ from loaderlens.render.samples import PAGE, Previews, find_samples, previews_of,
 from loaderlens.render.shapes import shapes_html
 from loaderlens.render.state import state_html
 from loaderlens.render.timeline import Window, timeline_html
+from loaderlens.render.values.view import values_html
 from loaderlens.render.workers import workers_html
 from loaderlens.text.grammar import counted
 from loaderlens.text.units import worker_label
@@ -31,6 +32,7 @@ VIEWS: dict[View, str] = {
     "collation": "Collation",
     "map": "Who fetched what",
     "samples": "Samples",
+    "values": "Values",
     "state": "Dataset state",
 }
 ReplaySample = Callable[[int], tuple[str, Previews]]
@@ -149,6 +151,7 @@ class ExplorerState:
             "collation": (selection.fetch, selection.sample, selection.field, self.step),
             "map": None,
             "samples": (self._page(), len(self._previews)),
+            "values": (selection.fetch, selection.field),
             "state": selection.worker,
         }
         replayed = self._replayed[1] if self.shows_replay else ""
@@ -232,6 +235,8 @@ class ExplorerState:
             return sample_map_html(self.pictures.sample_map)
         if self.view == "samples":
             return samples_html(self.recording, self._page(), self._previews)
+        if self.view == "values":
+            return values_html(self.pictures.values, selection.fetch, selection.field)
         if self.view == "state":
             return state_html(self.pictures.view, selection.worker)
         if selection.fetch is None:

@@ -121,7 +121,7 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def view(self) -> View:
-        """The open tab: ``"collation"``, ``"map"``, ``"samples"`` or ``"state"``."""
+        """The open tab: ``"collation"``, ``"map"``, ``"samples"``, ``"values"`` or ``"state"``."""
         return self._state.view
 
     @view.setter

@@ -10,7 +10,7 @@ from loaderlens.model.text import text_twin
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-View = Literal["collation", "map", "samples", "state"]
+View = Literal["collation", "map", "samples", "values", "state"]
 
 
 class Family(StrEnum):

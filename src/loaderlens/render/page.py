@@ -17,6 +17,7 @@ from loaderlens.render.places import Place, place_of
 from loaderlens.render.sample_map import sample_map_html
 from loaderlens.render.samples import previews_of, samples_html
 from loaderlens.render.state import state_html
+from loaderlens.render.values.view import values_html
 from loaderlens.render.verdict import verdict_html
 
 MAX_EPOCHS = 8
@@ -82,6 +83,7 @@ def _epoch_html(analysis: Analysis, epoch: Epoch, leading: bool) -> Markup:
         leading=leading,
         overview=pictures.overview_html(),
         sample_map=sample_map_html(pictures.sample_map),
+        values=values_html(pictures.values),
         state=state_html(pictures.view),
     )
 
@@ -109,7 +111,7 @@ def _epoch_of(recording: Recording, fetch: int) -> Epoch:
 
 
 def _link(place: Place, fetches_shown: Sequence[int]) -> str | None:
-    if place.view in ("map", "state"):
+    if place.view in ("map", "values", "state"):
         return f"#{place.view}" if place.epoch is None else None  # only one epoch has anchors
     return f"#fetch-{place.fetch}" if place.fetch in fetches_shown else None
 

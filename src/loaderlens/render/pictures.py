@@ -12,6 +12,7 @@ from loaderlens.render.markup import render
 from loaderlens.render.sample_map import SampleMap
 from loaderlens.render.shapes import Shapes, shapes_html
 from loaderlens.render.timeline import Timeline, timeline_html
+from loaderlens.render.values.view import ValuesPicture
 from loaderlens.render.workers import WorkerBars, workers_html
 
 
@@ -37,6 +38,10 @@ class Pictures:
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.view)
+
+    @cached_property
+    def values(self) -> ValuesPicture:
+        return ValuesPicture(self.view)
 
     def overview_html(self) -> Markup:
         """Samples per worker, the shape of each batch, and the timeline."""

@@ -29,7 +29,7 @@ def place_of(recording: Recording, finding: Finding) -> Place | None:
     elif finding.batches:
         epoch, batch = finding.batches[0]
         fetch = recording.find_batch(batch, epoch)
-    if fetch is None and worker is None and finding.view not in ("map", "state"):
+    if fetch is None and worker is None and finding.view not in ("map", "values", "state"):
         return None
     later = recording.epochs[-1].epoch if finding.later_epoch else None
     return Place(finding.view, row, fetch, worker, later)

@@ -7,7 +7,7 @@ from loaderlens.model.structure import EVERY
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.text.grammar import capital, counted, join, plural
 
-ODD_CLASSES = Kind("odd-classes", Family.LOOP, "warning", view="samples")
+ODD_CLASSES = Kind("odd-classes", Family.LOOP, "warning", view="values")
 
 _LEFT_BY_TOOLS = {".ipynb_checkpoints", ".git", ".DS_Store", "__MACOSX", "__pycache__", "@eaDir"}
 _EXPECTED = 10

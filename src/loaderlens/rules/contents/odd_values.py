@@ -11,7 +11,7 @@ from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import counted, join
 
-ODD_VALUES = Kind("odd-values", Family.LOOP, "warning", view="samples")
+ODD_VALUES = Kind("odd-values", Family.LOOP, "warning", view="values")
 
 _FEWEST_SAMPLES = 32
 _SMALLEST_INPUT = 16

@@ -13,7 +13,7 @@ from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.samplers import is_a
 from loaderlens.text.grammar import counted
 
-SORTED_LABELS = Kind("sorted-labels", Family.LOOP, "warning", view="samples")
+SORTED_LABELS = Kind("sorted-labels", Family.LOOP, "warning", view="values")
 
 _FEWEST_SAMPLES = 16
 _LEAST_CLUMPING = 0.5
