@@ -222,9 +222,19 @@ def test_max_bytes_is_honoured(out):
         ll.load(out, max_bytes=1000)
 
 
+def test_many_short_items_count_for_more_than_their_text(out):
+    events = next(out.rglob("loop.events"))
+    intact = events.read_bytes()
+    events.write_bytes(intact + b"..." * 1_000_000)
+    assert len(ll.load(out, max_bytes=100_000_000).samples)
+    events.write_bytes(intact + b"[]," * 1_000_000)
+    with pytest.raises(ll.TraceFileError, match="larger `max_bytes`"):
+        ll.load(out, max_bytes=100_000_000)
+
+
 def test_a_newer_folder_is_refused(out):
     (stamp,) = out.glob("run-*/format.json")
-    stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"format_version": 2}))
+    stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"format_version": 99}))
     with pytest.raises(ll.TraceFileError, match="newer loaderlens"):
         ll.load(out)
 

@@ -12,6 +12,13 @@ from loaderlens.model.tables import UNKNOWN_WORKER, Reference
 MAX_WORKERS = 2**15 - 1
 TEXT_GROWTH = 8
 """Parsed text takes several times its length in memory, and is counted so against a limit."""
+_BYTES_AN_ITEM = 80
+
+
+def growth_by_items(text: bytes, separators: bytes) -> int:
+    """What parsed text takes beyond `TEXT_GROWTH`: each item costs memory, however short it is."""
+    by_items = _BYTES_AN_ITEM * sum(map(text.count, separators))
+    return max(by_items - len(text) * (TEXT_GROWTH - 3), 0)
 
 
 def check_references(recording: Recording) -> None:

@@ -17,7 +17,7 @@ from loaderlens.model.credentials import scrubbed
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.errors import TooLargeError, TraceFileError
 from loaderlens.model.events import AnyEvent
-from loaderlens.model.integrity import TEXT_GROWTH, check_references
+from loaderlens.model.integrity import TEXT_GROWTH, check_references, growth_by_items
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.merge import empty_recording
 from loaderlens.model.paths import expanded
@@ -31,7 +31,6 @@ FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 20
-_BYTES_AN_ITEM = 80
 
 
 class _Manifest(Struct):
@@ -205,10 +204,8 @@ class _Reader:
         return columns
 
     def _text(self, name: str, separators: bytes) -> bytes:
-        """Each item costs memory, however short its text."""
         text = self._member(name, TEXT_GROWTH)
-        by_items = _BYTES_AN_ITEM * sum(map(text.count, separators))
-        self._count(max(by_items - len(text) * (TEXT_GROWTH - 3), 0))
+        self._count(growth_by_items(text, separators))
         return text
 
     def _member(self, name: str, growth: int = 1) -> bytes:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from loaderlens.model.caching import cached
+from loaderlens.model.labels import without_text
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.writer import CellFile, Spool
 from loaderlens.record.tracebacks import hidden_frame
@@ -34,7 +35,14 @@ def _is_store(cls: type) -> bool:
 
 
 def write_header(
-    spool: Spool, record: memoryview, task: int, indices: list[Any], columns: int, flags: int
+    spool: Spool,
+    record: memoryview,
+    task: int,
+    indices: list[Any],
+    columns: int,
+    flags: int,
+    *,
+    values: bool,
 ) -> None:
     """The indices come straight after it, and are written in the same step."""
     count = len(indices)
@@ -45,9 +53,14 @@ def write_header(
             return
         except (struct.error, TypeError):
             pass
-    labels = [spool.ids.label_id(without_own_code(index)) for index in indices]
+    labels = [_label_id(spool, index, values=values) for index in indices]
     write(record, 0, task + 1, count, columns, flags | fmt.LABELLED, *labels)
     spool.flush()
+
+
+def _label_id(spool: Spool, index: Any, *, values: bool) -> int:
+    plain = without_own_code(index)
+    return spool.ids.label_id(plain if values else without_text(plain))
 
 
 def _is_number(index: Any) -> bool:
@@ -67,7 +80,7 @@ def as_drawn(batch: Any, on_index: Callable[[Any], None]) -> Iterator[Any]:
 
 
 def with_last_index(
-    spool: Spool, records: CellFile, record: memoryview, indices: list[Any]
+    spool: Spool, records: CellFile, record: memoryview, indices: list[Any], *, values: bool
 ) -> memoryview:
     """The record, with a cell more in each column for the last of `indices`."""
     count, columns = record[fmt.F_COUNT], record[fmt.F_COLUMNS]
@@ -83,7 +96,7 @@ def with_last_index(
         record[fmt.HEADER_CELLS + count] = number
         return record
     for place in range(0 if flags & fmt.NUMBERED else count, count + 1):
-        record[fmt.HEADER_CELLS + place] = spool.ids.label_id(without_own_code(indices[place]))
+        record[fmt.HEADER_CELLS + place] = _label_id(spool, indices[place], values=values)
     record[fmt.F_FLAGS] = flags & ~fmt.NUMBERED | fmt.LABELLED
     spool.flush()
     return record

@@ -162,7 +162,8 @@ class FetchRecorder:
         if self._stream:
             fmt.header(0).pack_into(record, 0, task + 1, count, columns, flags)
         else:
-            write_header(self._spool, record, task, indices, columns, flags)
+            values = self._config.values
+            write_header(self._spool, record, task, indices, columns, flags, values=values)
         if self._before_fetch:
             run(self._before_fetch, fetch)
         if bulk:
@@ -212,7 +213,9 @@ class FetchRecorder:
     def _add_index(self, index: Any) -> None:
         fetch = self._fetch
         fetch.indices.append(index)
-        fetch.record = with_last_index(self._spool, self._records, fetch.record, fetch.indices)
+        fetch.record = with_last_index(
+            self._spool, self._records, fetch.record, fetch.indices, values=self._config.values
+        )
         self._next_sample += 1
         if self._timers is not None:
             wrappers.point_at(fetch.record, *self._timers)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from loaderlens.model.errors import TooLargeError, TraceFileError
 from loaderlens.model.events import AnyEvent, Gap, LoopFailure
-from loaderlens.model.integrity import TEXT_GROWTH, check_references
+from loaderlens.model.integrity import TEXT_GROWTH, check_references, growth_by_items
 from loaderlens.model.merge import empty_recording, merge
 from loaderlens.model.recording import Recording
 from loaderlens.record.folder import writer as layout
@@ -210,10 +210,16 @@ def _read_json(path: Path, kind: type[Parsed]) -> Parsed | None:
 
 
 def _require_size(run: Path, max_bytes: int) -> None:
+    paths = [*run.glob("rank-*/**/*.json"), *run.glob("rank-*/loader-*/pass-*/*")]
     total = 0
-    for path in itertools.chain(run.glob("rank-*/**/*.json"), run.glob("rank-*/loader-*/pass-*/*")):
+    for path in paths:
         with suppress(OSError):
             total += int(path.stat().st_size * _GROWTH.get(path.suffix, 1))
+    for path in paths:
+        # The sizes come first, so that no text is read if they alone are too much.
+        if path.suffix in (".events", ".json") and total <= max_bytes and path.is_file():
+            with suppress(OSError):
+                total += growth_by_items(path.read_bytes(), b",[{")
     if total > max_bytes:
         raise TooLargeError(
             f"{run} would take about {total:,} bytes of memory, more than {max_bytes:,}. If you "

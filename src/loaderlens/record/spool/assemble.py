@@ -85,6 +85,7 @@ class _Assembly:
         self, files: EpochFiles, loop: EventLog, opened: fmt.Opened, epoch: Epoch, origin: int
     ) -> None:
         self._about, self._epoch, self._origin, self._loop = opened.about, epoch, origin, loop
+        self._spool_version = opened.spool_version
         self._where = {"epoch": epoch.epoch, "global_rank": epoch.global_rank}
         self._logs = {MAIN: EventLog()}
         self._events: list[AnyEvent] = []
@@ -248,6 +249,8 @@ class _Assembly:
 
     def _is_next(self, fetch: int, last_task: int) -> bool:
         """A worker may die ahead of the loop, in a batch that is not the one being waited for."""
+        if self._spool_version == 1:  # its batches keep the numbers that its release gave them
+            return True
         fetches, settings = self._merged.fetches.take(slice(self._seen)), self._epoch.settings
         task = int(fetches.task[fetch])
         if not settings.in_order or task <= last_task + 1:

@@ -27,7 +27,7 @@ from loaderlens.model.settings import About
 from loaderlens.model.structure import Node
 from loaderlens.model.tables import Table
 
-SPOOL_VERSION = 1
+SPOOL_VERSION = 2
 CELL_BYTES = 8
 LOOP = "loop"
 TABLE_GROWTH = {"full": 1.75, "light": 4.0}
