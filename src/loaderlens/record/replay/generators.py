@@ -1,15 +1,15 @@
 """A random generator's state as bytes, quickly enough to read it before every fetch.
 
 `getstate` and `get_state` take tens of microseconds to turn a Mersenne Twister's 624 words into
-objects. So those words are copied from where they lie, and are put back by the public setters.
+objects. So those words are copied from where `twisters` finds them, and are put back by the public
+setters.
 """
 
 import json
-import math
 import random
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,18 @@ import torch
 
 from loaderlens.model.caching import cached
 from loaderlens.model.replay import GeneratorKind, SavedGenerator
+from loaderlens.record.replay import twisters
+from loaderlens.record.replay.twisters import (
+    KEY_BYTES,
+    NUMPY_SPARE_NORMAL,
+    POSITION,
+    TORCH_KEY,
+    TWISTER_BYTES,
+    WORDS,
+)
 from loaderlens.values.hashing import ADDRESS_SPACE
 
-_WORDS = 624
-_KEY_BYTES = 4 * _WORDS
-_POSITION = struct.Struct("i")
-_TWISTER_BYTES = _KEY_BYTES + _POSITION.size
 _SPARE_NORMAL = struct.Struct("d")
-_NUMPY_SPARE_NORMAL = struct.Struct("id")  # whether there is one, and its value
-_TORCH_KEY = slice(24, 24 + 2 * _KEY_BYTES)  # torch gives each word eight bytes
-_TORCH_HEAD, _TORCH_SPARES = 20, 28  # in memory, the bytes before and after the key
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -50,18 +52,17 @@ def state_reader(generator: Any) -> Callable[[], bytes]:
         return _torch_reader(generator)
     if kind == "Generator":
         return lambda: _as_json(generator.bit_generator.state)
-    if type(generator._bit_generator) is np.random.MT19937:
-        return _random_state_reader(generator)
+    if _is_twister("RandomState", generator):
+        return _twister_reader("RandomState", generator)
     return lambda: _as_json(generator.get_state(legacy=False))
 
 
 def _python_reader(generator: Any) -> Callable[[], bytes]:
-    start = id(generator) + object.__basicsize__
-    twister = ADDRESS_SPACE[start : start + _TWISTER_BYTES]
+    twister = _twister_reader("random", generator)
 
     def read() -> bytes:
         spare = generator.gauss_next
-        return twister.tobytes() if spare is None else twister.tobytes() + _SPARE_NORMAL.pack(spare)
+        return twister() if spare is None else twister() + _SPARE_NORMAL.pack(spare)
 
     return read
 
@@ -77,56 +78,37 @@ def _torch_reader(generator: torch.Generator) -> Callable[[], bytes]:
     return read
 
 
-def _random_state_reader(generator: Any) -> Callable[[], bytes]:
-    bits = generator._bit_generator
-    start, spare = bits.ctypes.state_address, id(generator) + _spare_normal_offset()
-    views = (
-        ADDRESS_SPACE[start : start + _TWISTER_BYTES],
-        ADDRESS_SPACE[spare : spare + _NUMPY_SPARE_NORMAL.size],
-    )
+def _twister_reader(kind: GeneratorKind, generator: Any) -> Callable[[], bytes]:
+    views = twisters.views(kind, generator)
+    if views is None:
+        return partial(twisters.public_state, kind, generator)
+    state, bits = views.state, generator._bit_generator if kind == "RandomState" else None
 
     def read(owners: object = (generator, bits)) -> bytes:
-        return b"".join(views)
+        return b"".join(state)
 
     return read
-
-
-@cache
-def _spare_normal_offset() -> int:
-    """Where a RandomState keeps the second of the two normal numbers that it makes at a time."""
-    probe = np.random.RandomState(0)
-    probe.set_state(("MT19937", np.ones(_WORDS, np.uint32), 0, 1, math.pi))
-    memory = ADDRESS_SPACE[id(probe) : id(probe) + type(probe).__basicsize__].tobytes()
-    return memory.index(_NUMPY_SPARE_NORMAL.pack(1, math.pi))
 
 
 def signs_of_draws(generator: Any) -> list[memoryview]:
     """Views of a few bytes that change with every draw or new seed; none if there are no such.
 
-    They are a Twister's position, a word of its key, and its spare normal number. They are valid
-    for as long as the generator's `state_reader` is held.
+    They are valid for as long as the generator's `state_reader` is held.
     """
     kind = generator_kind(type(generator))
-    if kind == "random" and generator.gauss_next is None:
-        spans = [(id(generator) + object.__basicsize__, _POSITION.size + 8)]
-    elif kind == "torch" and generator.device.type == "cpu":
-        start = generator._cdata + _torch_twister_offset()
-        spans = [(start, _TORCH_HEAD + 8), (start + _TORCH_HEAD + _KEY_BYTES, _TORCH_SPARES)]
-    elif kind == "RandomState" and type(generator._bit_generator) is np.random.MT19937:
-        key_end = generator._bit_generator.ctypes.state_address + _KEY_BYTES
-        spare = id(generator) + _spare_normal_offset()
-        spans = [(key_end - 8, 8 + _POSITION.size), (spare, _NUMPY_SPARE_NORMAL.size)]
-    else:
-        spans = []
-    return [ADDRESS_SPACE[start : start + size] for start, size in spans]
+    if kind is None or not _is_twister(kind, generator):
+        return []
+    views = twisters.views(kind, generator)
+    has_unseen_spare = kind == "random" and generator.gauss_next is not None
+    return [] if views is None or has_unseen_spare else views.signs
 
 
-@cache
-def _torch_twister_offset() -> int:
-    """It begins with its seed."""
-    seed = struct.pack("d", math.pi)
-    probe: Any = torch.Generator().manual_seed(*struct.unpack("q", seed))
-    return ADDRESS_SPACE[probe._cdata : probe._cdata + _KEY_BYTES].tobytes().index(seed)
+def _is_twister(kind: GeneratorKind, generator: Any) -> bool:
+    if kind == "torch":
+        return bool(generator.device.type == "cpu")
+    if kind == "RandomState":
+        return type(getattr(generator, "_bit_generator", None)) is np.random.MT19937
+    return kind == "random"
 
 
 def _as_json(state: Any) -> bytes:
@@ -138,21 +120,22 @@ def to_saved(generator: Any, state: bytes) -> SavedGenerator:
     kind = generator_kind(type(generator))
     assert kind is not None
     if kind == "random":
-        key = slice(_POSITION.size, _TWISTER_BYTES)
+        key = slice(POSITION.size, TWISTER_BYTES)
         return SavedGenerator(kind, state[key], state[: key.start] + state[key.stop :])
-    if kind == "torch" and generator.device.type == "cpu":
-        words = np.frombuffer(state[_TORCH_KEY], np.uint64).astype(np.uint32)
-        rest = state[: _TORCH_KEY.start] + state[_TORCH_KEY.stop :]
-        return SavedGenerator(kind, words.tobytes(), rest)
-    if kind == "RandomState" and type(generator._bit_generator) is np.random.MT19937:
-        return SavedGenerator(kind, state[:_KEY_BYTES], state[_KEY_BYTES:])
+    if kind == "torch" and _is_twister(kind, generator) and len(state) >= TORCH_KEY.stop:
+        words = np.frombuffer(state[TORCH_KEY], np.uint64)
+        if words.max() < 2**32:  # else they are not the key, and narrowing would lose bits
+            rest = state[: TORCH_KEY.start] + state[TORCH_KEY.stop :]
+            return SavedGenerator(kind, words.astype(np.uint32).tobytes(), rest)
+    if kind == "RandomState" and _is_twister(kind, generator):
+        return SavedGenerator(kind, state[:KEY_BYTES], state[KEY_BYTES:])
     return SavedGenerator(kind, b"", state)
 
 
 def restore(generator: Any, saved: SavedGenerator) -> None:
     key, rest = np.frombuffer(saved.key or b"", np.uint32), saved.rest
     if saved.kind == "torch":
-        head, tail = rest[: _TORCH_KEY.start], rest[_TORCH_KEY.start :]
+        head, tail = rest[: TORCH_KEY.start], rest[TORCH_KEY.start :]
         state = bytearray(head + key.astype(np.uint64).tobytes() + tail)
         generator.set_state(torch.frombuffer(state, dtype=torch.uint8))
     elif saved.kind == "Generator":
@@ -160,14 +143,14 @@ def restore(generator: Any, saved: SavedGenerator) -> None:
     elif not len(key):
         generator.set_state(json.loads(rest))
     else:
-        (position,), spare = _POSITION.unpack_from(rest), rest[_POSITION.size :]
-        if not 0 <= position <= _WORDS:  # numpy would read past its key
+        (position,), spare = POSITION.unpack_from(rest), rest[POSITION.size :]
+        if not 0 <= position <= WORDS:  # numpy would read past its key
             raise ValueError(f"{position} is no position in a generator's key.")
         if saved.kind == "random":
             normal = _SPARE_NORMAL.unpack(spare)[0] if spare else None
             generator.setstate((random.Random.VERSION, (*key.tolist(), position), normal))
         else:
-            generator.set_state(("MT19937", key, position, *_NUMPY_SPARE_NORMAL.unpack(spare)))
+            generator.set_state(("MT19937", key, position, *NUMPY_SPARE_NORMAL.unpack(spare)))
 
 
 def new_generator(saved: SavedGenerator) -> Any:
