@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sample.scripts import alarms_of, check_fault, dataset_of, write
+from tests.rules.sample.scripts import alarms_of, check_fault, dataset_of, photo, regions, write
 
 SETUP = """
 import albumentations as A
@@ -185,3 +185,23 @@ def test_normalize_is_given_numbers_for_the_range_that_it_gets(name, tmp_path):
     fixed = dataset_of(write(folder, body, f"self.t = {prefix}{finding.code}", SETUP))
     assert alarms_of(fixed) == []
     assert -3 < fixed[0].min() < 0 < fixed[0].max() < 3
+
+
+def test_files_through_one_pipeline_show_each_fault(tmp_path):
+    for number in range(8):
+        photo(number).save(tmp_path / f"{number}.jpg")
+        regions(number).save(tmp_path / f"{number}.png")
+    body = f"""
+        image = Image.open(f"{tmp_path}/{{i}}.jpg").convert("RGB")
+        mask = Image.open(f"{tmp_path}/{{i}}.png")
+        image = self.t(image)
+        mask = self.t(mask)
+        return image, mask
+    """
+    init = "self.t = T.Compose([T.Resize(64), T.RandomHorizontalFlip(), T.ToTensor()])"
+    found = alarms_of(dataset_of(write(tmp_path, body, init, SETUP)))
+    assert {(each.kind, each.step) for each in found} == {
+        ("pair-misaligned", "RandomHorizontalFlip"),
+        ("mask-values", "Resize"),
+        ("mask-values", "ToTensor"),
+    }

@@ -46,7 +46,9 @@ def geometry_of(lineage: Lineage, value: int) -> Geometry:
         if not change.step.random and {"size", "interpolation"} <= parameters.keys():
             continue
         if best >= (_UNMOVED if change.step.random and (resamples or is_reshaped) else _ALIKE):
-            turns = {turn for turn, score in alike.items() if score >= best - _AS_GOOD}
+            # The less a change alters the picture, the surer its turn is.
+            margin = min(_AS_GOOD, 2 * (1 - best) + 1e-6)
+            turns = {turn for turn, score in alike.items() if score >= best - margin}
             found.turns = {joined_turn(old, new) for old in found.turns for new in turns}
             found.flips += [] if UNTURNED in turns else [change]
         elif resamples or is_reshaped:

@@ -83,7 +83,9 @@ def _divided_twice(lineage: Lineage, field: str, history: list[Change], place: i
     is_undone = any(span(each.after)[1] - span(each.after)[0] > 0.9 for each in history[place:])
     if is_undone or not (at_once or (was_scaled and divides_by(change))):
         return None
-    earlier = f"{change_words(fetch, first)} had already scaled the pixels, to " if first else ""
+    earlier = (
+        f"{change_words(fetch, first)} had already scaled the pixels to the range " if first else ""
+    )
     names = names_of(fetch, change.number, [each.source for each in history])
     advice, code = undivided(fetch, change.number, names)
     return Fault(
