@@ -2,6 +2,7 @@
 
 import pytest
 
+import loaderlens as ll
 from tests.rules.sample.scripts import alarms_of, check_fault, dataset_of, photo, regions, write
 
 SETUP = """
@@ -205,3 +206,16 @@ def test_files_through_one_pipeline_show_each_fault(tmp_path):
         ("mask-values", "Resize"),
         ("mask-values", "ToTensor"),
     }
+
+
+def test_of_two_calls_in_a_line_only_the_masks_is_blamed(tmp_path):
+    script = write(
+        tmp_path, "return self.t(photo(i)), self.t(regions(i))", "self.t = T.ToTensor()", SETUP
+    )
+    marked = [
+        line
+        for line in str(ll.inspect(dataset_of(script))).splitlines()
+        if line.lstrip().startswith("!")
+    ]
+    assert len(marked) == 1
+    assert "[1, 48, 48]" in marked[0]

@@ -61,7 +61,10 @@ def geometry_of(lineage: Lineage, value: int) -> Geometry:
 def draws_of(fetch: InspectedFetch, change: Change) -> set[int]:
     """The states that its step drew from, and those that the numbers which it reads came from."""
     step = change.step
-    states = {step.random_state} if step.random else set()
+    # A line also counts as random if only a transform that it calls is.
+    inner = [each for each in fetch.steps if each.parent == change.number and change.is_users]
+    drew = step.random and not any(each.random for each in inner)
+    states = {step.random_state} if drew else set()
     unset = {name for name, value in step.inputs.items() if not fetch.values[value].sketch}
     for earlier in reversed(fetch.steps[: change.number] if step.kind == "line" else ()):
         if earlier.parent == step.parent and not unset.isdisjoint(earlier.outputs):

@@ -1,12 +1,11 @@
 """Questions about the steps of one inspected fetch."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loaderlens.model.finding import Finding, Where
+from loaderlens.model.finding import Where
 from loaderlens.model.steps import RESULT, SKETCH_SIDE, InspectedFetch, Step, Value
 
 Flip = Literal["left-right", "upside-down", "both"]
@@ -53,32 +52,6 @@ def where_of(fetch: InspectedFetch, step: int) -> Where | None:
     around = [fetch.steps[number] for number in (step, *fetch.ancestors(step))]
     lines = [each for each in around if each.kind == "line"] or around
     return Where(lines[0].file, lines[0].line) if lines[0].file else None
-
-
-def blamed_steps(fetch: InspectedFetch, findings: Iterable[Finding]) -> dict[int, Finding]:
-    """The steps that the findings name, each with the first that does.
-
-    A finding names the steps called `Finding.step` at or within its line, or else that line.
-    """
-    blamed: dict[int, Finding] = {}
-    for finding in findings:
-        at_line = [
-            number
-            for number, step in enumerate(fetch.steps)
-            if step.kind == "line" and (step.file, step.line) == finding.where
-        ]
-        named = [
-            number
-            for number, step in enumerate(fetch.steps)
-            if step_name(step) == finding.step
-            and (
-                finding.where in (None, (step.file, step.line))
-                or not set(at_line).isdisjoint(fetch.ancestors(number))
-            )
-        ]
-        for number in named or at_line:
-            blamed.setdefault(number, finding)
-    return blamed
 
 
 def draws_for_one_picture(fetch: InspectedFetch) -> bool:

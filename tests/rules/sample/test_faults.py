@@ -176,7 +176,7 @@ def test_without_values_shapes_and_fingerprints_still_tell():
 
 @pytest.mark.extended
 def test_samples_are_inspected_where_processes_are_spawned(monkeypatch):
-    monkeypatch.setattr("loaderlens.run.inspection.control.sys", Elsewhere())
+    monkeypatch.setattr("loaderlens.run.apart.sys", Elsewhere())
     trace = ll.diagnose(DataLoader(odd_scale.Photos(), 4), epochs=1)
     assert len(trace.recording.inspections) == 8
     assert only(trace, "odd-scale").code == "return image"

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from loaderlens.analysis.blame import blamed_steps
 from loaderlens.analysis.inspections import (
-    blamed_steps,
     flip_between,
     leaves,
     same_content,

@@ -115,7 +115,7 @@ def _misaligned(lineage: Lineage, image: Side, target: Side, flips_vary: bool) -
     flips = one.flips + other.flips
     if flips and one.turns.isdisjoint(other.turns):
         is_plain = not (one.moves or other.moves or one.unclear or other.unclear)
-        drew_alone = all(each.step.random for each in flips) and not _share_draws(
+        drew_alone = all(e.step.random and draws_of(fetch, e) for e in flips) and not _share_draws(
             fetch, one, other, flips
         )
         by_chance = flips_vary or all(is_by_chance(fetch, each) for each in flips)
