@@ -159,10 +159,10 @@ class Lineage:
 
 
 def _can_become(before: Value, after: Value) -> bool:
-    """Neither is one picture a form of a whole stack, nor a photograph that of a mask."""
-    is_photograph = channels(after) > 1 and bool(after.sketch) and not after.summary.distinct
-    if is_photograph and is_class_map(before):
-        return False
+    """One picture is no form of a whole stack, and a photograph and a mask none of each other."""
+    for one, other in ((before, after), (after, before)):
+        if channels(one) > 1 and one.sketch and not one.summary.distinct and is_class_map(other):
+            return False
     return is_picture(before) and len(plane(before)) <= len(plane(after))
 
 
