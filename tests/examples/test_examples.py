@@ -26,6 +26,7 @@ SLOW = {("unpicklable-spawn", True)}
 
 
 UNSTEADY = {
+    r"\d+ of \d+(?= inspected samples)": "<some>",  # a slow machine inspects fewer
     r"\d[\d,.]* (µs|ms|s)\b": "<time>",
     r"(over |under )?\d+%(?= of (its|all the) time)": "<share>",
     r'\(".*?"\)': "(<error>)",  # in the words of one version of Python or torch
