@@ -212,10 +212,6 @@ def test_of_two_calls_in_a_line_only_the_masks_is_blamed(tmp_path):
     script = write(
         tmp_path, "return self.t(photo(i)), self.t(regions(i))", "self.t = T.ToTensor()", SETUP
     )
-    marked = [
-        line
-        for line in str(ll.inspect(dataset_of(script))).splitlines()
-        if line.lstrip().startswith("!")
-    ]
-    assert len(marked) == 1
-    assert "[1, 48, 48]" in marked[0]
+    lines = str(ll.inspect(dataset_of(script))).splitlines()
+    (marked,) = [place for place, line in enumerate(lines) if line.lstrip().startswith("!")]
+    assert "[1, 48, 48]" in lines[marked + 1]
