@@ -78,7 +78,8 @@ def _add_contents(
         replay.batch, replay.samples, batched=settings.batched, custom=settings.custom_collate
     )
     named = named_field(analysis.batch_values)
-    contents = Contents(batch, class_names(recording), named.path if named else None, decode)
+    unnamed = [path for path, each in analysis.batch_values.fields.items() if each is not named]
+    contents = Contents(batch, class_names(recording), unnamed, decode)
     # A `collate_fn` may sort, drop or add samples, and a row then has another sample's index.
     is_in_order = batch.count == len(replay.samples) and (
         batch.count == 1 or not settings.custom_collate or batch.keeps_order()

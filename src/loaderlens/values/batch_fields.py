@@ -199,7 +199,7 @@ def _of_arrays(rows: list[Any], arrays: list[NDArray[Any]], path: str) -> BatchF
     description = label(first)
     if len({array.ndim for array in filled}) == 1:
         kind = first.dtype if first.kind == "tensor" else first.type_name
-        description = f"{kind} {size_ranges([array.shape for array in filled])}"
+        description = f"{kind} [{size_ranges([array.shape for array in filled])}]"
     return BatchField(path, description, arrays, arrays, box_format=_box_format(rows[0]))
 
 

@@ -1,6 +1,6 @@
 """Decides what each field of a batch is, and makes a card of each sample that is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -46,13 +46,13 @@ class Card:
 
 
 class Contents:
-    """`names` are the dataset's classes, and `named_path` the field that the trace ties them to."""
+    """`names` are the dataset's classes, which the fields at `unnamed` are known not to hold."""
 
     def __init__(
         self,
         batch: BatchFields,
         names: dict[int, str],
-        named_path: str | None,
+        unnamed: Collection[str],
         decode: Decode | None,
     ) -> None:
         self.batch, self.decode = batch, decode
@@ -70,14 +70,12 @@ class Contents:
         self._signals = [each for each in numeric if signal_reading(each)][:_MOST_OF_A_KIND]
         self._readings |= {each: signal_reading(each) for each in self._signals}
         self._cells = [each for each in self._unread() if _fits_a_cell(each)]
-        self._readings |= dict.fromkeys(self._cells, "")
+        self._readings |= {f: "numbers" if f.is_numeric else "text" for f in self._cells}
         self._names = {number: without_controls(clip(name, 40)) for number, name in names.items()}
-        fitting = [each for each in self._cells if self._may_be_named(each)]
-        if len(fitting) > 1:
-            fitting = [each for each in fitting if each.path == named_path]
-        self._named = fitting[0] if fitting else None
+        fitting = [f for f in self._cells if f.path not in unnamed and self._may_be_named(f)]
+        self._named = fitting[0] if len(fitting) == 1 else None
         if self._named:
-            self._readings[self._named] = "named by the dataset's classes"
+            self._readings[self._named] = "class number and name"
 
     @property
     def is_table(self) -> bool:
@@ -165,7 +163,7 @@ class Contents:
             card.panels += images.image_panels(pixels, axes, _own_range(each, position))
             for mask in (mask for mask, host in self._masks if host is each):
                 card.panels.append(images.mask_panel(mask, position, pixels, axes))
-                card.panels[-1].caption = f"{name_of(mask)} {card.panels[-1].caption}"
+                card.panels[-1].caption = f"{name_of(mask)} holds {card.panels[-1].caption}"
         for boxes in self._boxes:
             card.panels[0].tags += boxes.tags(position, {} if self._named else self._names)
         card.signals = [signal(f, position, _own_range(f, position)) for f in self._signals]
@@ -192,7 +190,7 @@ def name_of(each: BatchField) -> str:
 def _own_range(each: BatchField, position: int) -> str:
     statistics = FieldStatistics()
     add_numbers(statistics, each.rows[position], "")
-    return f"{name_of(each)} {range_text(statistics)}"
+    return f"{name_of(each)} holds {range_text(statistics)}"
 
 
 def _fits_a_cell(each: BatchField) -> bool:

@@ -46,7 +46,12 @@ class BatchView:
 
 
 def batch_html(view: BatchView, findings: Sequence[Finding]) -> Markup:
-    return render("batch/batch.html", view=view, findings=findings_html(findings, unfolded=1))
+    return render(
+        "batch/batch.html",
+        view=view,
+        findings=findings_html(findings, unfolded=1),
+        has_faults=any(finding.severity != "note" for finding in findings),
+    )
 
 
 def batch_text(view: BatchView, findings: Sequence[Finding]) -> str:

@@ -19,7 +19,7 @@ from loaderlens.text.grammar import capital
 MOST_FIELDS = 8
 _MOST_BARS = 120
 _MOST_LABELS = 12
-_THINNEST = 0.06
+_THINNEST = 0.16
 
 
 class LabelCount(NamedTuple):

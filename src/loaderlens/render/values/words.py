@@ -5,7 +5,9 @@ from loaderlens.model.statistics import FieldStatistics, Number
 
 def number_text(number: Number) -> str:
     is_whole = abs(number) < 1e15 and number == int(number)
-    return str(int(number)) if is_whole else f"{number:.{5 if abs(number) >= 100 else 3}g}"
+    if is_whole:
+        return str(int(number))
+    return f"{number:.1f}" if 100 <= abs(number) < 1e7 else f"{number:.3g}"
 
 
 def range_text(each: FieldStatistics) -> str:
