@@ -1,0 +1,1 @@
+"""Facts about a loader beside the other splits of its data."""

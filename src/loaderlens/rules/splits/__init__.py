@@ -1,0 +1,1 @@
+"""Rules on an evaluation loader beside the loader that is trained on."""

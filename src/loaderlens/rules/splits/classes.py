@@ -1,0 +1,59 @@
+"""Splits that give one class different numbers."""
+
+from collections.abc import Iterator
+
+from loaderlens.analysis.splits.roles import origins_of
+from loaderlens.model.text import safe_repr
+from loaderlens.rules import Context, Family, Finding, Kind
+from loaderlens.rules.splits.pairs import between, called, variable
+from loaderlens.text.grammar import capital, join
+
+CLASS_MISMATCH = Kind("class-mismatch", Family.SPLITS, "warning", needs_diagnose=True)
+
+
+@between(CLASS_MISMATCH)
+def class_mismatch(ctx: Context, trained: Context) -> Iterator[Finding]:
+    own, other = (side.recording.epochs[0].traits for side in (ctx, trained))
+    ours, theirs = ({name: n for n, name in each.classes.items()} for each in (own, other))
+    moved = [name for name in ours if theirs.get(name, ours[name]) != ours[name]]
+    # Where only one split changes its numbers on their way, that may be the very remedy.
+    if not moved or own.may_relabel != other.may_relabel:
+        return
+    lacking = [
+        f" {capital(called(side))} has no {join(map(safe_repr, names), limit=4)}."
+        for side, names in (
+            (ctx, [name for name in theirs if name not in ours]),
+            (trained, [name for name in ours if name not in theirs]),
+        )
+        if names
+    ]
+    cases = (
+        f"{safe_repr(name)} is {theirs[name]} in {called(trained)} "
+        f"and {ours[name]} in {called(ctx)}"
+        for name in moved[:3]
+    )
+    more = f"; {len(moved) - 3:,} more classes differ" if len(moved) > 3 else ""
+    can_renumber = not own.may_relabel and ours.keys() <= theirs.keys()
+    yield ctx.finding(
+        CLASS_MISMATCH,
+        severity="note" if own.may_relabel else "warning",
+        title=f"{capital(called(ctx))} numbers its classes in another way",
+        message=f"The class {'; '.join(cases)}{more}.{''.join(lacking)} Each dataset numbers the "
+        "classes that it has, so right predictions are scored as wrong.",
+        advice=f"Use the class numbers of {called(trained)} in every split.",
+        code=_renumbering(ctx, trained) if can_renumber else "",
+    )
+
+
+def _renumbering(ctx: Context, trained: Context) -> str:
+    """For torchvision's folders, alone or beneath `Subset`s."""
+    paths = []
+    for side in (ctx, trained):
+        origins = origins_of(side.recording)
+        if len(origins.folders) != 1:
+            return ""
+        paths.append(variable(side) + origins.folders[0])
+    return (
+        f"numbers, dataset = {paths[1]}.class_to_idx, {paths[0]}\n"
+        "dataset.target_transform = [numbers[name] for name in dataset.classes].__getitem__"
+    )
