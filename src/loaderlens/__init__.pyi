@@ -9,6 +9,8 @@ from .api.load import load as load
 from .api.load import load_all as load_all
 from .api.scan import Scan as Scan
 from .api.scan import scan as scan
+from .api.splits import Splits as Splits
+from .api.splits import diagnose_splits as diagnose_splits
 from .api.trace import Trace as Trace
 from .api.traced_loader import TracedDataLoader as TracedDataLoader
 from .api.tracing import diagnose as diagnose

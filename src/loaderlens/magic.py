@@ -190,6 +190,7 @@ def _show(watched: "Watch", error: BaseException | None, options: argparse.Names
         display(watched if watched.findings and not never_ran else Remark(_why_nothing(error)))
     for number in _worth_showing(traces):
         which = f"Loader {number + 1} of {len(traces)}" if len(traces) > 1 else "The loader"
+        which += f" ({name})" if (name := traces[number].name) else ""
         display(Remark(f"{which}, as loaderlens saw it. Its trace is `{options.out}[{number}]`."))
         display(traces[number] if options.static else _explorer(traces[number]))
     if len(traces) > MAX_SHOWN:

@@ -7,6 +7,9 @@ from numbers import Real
 from pathlib import Path
 
 from loaderlens.analysis.lookup import require_loader_number, require_whole
+from loaderlens.analysis.splits.partners import with_partners
+from loaderlens.analysis.splits.roles import name_of
+from loaderlens.api.block_traces import traces_of
 from loaderlens.api.trace import Trace
 from loaderlens.model.errors import TraceFileError
 from loaderlens.model.events import Gap
@@ -48,7 +51,7 @@ def load(
     """
     recordings = _read(path, run, max_bytes)
     if loader is not None:
-        return Trace(recordings[require_loader_number(loader, len(recordings))])
+        return Trace(with_partners(recordings, require_loader_number(loader, len(recordings))))
     if len(recordings) == 1:
         return Trace(recordings[0])
 
@@ -74,7 +77,7 @@ def load_all(
     max_bytes: int | None = MAX_UNPACKED_BYTES,
 ) -> list[Trace]:
     """Like `load`, but one Trace for each loader, in order of first use."""
-    return [Trace(recording) for recording in _read(path, run, max_bytes)]
+    return traces_of(_read(path, run, max_bytes))
 
 
 def busiest(recordings: list[Recording]) -> int:
@@ -84,9 +87,10 @@ def busiest(recordings: list[Recording]) -> int:
 
 
 def describe_loader(recording: Recording) -> str:
-    """``Photos at train.py:42, 120 batches``."""
+    """``train, Photos at train.py:42, 120 batches``."""
     place = f" at {recording.site}" if recording.site else ""
-    return f"{recording.settings.dataset}{place}, {counted(recording.delivered_batches, 'batch')}"
+    parts = name_of(recording), recording.settings.dataset + place
+    return ", ".join([*filter(None, parts), counted(recording.delivered_batches, "batch")])
 
 
 def _read(path: str | os.PathLike[str], run: int | None, max_bytes: int | None) -> list[Recording]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loaderlens.analysis.lookup import require_batch
+from loaderlens.analysis.splits.roles import name_of
 from loaderlens.model.atomic import replacing
 from loaderlens.model.errors import RecordedError
 from loaderlens.model.finding import Finding
@@ -60,6 +61,11 @@ class Trace:
         from loaderlens.rules.engine import analyse
 
         return self._once("analysis", analyse)
+
+    @property
+    def name(self) -> str | None:
+        """``"train"``, ``"val"`` or the like, from the framework or your variable; else None."""
+        return name_of(self.recording)
 
     @property
     def complete(self) -> bool:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from loaderlens.api.block_traces import WatchedTrace, traces_of
 from loaderlens.api.children import Children
 from loaderlens.api.trace import Trace
 from loaderlens.model.finding import Finding, worst_first
@@ -43,13 +44,14 @@ class Watch:
 
         Then come the loaders of processes that were started in the block, with their ranks joined.
         """
-        self._traces += map(Trace, self._session.loader_recorders[len(self._traces) :])
+        recorders = self._session.loader_recorders
+        self._traces += [WatchedTrace(each, recorders) for each in recorders[len(self._traces) :]]
         running = self._children.recordings() if self._children else []
-        return [*self._traces, *self._children_traces, *map(Trace, running)]
+        return [*self._traces, *self._children_traces, *traces_of(running)]
 
     @property
     def findings(self) -> list[Finding]:
-        """Those of its traces and of an exception that left the block, worst first."""
+        """Those of its loaders, between them, and of an exception that left it, worst first."""
         return worst_first(finding for each in self._results() for finding in each.findings)
 
     def _results(self) -> "list[Trace | Why]":
@@ -101,7 +103,7 @@ class Watch:
             children, self._children, self._session.children_folder = self._children, None, None
             if children is not None:
                 children.folder.close_block = None
-                self._children_traces += map(Trace, children.close())
+                self._children_traces += traces_of(children.close())
 
     @text_twin
     def __repr__(self) -> str:

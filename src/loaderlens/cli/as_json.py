@@ -36,6 +36,7 @@ def _loader(number: int, trace: Trace) -> dict[str, Any]:
         columns[name] = [None if count < 0 else count for count in columns[name]]
     return {
         "loader": number,
+        "name": trace.name,
         "site": recording.site,
         "complete": recording.complete,
         "error": msgspec.to_builtins(recording.error),

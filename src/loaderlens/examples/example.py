@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from loaderlens.model.finding import Family
 from loaderlens.rules.catalogue import KINDS
 
 if TYPE_CHECKING:
@@ -73,14 +74,19 @@ class Example:
         """Trace the broken or the fixed loader, in the way that this kind needs.
 
         That is `trace` for most kinds, `diagnose` where one epoch is not enough, `watch` around
-        the example's own loop, or one trace for each of two ranks, joined.
+        the example's own loop, or one trace for each of two ranks, joined. A kind between
+        loaders has a dict of them, and gives the trace of ``val`` from `diagnose_splits`.
         """
+        from loaderlens.api.splits import diagnose_splits
         from loaderlens.api.tracing import diagnose, trace
         from loaderlens.api.watch import watch
 
         build = self.fixed if fixed else self.broken
         if "rank" in inspect.signature(self._module.broken).parameters:
             return self._run_ranks(fixed)
+        if KINDS[self.kind].family is Family.SPLITS:
+            loaders = self._module.fixed() if fixed else self._module.broken()
+            return diagnose_splits(**loaders).traces["val"]
         own_loop = getattr(self._module, "fixed_loop" if fixed else "broken_loop", None)
         if loop := own_loop or getattr(self._module, "loop", None):
             loader = build()

@@ -39,12 +39,19 @@ class Caller(Struct, frozen=True, omit_defaults=True):
         named as ``accelerate.DataLoaderShard``.
     grad_enabled
         False under ``torch.no_grad()``, which marks an epoch that trains nothing.
+    name, variable
+        The loader's split, such as ``val``, and the user's own spelling of it: ``loaders['val']``.
+    sanity_check
+        Lightning takes only a few batches in this epoch, on purpose.
     """
 
     site: str = ""
     path: str = ""
     libraries: tuple[str, ...] = ()
     grad_enabled: bool = True
+    name: str = ""
+    variable: str = ""
+    sanity_check: bool = False
 
 
 class DatasetTraits(Struct, frozen=True, omit_defaults=True):
@@ -131,6 +138,11 @@ class Epoch(Struct, frozen=True):
         if self.ending == "exhausted":
             return True
         return self.error is None and 0 < self.delivered_batches == self.expected_batches
+
+    @property
+    def as_planned(self) -> bool:
+        """It finished, or it was a sanity check that stopped where it meant to."""
+        return self.finished or (self.caller.sanity_check and self.ending == "break")
 
     @property
     def whole(self) -> bool:

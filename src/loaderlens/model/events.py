@@ -9,6 +9,7 @@ from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.failure import FailureReading
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.replay import Number, SavedGenerator
+from loaderlens.model.splits import DatasetOrigins
 from loaderlens.model.state import StateEntry
 from loaderlens.model.surroundings import Surroundings, Trial
 
@@ -134,6 +135,12 @@ class FailureRead(Event, frozen=True, tag="FailureRead"):
     trial: Trial | None = None
 
 
+class Origins(Event, frozen=True, tag="Origins"):
+    """Where a named loader's rows come from, to compare it with the other splits."""
+
+    origins: DatasetOrigins
+
+
 class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
@@ -158,5 +165,6 @@ AnyEvent = (
     | LoopFailure
     | Checkpoint
     | FailureRead
+    | Origins
     | Gap
 )

@@ -98,7 +98,7 @@ class Recording:
     @property
     def complete(self) -> bool:
         """Every epoch ran to its end, and no fetch is missing from the record."""
-        done = bool(self.epochs) and all(epoch.finished and epoch.seen for epoch in self.epochs)
+        done = bool(self.epochs) and all(epoch.as_planned and epoch.seen for epoch in self.epochs)
         return done and not any(gap.hides_fetches for gap in self.events_of(Gap))
 
     def events_of(self, kind: type[SomeEvent]) -> list[SomeEvent]:

@@ -66,7 +66,7 @@ def _incomplete(recording: Recording, option: str) -> str:
     reasons = [
         f"Epoch {epoch.epoch} {_ENDINGS[epoch.ending]}."
         for epoch in recording.epochs
-        if not epoch.finished
+        if not epoch.as_planned
     ]
     reasons += [gap.message for gap in recording.events_of(Gap) if gap.hides_fetches]
     lines = [*list(dict.fromkeys(reasons))[:5], f"Pass `{option}` to accept that."]

@@ -7,17 +7,19 @@ import numpy as np
 from markupsafe import Markup
 
 from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.splits.roles import controls_named, name_of
 from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import FailureRead, LoopFailure
 from loaderlens.model.failure import FailureReading
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
+from loaderlens.model.splits import ALSO_EVALUATED, TRAINED_ON
 from loaderlens.model.text import clip
 from loaderlens.render.epoch_view import ranks_of
 from loaderlens.render.failure.reading import reading_html, reading_text
 from loaderlens.render.findings import OPEN_FINDINGS, findings_html, findings_text, tally
 from loaderlens.render.markup import render
-from loaderlens.text.grammar import counted, plural
+from loaderlens.text.grammar import counted, join, plural
 
 _MAX_ERROR = 6000
 _TORCH_FRAME = re.compile(r'(?m)^  File ".*torch.utils.data.*\n(?:    .*\n)*')
@@ -53,7 +55,9 @@ def caveats(recording: Recording) -> list[str]:
     if not recording.epochs:
         return ["The loader has not been iterated yet. Loop over it, then look again."]
     notes = []
-    cut = [epoch for epoch in recording.epochs if not epoch.finished and epoch.ending in _CUT_SHORT]
+    cut = [
+        epoch for epoch in recording.epochs if not epoch.as_planned and epoch.ending in _CUT_SHORT
+    ]
     failure = next(iter(recording.events_of(LoopFailure)), None)
     if failure and recording.error is None:
         batches = counted(recording.delivered_batches, "batch")
@@ -78,7 +82,11 @@ def control_runs(recording: Recording) -> list[str]:
         f"Control run, {control.name}: "
         + ("ran." if control.recording else f"skipped, because {control.skipped_because}.")
         for control in recording.controls
+        if control.name not in (TRAINED_ON, ALSO_EVALUATED)
     ]
+    if trained := controls_named(recording, TRAINED_ON):
+        names = join(f"`{name_of(each) or each.settings.dataset}`" for each in trained)
+        lines.append(f"Compared with {names}, as the data that is trained on.")
     count, reason = len(recording.inspections), recording.uninspected_because
     if count:
         ending = f" No more, because {reason}." if reason else ""
@@ -133,7 +141,7 @@ def verdict_html(
     recording, error = analysis.recording, analysis.recording.error
     return render(
         "templates/verdict.html",
-        dataset=recording.settings.dataset,
+        dataset=_title(recording),
         headline=headline(analysis),
         loader_line=loader_line(recording.settings) if recording.epochs else "",
         all_clear=_all_clear(analysis),
@@ -149,7 +157,7 @@ def verdict_html(
 
 def verdict_text(analysis: Analysis) -> str:
     recording = analysis.recording
-    lines = [" · ".join([f"Trace of {recording.settings.dataset}", *headline(analysis)])]
+    lines = [" · ".join([f"Trace of {_title(recording)}", *headline(analysis)])]
     if recording.epochs:
         lines.append(loader_line(recording.settings))
     lines += caveats(recording) + control_runs(recording)
@@ -160,6 +168,11 @@ def verdict_text(analysis: Analysis) -> str:
     if recording.error and not _explains_error(analysis):
         blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
     return "\n\n".join(block for block in blocks if block)
+
+
+def _title(recording: Recording) -> str:
+    name = name_of(recording)
+    return recording.settings.dataset + (f" ({name})" if name else "")
 
 
 def _readings(recording: Recording) -> list[FailureReading]:

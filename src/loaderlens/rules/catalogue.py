@@ -24,6 +24,7 @@ from loaderlens.rules.fetching import endings, libraries, lost, order, samplers,
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
 from loaderlens.rules.loop.rule import loop_error
 from loaderlens.rules.sample import masks, pairs, scale, scrambled, unused, wrong_dataset
+from loaderlens.rules.splits import classes, leak, mismatch, random_eval
 from loaderlens.rules.state import copies, mutation, randomness
 from loaderlens.rules.state import lost as lost_state
 
@@ -82,6 +83,10 @@ RULES: tuple[Rule, ...] = (
     padding.find_padding_waste,
     structure.find_gathered_strings,
     structure.find_tuples_made_lists,
+    leak.split_leak,
+    random_eval.random_eval,
+    mismatch.split_mismatch,
+    classes.class_mismatch,
     samplers.duplicated_samples,
     samplers.sampler_padding,
     streams.short_batches,

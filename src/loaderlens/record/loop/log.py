@@ -1,5 +1,6 @@
 """The loop's side of an epoch's spool: what it waited for and got, and the epoch's own messages."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
@@ -19,6 +20,8 @@ from loaderlens.record.loop.libraries import is_resumed, read_caller, read_trait
 from loaderlens.record.loop.optimizers import StepCounter
 from loaderlens.record.measure.snapshots import snapshot_event
 from loaderlens.record.options import EpochConfig
+from loaderlens.record.splits.names import read_name
+from loaderlens.record.splits.origins import origins_event
 from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.budget import Account, Allowance
 from loaderlens.record.spool.writer import Spool
@@ -98,6 +101,7 @@ class EpochNotes:
         self.batches = 0  # that were delivered
         self._config = config
         self._updates = 0
+        self._loader = weakref.ref(loader)
         self._dataset = getattr(loader, "dataset", None)
         self._collate_fn = getattr(loader, "collate_fn", None)
         self.optimizer = StepCounter()
@@ -107,7 +111,7 @@ class EpochNotes:
         self.epoch = replace(
             Epoch(0, *settings.rank_and_world_size(), read, start=now, end=now, ending="open"),
             resumed=is_resumed(loader),
-            caller=read_caller(),
+            caller=replace(read_caller(), **read_name(loader)._asdict()),
             traits=replace(read_traits(self._dataset), classes=classes, may_relabel=may_relabel),
             global_seeds=0 if read.has_generator else next(_global_seeds),
         )
@@ -138,6 +142,11 @@ class EpochNotes:
     def look_back(self, asked: bool) -> None:
         """Read what has to wait for the end of the epoch."""
         self._snapshot("after")
+        config = self._config
+        if asked and config.about.driver == "user" and config.options.detail == "full":
+            event = origins_event(self._loader(), self.epoch, config.origin)
+            if event is not None:
+                self.log.write(event)
         if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":
             self.update(**self._lengths.known(), end=self.epoch.end)
 

@@ -8,6 +8,7 @@ from loaderlens.analysis.rows import distinct_indices, grouped
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Gap, Stall, WorkerExit
 from loaderlens.model.recording import Recording
+from loaderlens.model.splits import SPLIT_CONTROLS
 from loaderlens.model.tables import Status
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import in_flight, last_line, rows_in_flight
@@ -123,6 +124,8 @@ def missing_control(ctx: Context) -> Iterator[Finding]:
     if not (settings.stream and settings.num_workers > 1) or ctx.recording.error:
         return
     for control in ctx.recording.controls:
+        if control.name in SPLIT_CONTROLS:
+            continue
         run = control.recording
         if run is None or not (run.epochs and run.epochs[0].whole):
             failure = f"raised `{run.error.type_name}`" if run and run.error else "did not finish"

@@ -9,6 +9,7 @@ from loaderlens.analysis.epochs import per_worker, returned_rows
 from loaderlens.analysis.identity import Hashes, SampleKeys
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.model.recording import Recording
+from loaderlens.model.splits import SPLIT_CONTROLS
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import sample_names
 from loaderlens.text.grammar import counted, join, numbered
@@ -41,7 +42,7 @@ def reference_of(ctx: Context) -> Reference | None:
     """From the control run of `diagnose`, if that was made and ran to its end."""
     for control in ctx.recording.controls:
         run = control.recording
-        if run is not None and run.epochs and run.epochs[0].whole:
+        if control.name not in SPLIT_CONTROLS and run and run.epochs and run.epochs[0].whole:
             rows = returned_rows(run, run.epochs[0])
             keys = SampleKeys(run).identity[rows]
             return Reference(run, rows, keys, distinct(keys[keys != 0]))
