@@ -1,8 +1,10 @@
 """A finding counts as fixed only where the later run could have shown it."""
 
+import contextlib
 import dataclasses
 
 import pytest
+import torch
 from msgspec.structs import replace
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
@@ -71,3 +73,57 @@ def test_only_a_run_with_a_training_step_confirms_that_the_loop_waits_less():
     assert (faster.fixed, faster.unconfirmed) == (["input-bound"], [])
     no_step = ll.compare(waiting(0.7), waiting(0.7, driver="trace"))
     assert (no_step.fixed, no_step.unconfirmed) == ([], ["input-bound"])
+
+
+def photographs(grey=True):
+    return [torch.ones(1 if grey and index == 7 else 3, 6, 6) * index for index in range(12)]
+
+
+def one_batch(dataset, indices):
+    return ll.trace(DataLoader(dataset, 4, sampler=indices), max_batches=1)
+
+
+@pytest.mark.parametrize(
+    ("later", "is_fixed"),
+    [
+        (lambda: one_batch(photographs(), range(12)), False),
+        (lambda: ll.trace(DataLoader(photographs(), 16, drop_last=True)), False),
+        (lambda: ll.trace(DataLoader(photographs(), 4, sampler=range(4))), False),
+        (lambda: one_batch(photographs(grey=False), range(4, 12)), True),
+        (lambda: ll.trace(DataLoader(photographs(grey=False), 4, shuffle=True)), True),
+    ],
+    ids=["other batch", "nothing", "other samples", "same batch", "all"],
+)
+def test_an_error_is_fixed_only_if_its_sample_came_again(later, is_fixed):
+    change = ll.compare(one_batch(photographs(), range(4, 12)), later())
+    assert ("ragged-tensors" in change.fixed) == is_fixed
+    assert ("ragged-tensors" in change.unconfirmed) != is_fixed
+    assert ("no longer fails" in repr(change)) == is_fixed
+
+
+PAIRS = [(torch.ones(n), 0) for n in (2, 3, 4, 5)]
+
+
+def in_a_loop(collate_fn):
+    loader = DataLoader(PAIRS, 4, collate_fn=collate_fn)
+    with contextlib.suppress(ValueError), ll.watch() as watched:
+        for _x, _y in loader:
+            pass
+    return watched.traces[0]
+
+
+def three_items(samples):
+    return 1, 2, 3
+
+
+def test_a_fix_that_breaks_the_loop_confirms_nothing():
+    change = ll.compare(ll.trace(DataLoader(PAIRS, 4)), in_a_loop(three_items))
+    assert (change.fixed, change.unconfirmed) == ([], ["ragged-tensors"])
+    assert change.introduced == ["loop-error"]
+
+
+def test_only_the_loop_can_confirm_that_it_no_longer_raises():
+    raised = in_a_loop(three_items)
+    no_loop = ll.trace(DataLoader(PAIRS, 4, collate_fn=three_items))
+    assert ll.compare(raised, no_loop).unconfirmed == ["loop-error"]
+    assert ll.compare(raised, in_a_loop(lambda samples: (1, 2))).fixed == ["loop-error"]

@@ -18,7 +18,8 @@ def test_plain_torch_fails_in_two_wordings(run):
 
 def test_the_trace_names_both_fields(run):
     found = run.value("[(f.kind, f.field) for f in broken.findings]")
-    assert found == [("ragged-tensors", "[0]"), ("ragged-tensors", "[1]")]
+    assert found == [("ragged-tensors", "[0]")]
+    assert "`[1]`" in run.value("broken.findings[0].message")
 
 
 def test_padding_and_concatenating_keep_every_frame(run):

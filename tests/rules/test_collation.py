@@ -100,7 +100,7 @@ def test_every_field_at_fault_is_named_with_its_worker():
         ("none-value", "[1]['weight']", [7], [1], [(0, 1)]),
     ]
     assert re.findall(r"\[\d, 4\]", found[0].message)[:2] == ["[2, 4]", "[3, 4]"]
-    assert "`[1]['target']['boxes_lengths']` int64 [4]" in found[0].tried
+    assert "`[1]['target']` list of 4" in found[0].tried
 
 
 def test_many_keys_still_give_a_short_function():
@@ -135,10 +135,8 @@ def test_an_error_in_collate_fn_names_the_users_own_line():
 
 def test_padding_keeps_every_value():
     samples = [torch.rand(2, n) for n in (3, 1, 2)]
-    padded, lengths = pasted(ll.explain(samples).findings[0].code)(samples)
-    assert all(
-        torch.equal(row[:, :n], s) for row, n, s in zip(padded, lengths, samples, strict=True)
-    )
+    padded = pasted(ll.explain(samples).findings[0].code)(samples)
+    assert all(torch.equal(row[:, : s.shape[1]], s) for row, s in zip(padded, samples, strict=True))
 
 
 def test_requires_grad_fails_only_in_a_worker():

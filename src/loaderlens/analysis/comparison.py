@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.identity import Deliveries, Match, match_samples, within_epochs
+from loaderlens.analysis.refetching import fetched_again
 from loaderlens.model.epoch import Epoch
+from loaderlens.model.events import LoopFailure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import VARIES, Node
@@ -114,6 +116,11 @@ class Side:
     def cut_short(self) -> bool:
         """The loader had more to give. One that failed did not."""
         return any(e.resumed or not (e.finished or e.error is not None) for e in self.epochs)
+
+    @property
+    def loop_raised(self) -> bool:
+        failures = self.recording.events_of(LoopFailure)
+        return not self.recording.error and any(failure.loop for failure in failures)
 
     @property
     def samples(self) -> int | None:
@@ -277,6 +284,12 @@ class Difference:
         reached = np.count_nonzero(before.samples.batch >= 0)
         return bool(np.count_nonzero(after.samples.delivered) >= reached)
 
+    @property
+    def passed_the_failure(self) -> bool:
+        """Whether `after` shows that the error which `before` raised is gone."""
+        doubted = any(f.severity == "error" and fate == "unconfirmed" for f, fate in self.fates)
+        return self.got_as_far and not doubted
+
     def doubt(self, finding: Finding) -> str | None:
         """Why `after` might have missed a finding of `before` that it does not have."""
         before, after = self.before.recording, self.after.recording
@@ -286,6 +299,12 @@ class Difference:
             return "was not all seen"
         if not self.got_as_far:
             return "failed" if after.error else "was cut short"
+        if not after.delivered_batches:
+            return "delivered nothing"
+        if self.after.loop_raised:
+            return "raised in the loop"
+        if not fetched_again(finding, before, after):
+            return "did not deliver the samples at fault"
         if (finding.kind, finding.field) in self._doubts:
             return self._doubts[finding.kind, finding.field]
         in_common = any(epoch in self.epoch_numbers for epoch, _ in finding.batches)

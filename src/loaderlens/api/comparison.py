@@ -12,6 +12,7 @@ from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.comparison import Difference, Doubts, Fate, Pair, Shape
 from loaderlens.analysis.identity import Basis
 from loaderlens.api.trace import Trace
+from loaderlens.model.events import LoopFailure
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import text_twin
@@ -137,7 +138,7 @@ class Comparison:
 
     @property
     def unconfirmed(self) -> list[str]:
-        """The kinds that are gone, from a run that saw less: cut short, say, or in light detail."""
+        """The kinds that are gone, from a run that saw less, or whose loop raised."""
         return self._kinds("unconfirmed")
 
     @property
@@ -222,7 +223,9 @@ def _as_if_like(before: Recording, after: Recording) -> Iterator[tuple[str, Reco
         yield "had no sample_id", _unnamed(before)
     if before.about.driver != after.about.driver:
         about = replace(before.about, driver=after.about.driver)
-        yield "was run by another loop", dataclasses.replace(before, about=about)
+        # What the user's loop raised says nothing of a run that had no such loop.
+        events = tuple(event for event in before.events if not isinstance(event, LoopFailure))
+        yield "was run by another loop", dataclasses.replace(before, about=about, events=events)
 
 
 def _controlled(recording: Recording) -> bool:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from loaderlens.model.collation import CollateFix
+from loaderlens.model.collation import CollateFix, WholeNumbers
 from loaderlens.model.structure import MAX_DEPTH, Node
 from loaderlens.model.text import clip
 from loaderlens.text.structures import label
 from loaderlens.values.arrays import has_values, plain_torch
 from loaderlens.values.attributes import has_attribute_hooks
+from loaderlens.values.columns import gather_columns
 from loaderlens.values.containers import (
     UNREAD,
     classify,
@@ -30,6 +31,7 @@ _BYTES_AN_OBJECT = 512  # it costs about as much time as copying that many
 _BYTES_A_NUMBER = 32
 _BYTES_A_PIXEL = 12  # as three float32 channels
 _MAX_GIVEN = 12
+_MAX_FIELDS = 96
 _BUILT_IN = {int, float, bool, str, bytes}
 
 
@@ -39,20 +41,46 @@ class _OutOfReach(Exception):
 
 def try_collate_fix(fix: CollateFix, samples: Sequence[Any], budget: int) -> CollateFix | None:
     """Try as many of the samples as fit in `budget` bytes. None if the code does not work."""
-    copier = _Copier(budget)
-    copies: list[Any] = []
-    try:
-        for sample in samples:
-            copies.append(copier.copy(sample, 0))
-    except _OutOfReach:
-        if len(copies) < 2:
-            return fix
+    if not (copies := _copies(samples, budget)):
+        return fix
     try:
         batch = _compiled(fix.code)(copies)
     except Exception:
         return None
     given = list(_outputs(describe(batch), "", len(copies)).items())[:_MAX_GIVEN]
     return replace(fix, tried_on=len(copies), gives=dict(given))
+
+
+def read_whole_numbers(fix: CollateFix, samples: Sequence[Any], budget: int) -> WholeNumbers | None:
+    """What values say about the fields whose role the code could only take from their shapes."""
+    paths = [
+        path for path, role in fix.roles.items() if role in ("ids", "input", "labels", "unknown")
+    ]
+    if len(paths) < 2 or not (copies := _copies(samples, budget)):
+        return None
+    columns, _ = gather_columns(copies, _MAX_FIELDS)
+    ranges = {}
+    for path in paths:
+        rows = [np.asarray(value) for value in columns.get(path, ())]
+        if rows and all(row.ndim == 1 for row in rows) and len(numbers := np.concatenate(rows)):
+            ranges[path] = numbers.min(), numbers.max()
+    greatest = max((most for _, most in ranges.values()), default=0)
+    return WholeNumbers(
+        ones=tuple(path for path in list(ranges)[1:] if ranges[path] == (1, 1)),
+        small=tuple(path for path, (_, most) in ranges.items() if most < greatest / 2),
+    )
+
+
+def _copies(samples: Sequence[Any], budget: int) -> list[Any]:
+    """As many as fit in the budget; none if that leaves too few to show anything."""
+    copier = _Copier(budget)
+    copies: list[Any] = []
+    try:
+        for sample in samples:
+            copies.append(copier.copy(sample, 0))
+    except _OutOfReach:
+        return copies if len(copies) > 1 else []
+    return copies
 
 
 class SuggestedCollate:
@@ -123,6 +151,8 @@ class _Copier:
             plain = np.ndarray.view(value, np.ndarray)
             self.spend(plain.nbytes)
             return plain if plain.flags.writeable else plain.copy()  # or torch would warn
+        if type(value).__name__ in ("Series", "DataFrame"):
+            raise _OutOfReach  # reading it would run pandas, and the code of the objects in it
         if "image" in traits:
             if not loaded_image(value):
                 raise _OutOfReach

@@ -151,16 +151,40 @@ class TokenLabels(Struct, frozen=True, omit_defaults=True):
     odd_in_mask: int = 0
 
 
+Role = Literal[
+    "values",  # an input that is not ids
+    "ids",  # token ids, by a library's convention
+    "input",  # whole numbers that stand where the input does
+    "mask",
+    "inverse-mask",  # 1 where a token does not count
+    "labels",
+    "unknown",  # whole numbers that may be labels
+    "targets",  # other numbers that may be a target
+    "detection",  # kept in a list, as detection models take it
+    "list",  # kept in a list, since it makes no tensor
+]
+
+
+class WholeNumbers(Struct, frozen=True, omit_defaults=True):
+    """The ragged fields of whole numbers that hold only 1, and those far below another's values."""
+
+    ones: tuple[str, ...] = ()
+    small: tuple[str, ...] = ()
+
+
 class CollateFix(Struct, frozen=True, omit_defaults=True):
     """A standalone `collate_fn` that mends `fields`.
 
     If it was run, on `tried_on` samples, `gives` has the type of each field that it returned.
+    `roles` has what it takes each padded or listed field for, and `numbers` what values showed.
     """
 
     code: str
     fields: tuple[str, ...]
     tried_on: int = 0
     gives: dict[str, str] = {}
+    roles: dict[str, Role] = {}
+    numbers: WholeNumbers | None = None
 
 
 class BatchDetail(Struct, frozen=True, omit_defaults=True):

@@ -6,7 +6,7 @@ to resize storage that is not resizable".
 A batch is one tensor, and all rows of a tensor have one shape. Default collation neither pads
 nor crops.
 
-Pad in a `collate_fn` and return the lengths too, or give all samples one shape.
+Mend or leave out an odd sample. If sizes are meant to differ, pad in a `collate_fn`.
 """
 
 import torch

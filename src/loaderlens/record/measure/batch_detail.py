@@ -20,7 +20,7 @@ from loaderlens.collation.observe.padding import find_padding
 from loaderlens.collation.observe.routes import Inference
 from loaderlens.collation.observe.tokens import read_token_labels
 from loaderlens.fixes.collate_fn import write_collate_fix
-from loaderlens.fixes.trial import try_collate_fix
+from loaderlens.fixes.trial import read_whole_numbers, try_collate_fix
 from loaderlens.model.collation import BatchDetail, CollateFix
 from loaderlens.model.events import BatchDetailEvent
 from loaderlens.model.structure import EVERY, Node
@@ -177,9 +177,10 @@ class PendingDetail:
             self._preview_odd(nodes)
         registered = registered_types(columns)
         dtype = str(torch.get_default_dtype()).removeprefix("torch.")
-        fix = write_collate_fix(
-            nodes, CollateSettings(self._in_worker, dtype, frozenset(registered))
-        )
+        settings = CollateSettings(self._in_worker, dtype, frozenset(registered))
+        fix = write_collate_fix(nodes, settings)
+        if fix and (numbers := read_whole_numbers(fix, self._samples, TRIAL_BYTES_AFTER_FAILURE)):
+            fix = write_collate_fix(nodes, settings, numbers)
         changes = changed_values(mixed, batch, self._values) if mixed and not failed else ()
         changed = tuple(islice(changes, MAX_CHANGES))
         return BatchDetail(registered=registered, changed=changed, fix=self._tried(fix, failed))

@@ -171,7 +171,7 @@ def _notes(collated: CollatedBatch, side: SampleSide, more_rows: int, more_steps
     fix = collated.detail.fix
     if collated.error and fix and fix.gives:
         gives = [f"`{heading(path) or 'batch'}` {kind}" for path, kind in fix.gives.items()]
-        how = "pads them, and adds their lengths," if "pad_sequence" in fix.code else "mends this"
+        how = "pads them" if set(fix.roles.values()) - {"list", "detection"} else "mends this"
         tried = counted(fix.tried_on, "sample")
         listed = ", ".join(gives[:4]) + (", …" if len(gives) > 4 else "")
         notes.append(f"Tried on {tried}, a `collate_fn` that {how} gives {listed}.")

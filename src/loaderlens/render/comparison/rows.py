@@ -72,7 +72,7 @@ def _findings(difference: Difference) -> Iterator[Row]:
         change, tone = _FATES[
             "remaining" if all(errors) else "fixed" if errors[0] else "introduced"
         ]
-        if not errors[1] and not difference.got_as_far:
+        if not errors[1] and not difference.passed_the_failure:
             change, tone = _FATES["unconfirmed"]
         yield Row("Findings", "raised", before, after, change, tone)
     for finding, fate in difference.fates:

@@ -23,7 +23,11 @@ def headline(difference: Difference) -> list[str]:
     if after.recording.error:
         parts.append("both fail" if before.recording.error else "now fails")
     elif before.recording.error:
-        parts.append("no longer fails" if difference.got_as_far else "stopped before the failure")
+        unproved = (
+            "did not meet the failure" if difference.got_as_far else "stopped before the failure"
+        )
+        passed = "no longer fails" if difference.passed_the_failure else unproved
+        parts.append("now fails in the loop" if after.loop_raised else passed)
     parts += _finding_changes(difference)
     parts += _sample_changes(difference)
     if before.batches != after.batches:

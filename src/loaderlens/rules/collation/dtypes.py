@@ -7,7 +7,7 @@ import numpy as np
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.step import CollateFault
-from loaderlens.fixes.collate_fn import cast_dtype
+from loaderlens.fixes.leaves import cast_dtype
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
 from loaderlens.rules import Context, Family, Finding, Kind, rule

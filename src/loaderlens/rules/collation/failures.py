@@ -1,6 +1,6 @@
 """Collation raised: every field at fault, with its odd samples."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.fault_words import WORDS, Fault
+from loaderlens.rules.collation.odd_sample import differs_in_channels, odd_sample_first, usual_count
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
-from loaderlens.rules.failures.collating import taken_for_samples, with_culprits
 from loaderlens.rules.phrases import batch_name, sample_names
-from loaderlens.text.grammar import capital, counted
+from loaderlens.text.grammar import capital, counted, join, plural
 from loaderlens.text.units import worker_name
 
 KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in CollateFault} | {
@@ -22,11 +22,13 @@ KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in Collate
 }
 
 
+_RAGGED = (CollateFault.RAGGED_TENSORS, CollateFault.RAGGED_LISTS)
+
+
 @rule(*KINDS.values())
 def find_failures(ctx: Context) -> Iterator[Finding]:
-    if ctx.shared(taken_for_samples):
-        return  # Any fix of the collation would only hide that.
     recording, failed = ctx.recording, ctx.shared(failed_batches)
+    causes: dict[Hashable, list[tuple[CollateFault, Fault, list[int]]]] = {}
     for (kind, path), steps in ctx.shared(failed_steps).items():
         fetch, step = next(iter(steps.items()))
         odd = {
@@ -35,22 +37,34 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
             for position in found.odd or range(failed[row].count)
         }
         fault = Fault(ctx, path, fetch, failed[fetch], step, odd)
+        causes.setdefault(_cause(kind, fault), []).append((kind, fault, list(steps)))
+    for group in causes.values():
+        kind, fault, _ = group[0]
         title, message, advice = WORDS[kind](fault)
+        if others := [f"`{other.path}`" for _, other, _ in group[1:]]:
+            verb = plural(len(others), "differs", "differ")
+            message += f" {join(others, 6)} {verb} in size too."
+        fetches = list(dict.fromkeys(fetch for _, _, own in group for fetch in own))
         # A batch that was only prefetched has not hurt the loop yet.
-        reached = recording.fetches.failed[list(steps)].any() or recording.error is not None
+        reached = recording.fetches.failed[fetches].any() or recording.error is not None
         finding = ctx.finding(
             KINDS[kind],
             severity="error" if reached else "warning",
             title=title,
-            message=f"{message} {_outcome(ctx, list(steps))}",
-            advice=advice,
-            fetches=list(steps),
-            field=path,
-            rows=fault.rows,
+            message=f"{message} {_outcome(ctx, fetches)}",
+            advice=odd_sample_first(kind, fault, advice),
+            fetches=fetches,
+            field=fault.path,
+            rows=sorted({row for _, each, _ in group for row in each.odd}),
         )
-        if kind is CollateFault.COLLATE_ERROR:
-            finding = with_culprits(ctx, finding, fetch)
         yield with_collate_fix(ctx, finding)
+
+
+def _cause(kind: CollateFault, fault: Fault) -> Hashable:
+    """Equal for fields that are ragged for one reason: the same odd samples, or no fixed size."""
+    if kind not in _RAGGED or differs_in_channels(fault):
+        return kind, fault.path
+    return frozenset(fault.odd) if usual_count(kind, fault) else "no fixed size"
 
 
 def _outcome(ctx: Context, fetches: list[int]) -> str:

@@ -11,7 +11,7 @@ from loaderlens.analysis.rows import Rows, grouped
 from loaderlens.analysis.sample_fields import Shape
 from loaderlens.collation.batch import CollatedBatch, size_of
 from loaderlens.collation.step import CollateFault, Step
-from loaderlens.fixes.collate_fn import cast_dtype
+from loaderlens.fixes.leaves import cast_dtype
 from loaderlens.model.structure import (
     VARIES,
     Node,

@@ -136,10 +136,11 @@ def _waste_in_values(ctx: Context, path: str, seen: list[tuple[int, Padding]]) -
             if left
             else ", whatever their batch needs."
         )
-        advice = (
-            "Tokenize without `padding`, and pad each batch in `collate_fn`: "
-            "`DataCollatorWithPadding(tokenizer)` or `pad_sequence(rows, batch_first=True)`."
-        )
+        details = ctx.analysis.sample_fields.details.values()
+        how = "`DataCollatorWithPadding(tokenizer)` or `pad_sequence(rows, batch_first=True)`"
+        if any(detail.tokens and detail.tokens.labels for detail in details):
+            how = "`DataCollatorForSeq2Seq(tokenizer)`, which pads the labels too, with -100"
+        advice = f"Tokenize without `padding`, and pad each batch in `collate_fn`: {how}."
     yield ctx.finding(
         PADDING_WASTE,
         title=f"{capital(percent(1 - real / total))} of the batch{at(path)} is padding",

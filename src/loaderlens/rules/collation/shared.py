@@ -16,12 +16,12 @@ from loaderlens.model.finding import Finding, UseCollateFn
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.structure import Node, is_within
 from loaderlens.model.tables import Status
+from loaderlens.rules.collation.offer import offer_of_code
 from loaderlens.rules.context import Context
 from loaderlens.text.grammar import counted, join
 
 MAX_FAILED_SAMPLES = 20_000
 """A loop that skips errors can fail in every batch; this many samples of such batches are read."""
-_OFFER_OF_CODE = " Or leave the dataset as it is, and give the DataLoader this `collate_fn`:"
 _MAX_EXAMPLES = 16
 
 
@@ -71,7 +71,7 @@ def with_collate_fix(ctx: Context, finding: Finding) -> Finding:
     tried = f"Tried on {counted(fix.tried_on, 'sample')} of this run, it gives {join(gives, 6)}."
     return replace(
         finding,
-        advice=finding.advice + _OFFER_OF_CODE,
+        advice=finding.advice + offer_of_code(fix.roles),
         code=fix.code,
         tried=tried if fix.tried_on else "",
         edit=UseCollateFn(fix.code),
@@ -86,10 +86,11 @@ def _choose_fix(ctx: Context) -> CollateFix | None:
     examples += [node for fetch in failed for node in samples_of(ctx.recording, fetch).values()]
     in_worker = bool((ctx.recording.fetches.worker >= 0).any())
     settings = CollateSettings(in_worker, ctx.settings.default_dtype, sample_fields.registered)
-    written = write_collate_fix(examples, settings)
+    fixes = {fetch: detail.fix for fetch, detail in sample_fields.details.items()}
+    numbers = next((fix.numbers for fix in fixes.values() if fix and fix.numbers), None)
+    written = write_collate_fix(examples, settings, numbers)
     if written is None:
         return None
-    fixes = {fetch: detail.fix for fetch, detail in sample_fields.details.items()}
     same = {fetch: fix for fetch, fix in fixes.items() if fix and fix.code == written.code}
     if same:
         return same[max(same, key=lambda fetch: (same[fetch].tried_on > 0, fetch in failed))]

@@ -1,13 +1,13 @@
 """Collation ran, and changed the samples' structure in a way that surprises."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.collation.step import CollateFault
-from loaderlens.fixes.collate_fn import cast_dtype, rectangle
+from loaderlens.fixes.leaves import cast_dtype, rectangle
 from loaderlens.model.structure import (
     Node,
     holds_values,
@@ -40,6 +40,7 @@ def find_transposed_lists(ctx: Context) -> Iterator[Finding]:
     sample_fields = ctx.analysis.sample_fields
     routes = {route.source: route.target or "" for route in sample_fields.routes("transposed")}
     found: list[str] = []
+    alike: dict[Hashable, list[tuple[str, Rows, Node, Node]]] = {}
     for path, nodes in sample_fields.fields.items():
         if not (ctx.settings.collates or path in routes) or any(
             is_within(path, done) for done in found
@@ -53,7 +54,11 @@ def find_transposed_lists(ctx: Context) -> Iterator[Finding]:
         result = sample_fields.in_batch(rows[0], routes.get(path, path))
         if node and result and result.children:
             found.append(path)
-            yield _transposed(ctx, path, rows, node, result)
+            # Lists of one type and length, as a tokenizer's are, have one cause.
+            key = node, holds_values(node, path), len(rows)
+            alike.setdefault(key, []).append((path, rows, node, result))
+    for first, *others in alike.values():
+        yield _transposed(ctx, *first, others=[other[0] for other in others])
 
 
 def _is_list(ctx: Context, node: Node, path: str) -> bool:
@@ -64,7 +69,9 @@ def _is_list(ctx: Context, node: Node, path: str) -> bool:
     return holds_values(node, path) or (length_of(node) > 2 and not is_record(node, path))
 
 
-def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -> Finding:
+def _transposed(
+    ctx: Context, path: str, rows: Rows, node: Node, result: Node, *, others: list[str]
+) -> Finding:
     size = int(ctx.recording.fetches.n_samples[ctx.recording.samples.fetch[rows[0]]])
     length, items, shape = length_of(node), plain_items(node), rectangle(node)
     item = result.children[0]
@@ -91,6 +98,8 @@ def _transposed(ctx: Context, path: str, rows: Rows, node: Node, result: Node) -
         advice = "To get each sample's entries back together, use `list(zip(*values))`."
         if node.children[0].kind in ("tensor", "array"):
             advice = f"If you want one tensor, return `torch.stack(values)`{at(path)}."
+    if others:
+        message += f" So it is with {join((f'`{other}`' for other in others), 6)}."
     finding = ctx.finding(
         LIST_TRANSPOSED,
         severity="warning" if holds_values(node, path) else "note",

@@ -87,12 +87,23 @@ def _for_divided(job: Round) -> Fix:
     return _one_seed(job.first)
 
 
+def _by_node(stream: str) -> str:
+    return (
+        "from datasets.distributed import split_dataset_by_node\n\n"
+        f"dataset = split_dataset_by_node({stream}, dist.get_rank(), dist.get_world_size())"
+    )
+
+
 def _one_seed(epoch: Epoch) -> Fix:
     code = ""
     if uses(epoch, "datasets") and epoch.settings.stream:
-        code = "dataset = split_dataset_by_node(dataset.shuffle(seed=0), rank, world_size)"
+        code = _by_node("dataset.shuffle(seed=0)")
     elif uses(epoch, "webdataset"):
-        code = "wds.DataPipeline(wds.SimpleShardList(urls), wds.split_by_node, wds.shuffle(), ...)"
+        code = (
+            "wds.DataPipeline(\n"
+            "    wds.SimpleShardList(urls), wds.split_by_node, wds.split_by_worker, wds.shuffle(), "
+            "...\n)"
+        )
     return Fix(
         "The ranks' shares are not cut from one order, as happens when each shuffles with a seed "
         "of its own before the split.",
@@ -109,8 +120,7 @@ def _split_stream(epoch: Epoch) -> Fix:
         return Fix(
             cause,
             "Split the stream by node before you build the loader.",
-            "from datasets.distributed import split_dataset_by_node\n\n"
-            "dataset = split_dataset_by_node(dataset, dist.get_rank(), dist.get_world_size())",
+            _by_node("dataset"),
         )
     if uses(epoch, "webdataset"):
         return Fix(
