@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 import loaderlens as ll
 from loaderlens import examples
+from loaderlens.rules.fetching import shards
 from loaderlens.rules.fetching.ranks import advice as ranks
 from tests.ranks.jobs import alarms, finding
 from tests.stacks import parts
@@ -84,9 +85,7 @@ def test_albumentations_flips_apart_after_seeding():
 def test_monai_draws_anew(own_dataset):
     from monai import data, transforms
 
-    noise = transforms.Compose(
-        [transforms.RandGaussianNoise(prob=1), torch.Tensor.tolist, np.float32]
-    )
+    noise = transforms.Compose([transforms.RandGaussianNoise(prob=1), np.asarray])
     blank = np.zeros((1, 2, 2), np.float32)
     dataset = data.Dataset([blank] * 32, noise)
     if own_dataset:
@@ -224,6 +223,18 @@ def test_the_worker_splitter_ends_the_repeats(tmp_path):
     trace = ll.trace(DataLoader(unsplit["dataset"], 4, num_workers=2))
     names = run(finding(trace, "duplicated-stream").code.replace("...", STAGES), urls=urls)
     assert sum(len(x) for (x,) in DataLoader(names["dataset"], 4, num_workers=2)) == parts.ROWS
+
+
+def test_a_generator_gets_its_shards_as_a_list():
+    import datasets
+
+    def read(shards):
+        yield from ({"id": row} for shard in shards for row in range(shard, parts.ROWS, 4))
+
+    _, code = shards._split_fix(first_epoch(parts.stream()).settings)
+    dataset = run(code, datasets=datasets, read=read, files=[0, 1, 2, 3])["dataset"]
+    got = torch.cat([batch["id"] for batch in DataLoader(dataset, 4, num_workers=2)])
+    assert sorted(got.tolist()) == list(range(parts.ROWS))
 
 
 def test_lightning_takes_the_arguments_that_are_named():

@@ -11,6 +11,7 @@ from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.fault_words import WORDS, Fault
 from loaderlens.rules.collation.odd_sample import differs_in_channels, odd_sample_first, usual_count
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
+from loaderlens.rules.failures.collating import taken_for_samples, with_culprits
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, join, plural
 from loaderlens.text.units import worker_name
@@ -20,13 +21,13 @@ KINDS = {fault: Kind(str(fault), Family.COLLATION, "error") for fault in Collate
     fault: Kind(str(fault), Family.COLLATION, "warning", can_be_error=True)
     for fault in (CollateFault.MIXED_DTYPES, CollateFault.NONE_VALUE)
 }
-
-
 _RAGGED = (CollateFault.RAGGED_TENSORS, CollateFault.RAGGED_LISTS)
 
 
 @rule(*KINDS.values())
 def find_failures(ctx: Context) -> Iterator[Finding]:
+    if ctx.shared(taken_for_samples):
+        return  # Any fix of the collation would only hide that.
     recording, failed = ctx.recording, ctx.shared(failed_batches)
     causes: dict[Hashable, list[tuple[CollateFault, Fault, list[int]]]] = {}
     for (kind, path), steps in ctx.shared(failed_steps).items():
@@ -57,6 +58,8 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
             field=fault.path,
             rows=sorted({row for _, each, _ in group for row in each.odd}),
         )
+        if kind is CollateFault.COLLATE_ERROR:
+            finding = with_culprits(ctx, finding, fault.fetch)
         yield with_collate_fix(ctx, finding)
 
 

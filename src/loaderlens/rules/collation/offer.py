@@ -9,8 +9,8 @@ from loaderlens.text.grammar import join
 _PADS: dict[Role, str] = {
     "values": "It pads {} with 0.",
     "ids": "It pads {} with 0; put your tokenizer's `pad_token_id` there if that differs.",
-    "input": "It takes {} for the model's input, and pads with 0. Put your padding id there if "
-    "that differs, or -100 if these are labels.",
+    "input": "It takes {} for the model's input, which the samples cannot prove, and pads with 0. "
+    "Put your padding id there if that differs, or -100 if these are labels.",
     "mask": "It pads {} with 0, as a mask.",
     "inverse-mask": "It pads {} with 1.",
     "labels": "It takes {} for labels, and pads with -100, which `cross_entropy` ignores. Any "

@@ -267,7 +267,7 @@ def _split_fix(settings: LoaderSettings) -> tuple[str, str]:
     if library == "datasets":
         return (
             "Hugging Face divides a stream by shards. Pass them as a list, so that it can.",
-            'dataset = IterableDataset.from_generator(read, gen_kwargs={"shards": files})',
+            'dataset = datasets.IterableDataset.from_generator(read, gen_kwargs={"shards": files})',
         )
     if any(name.endswith(".IterDataPipe") for name in settings.dataset_classes):
         return (

@@ -178,7 +178,8 @@ def for_imbalance(epoch: Epoch) -> Fix:
             cause,
             "Give every rank one epoch length by resampling the shards. `with_epoch` counts in "
             "each worker.",
-            "dataset = wds.WebDataset(urls, resampled=True, nodesplitter=wds.split_by_node)\n"
+            "dataset = wds.WebDataset(\n"
+            "    urls, resampled=True, shardshuffle=False, nodesplitter=wds.split_by_node\n)\n"
             "dataset = dataset.with_epoch(samples_per_worker)",
         )
     if uses(epoch, "datasets") and epoch.settings.stream:
