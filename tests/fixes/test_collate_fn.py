@@ -79,6 +79,7 @@ def test_the_second_version_runs_under_the_line_that_it_gives():
         (lambda n: (ids(n), torch.ones(n).long(), tags(n)), [0, 0, -100]),
         (lambda n: (torch.rand(n, 6), tags(n).byte()), [0, -100]),
         (lambda n: (torch.rand(n, 6), tags(10 - n)), [0, -100]),
+        (lambda n: (torch.tensor([0]), ids(n)), [0, 0]),
         (lambda n: {"a": tags(n), "b": ids(n)}, [-100, 0]),
         (lambda n: {"a": tags(n), "b": torch.rand(n, 6)}, [-100, 0]),
         (
@@ -122,6 +123,13 @@ def test_detection_targets_stay_a_list_of_dicts(key, sizes):
     assert [target[key].shape for target in targets] == [(n, 4) for n in LENGTHS]
     assert all(target.keys() == {key, "labels", "id"} for target in targets)
     assert targets[0][key].dtype == torch.float32
+
+
+def test_a_mask_for_each_box_is_not_taken_for_channels():
+    samples = [(torch.rand(3, 8, 8), torch.rand(n, 4), torch.ones(n, 8, 8)) for n in (1, 3, 4)]
+    images, boxes, masks = pasted(ll.explain(samples).findings[0].code)(samples)
+    assert images.shape == (3, 3, 8, 8)
+    assert list(map(len, boxes)) == list(map(len, masks)) == [1, 3, 4]
 
 
 def test_attributes_and_a_mapping_type_are_kept():

@@ -227,9 +227,13 @@ class _Writer:
 
     def joined(self, path: str, item: str, given: Column, kinds: set[str]) -> str:
         """Stack, pad or list the tensors that the code `item` makes of each sample."""
+        role = self.roles.get(path, "values")
+        image = next((p for p, c in self.surveyed.items() if c.channel_dim is not None), None)
+        if role == "detection" and path != image:  # 1 or 3 masks are not channels
+            return self.listed(path, item, role)
         item, column = leaves.with_three_channels(item, given)
-        dims, role = varying_dims(column.shapes), self.roles.get(path, "values")
-        if dims == [] and (role != "detection" or column.channel_dim is not None):
+        dims = varying_dims(column.shapes)
+        if dims == []:
             return f"torch.stack({_each(item)})"
         if role == "detection":
             return self.listed(path, item, role)

@@ -54,8 +54,8 @@ class Column:
         full = [shape for shape in self.shapes if len(shape) == 3]
         if not full or any(len(shape) not in (2, 3) for shape in self.shapes):
             return None
-        for dim, sides in ((0, slice(1, 3)), (2, slice(0, 2))):
-            if all(shape[dim] in _CHANNELS and min(shape[sides]) > 4 for shape in full):
+        for dim, side in ((0, 2), (2, 0)):
+            if all(shape[dim] in _CHANNELS and min(shape[1], shape[side]) > 4 for shape in full):
                 return dim
         return None
 
@@ -126,6 +126,8 @@ def _by_key(path: str, column: Column) -> Role | None:
 
 def _may_be_input(path: str, columns: Mapping[str, Column], numbers: WholeNumbers) -> bool:
     column = columns[path]
+    if set(column.shapes) == {(1,)}:
+        return False  # one number, such as an id or a label
     if not column.is_whole:
         return column.dtype != "bool"
     # A tuple has its input first. A dict has no order to go by, so the values speak.
