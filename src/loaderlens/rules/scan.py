@@ -11,6 +11,7 @@ from loaderlens.rules.failures.causes.explain import find_cause, step_to_blame, 
 from loaderlens.rules.failures.causes.scene import Scene
 from loaderlens.rules.failures.explained import with_cause
 from loaderlens.text.grammar import counted, numbered, plural
+from loaderlens.values.frames.source import file_label
 
 _KINDS: dict[Problem, tuple[str, Severity]] = {
     "error": ("getitem-error", "error"),
@@ -104,7 +105,9 @@ def _message(record: ScanRecord, cause: Cause, samples: list[BadSample]) -> str:
     lines = [f"Index {first.index}{file}: {first.detail}"]
     if cause.where is not None:
         source = linecache.getline(cause.where.file, cause.where.line).strip()
-        lines.append(f"At {cause.where}" + (f": `{source}`" if source else ""))
+        name = file_label(cause.where.file)
+        place = f"{name}, line {cause.where.line}" if name.startswith("In[") else cause.where
+        lines.append(f"At {place}" + (f": `{source}`" if source else ""))
     if len(samples) > 1:
         lines.append(f"Likewise {numbered('index', [each.index for each in samples[1:]])}.")
     tried = [sample.repeats for sample in samples if sample.repeats is not None]

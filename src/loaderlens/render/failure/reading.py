@@ -88,7 +88,7 @@ def _frame_block(frame: UserFrame) -> Block:
 
 def _call_block(call: Call, reading: FailureReading) -> Block:
     around = reading.calls[: reading.calls.index(call)]
-    held = f", which is {call.held_as} of {around[-1].name}" if call.held_as and around else ""
+    held = f", which is part {call.held_as} of {around[-1].name}" if call.held_as and around else ""
     settings = [
         f"{name}={setting_text(value)}"
         for name, value in call.settings.items()
