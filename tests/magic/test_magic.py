@@ -37,7 +37,7 @@ def test_own_output_comes_first_then_an_explorer_for_each_loader(kernel):
     assert cell.reply["status"] == "ok"
     assert cell.kinds == ["stdout", "execute", "display", "widget", "display", "widget"]
     assert cell.text("stdout", "execute") == "[3, 3, 3]\n'last value'"
-    assert "Loader 2 of 2, as loaderlens saw it. Its trace is `ll_traces[1]`" in cell.text()
+    assert "Loader 2 of 2 (test), as loaderlens saw it. Its trace is `ll_traces[1]`" in cell.text()
     assert kernel.value("[len(t.samples) for t in ll_traces], len(train)") == ([12, 3], 3)
 
 
