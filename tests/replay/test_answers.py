@@ -32,6 +32,11 @@ class Rows(Dataset):
         return {"x": self.fetch(index, value) if self.fetch else value, "label": index}
 
 
+def forked(workers):
+    """For a dataset that holds a lambda, which cannot be pickled."""
+    return {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}
+
+
 def verdict(replay):
     assert "Replay of batch" in replay._repr_html_()
     return " ".join(repr(replay).split())
@@ -46,7 +51,7 @@ def test_the_users_objects_and_the_generators_stay_as_they_were():
         return [generators.state_reader(one)() for one in each], torch.get_num_threads()
 
     dataset = Rows(lambda index, value: value + torch.rand(()) + random.random())
-    trace = ll.trace(DataLoader(dataset, 2, num_workers=1, worker_init_fn=init))
+    trace = ll.trace(DataLoader(dataset, 2, worker_init_fn=init, **forked(1)))
     before = states()
     replay = trace.replay(2)
     assert replay.exact
@@ -95,7 +100,7 @@ def test_light_detail_stores_nothing_and_proves_nothing():
 @pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: Subset(rows, range(8))])
 def test_a_failed_batch_has_its_error(workers, wrap):
     dataset = Rows(lambda index, value: value + 1 // (index - 5))
-    replay = ll.trace(DataLoader(wrap(dataset), 4, num_workers=workers)).replay(1)
+    replay = ll.trace(DataLoader(wrap(dataset), 4, **forked(workers))).replay(1)
     assert isinstance(replay.error, ZeroDivisionError)
     assert (replay.exact, replay.batch, replay.indices) == (True, None, [4, 5, 6, 7])
     assert isinstance(replay.inspect(1).error, ZeroDivisionError)
@@ -105,7 +110,7 @@ def test_a_failed_batch_has_its_error(workers, wrap):
 
 def test_a_batch_that_killed_its_worker_is_not_run():
     dataset = Rows(lambda index, value: os._exit(3) if index == 0 else value)
-    replay = ll.trace(DataLoader(dataset, 2, num_workers=1)).replay(0)
+    replay = ll.trace(DataLoader(dataset, 2, **forked(1))).replay(0)
     assert (replay.exact, replay.samples) == (False, [])
     assert "died" in str(replay.error)
 

@@ -27,6 +27,14 @@ class Jitter:
         self.torch = torch.Generator()
         self.torch.seed()
 
+    def __getstate__(self):
+        """torch cannot send a `Generator` to a worker that is not forked."""
+        return self.generators, self.torch.get_state().numpy()
+
+    def __setstate__(self, state):
+        self.generators, self.torch = state[0], torch.Generator()
+        self.torch.set_state(torch.from_numpy(state[1]))
+
     def __call__(self):
         modern, legacy, python = self.generators
         held = torch.randn(1, generator=self.torch).item()
