@@ -99,9 +99,8 @@ def markers(trace, folder):
 @pytest.mark.parametrize("values", [True, False])
 @pytest.mark.parametrize("how", ["watch", "watch workers", "diagnose"])
 def test_nothing_private_leaves_unseen(how, values, tmp_path):
-    loader = DataLoader(
-        Planted(), 2, sampler=Names(), num_workers=int("workers" in how), collate_fn=collating()
-    )
+    workers = {"num_workers": 1, "multiprocessing_context": "fork"} if "workers" in how else {}
+    loader = DataLoader(Planted(), 2, sampler=Names(), collate_fn=collating(), **workers)
     if how == "diagnose":
         trace = ll.diagnose(loader, values=values)
         assert trace.recording.inspections

@@ -74,11 +74,14 @@ def test_a_loaded_error_has_the_text_and_name_of_the_original(tmp_path):
     )
 
 
+MARK = "confidential"  # apart, since the lines around a failure are kept
+
+
 class Private(d.Signed):
     def __init__(self):
         super().__init__(6)
-        self.rows = [f"confidential {index}" for index in range(6)]
-        self.last = "confidential start"
+        self.rows = [f"{MARK} {index}" for index in range(6)]
+        self.last = f"{MARK} start"
 
     def __getitem__(self, index):
         self.last = text = self.rows[index]

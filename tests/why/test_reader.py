@@ -7,7 +7,9 @@ from torch.nn import functional as F
 
 from loaderlens.model.failure import FailureReading
 from loaderlens.render.failure.reading import reading_html, reading_text
+from loaderlens.values.frames.evaluate import UNKNOWN
 from loaderlens.values.frames.reader import read_failure
+from loaderlens.values.frames.stack import frames_of
 
 
 def reading_of(function, *arguments, values=True):
@@ -105,3 +107,12 @@ def test_a_credential_in_the_line_is_not_kept_and_text_is_escaped():
     reading = reading_of(lambda tag: int(tag, password="open sesame"), "<b>")
     assert b"sesame" not in msgspec.json.encode(reading)
     assert "<b>" not in reading_html(reading)
+
+
+def test_an_outer_variable_does_not_pass_for_a_comprehensions():
+    row = "outer"
+    with pytest.raises(TypeError) as caught:
+        [len(row) for row in (["a"], 3)]
+    frame = frames_of(caught.value)[-1]
+    assert frame.names["row"] in (3, UNKNOWN)
+    assert row == "outer"

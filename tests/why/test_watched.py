@@ -143,6 +143,7 @@ def test_bad_input(given, error, says, monkeypatch):
     [
         ("memory", lambda: torch.empty(1 << 60, dtype=torch.uint8)),
         ("dtype", lambda: nn.Conv2d(1, 1, 1)(torch.ones(1, 1, 2, 2).double())),
+        ("dtype", lambda: nn.LSTM(1, 1)(torch.ones(1, 1).double())),
         ("dtype", lambda: nn.functional.one_hot(torch.ones(1))),
         ("graph", lambda: torch.ones(1, requires_grad=True).numpy()),
         ("graph", lambda: torch.ones(2, requires_grad=True).backward()),

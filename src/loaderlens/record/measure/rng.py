@@ -81,6 +81,8 @@ class CheckpointMeasurement(Measurement):
         if (number == 1 or not number % _SLOW_EVERY) and self._parts and self._is_due(number):
             if number in _SEARCHED_BEFORE:
                 self._search()
+            if self._moving:
+                self._settle()
             self._checkpoint(number)
         for each in self._moving:
             each.before = each.read()
@@ -123,6 +125,17 @@ class CheckpointMeasurement(Measurement):
                 for each in self._tracked.values()
                 if each in self._moving or not signs_of_draws(each.generator)
             ]
+            self._watch_the_still()
+
+    def _settle(self) -> None:
+        """One that was drawn from once, as for another loader's seed, need not be read for ever."""
+        moving = [
+            each
+            for each in self._moving
+            if not (each.expected == each.saved == each.read() and signs_of_draws(each.generator))
+        ]
+        if moving != self._moving:
+            self._moving = moving
             self._watch_the_still()
 
     def _watch_the_still(self) -> None:

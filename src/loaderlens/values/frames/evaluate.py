@@ -63,7 +63,7 @@ def _value(node: ast.AST, names: Mapping[str, Any]) -> Any:
     match node:
         case ast.Constant(value):
             return value
-        case ast.Name(name):
+        case ast.Name(name) if names[name] is not UNKNOWN:
             return names[name]
         case ast.Attribute(owner, name):
             return _attribute(_value(owner, names), name)

@@ -10,7 +10,7 @@ _SIGNS: dict[Sign, str] = {
     "device": r"same device|expected device|torch\.(cuda\.\w+Tensor\).*torch\.\w+Tensor\)"
     r"|\w+Tensor\).*torch\.cuda\.)",
     "dtype": r"dtype|scalar type|floating point type|Input type \(|result type"
-    r"|not implemented for '|only applicable to index tensor",
+    r"|not implemented for '|only applicable to index tensor|must have the type torch",
     "graph": r"does not require grad|through the graph a second time|modified by an inplace"
     r"|only for scalar outputs|Tensor that requires grad",
     "too-small": r"Kernel size can't be greater|Output size is too small",

@@ -3,9 +3,10 @@
 import ast
 import dis
 import inspect
+import sys
 from collections import ChainMap
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from types import TracebackType
 from typing import Any
 
@@ -33,6 +34,7 @@ class Frame:
     def __init__(self, entry: TracebackType, caller: "Frame | None") -> None:
         self._entry = entry
         self.caller = caller
+        self.raised: BaseException | None = None  # only in the frame where it began
         self.code_object = entry.tb_frame.f_code
         self.function = self.code_object.co_name
         self.globals = entry.tb_frame.f_globals
@@ -51,8 +53,31 @@ class Frame:
     def names(self) -> ChainMap[str, Any]:
         """All that its code can see."""
         if self.is_comprehension and self.caller is not None:
-            return self.caller.names.new_child(self.locals)
-        return ChainMap(self.locals, self.globals, self._entry.tb_frame.f_builtins)
+            return self.caller.names.new_child(self.locals | self._inlined_names())
+        builtins = self._entry.tb_frame.f_builtins
+        return ChainMap(self._inlined_names(), self.locals, self.globals, builtins)
+
+    def _inlined_names(self) -> dict[str, Any]:
+        """Since Python 3.12 a comprehension has no frame, and an error takes its variables away.
+
+        An outer variable of the same name must not pass for one of them.
+        """
+        if sys.version_info < (3, 12) or self.node is None or not self.is_users:
+            return {}
+        around, names = list(self.source.ancestors(self.node)), {}
+        for node in around:
+            if isinstance(node, ast.Lambda | ast.GeneratorExp) and node is not self.node:
+                break
+            is_inlined = isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp)
+            loops: list[ast.comprehension] = getattr(node, "generators", []) if is_inlined else []
+            for loop in takewhile(lambda loop: loop.iter not in around, loops):
+                targets = (each for each in ast.walk(loop.target) if isinstance(each, ast.Name))
+                names |= {each.id: UNKNOWN for each in targets}
+        match self.node, self.raised:
+            case ast.Attribute(ast.Name(name), wanted), AttributeError() as error:
+                if name in names and type(error) is AttributeError and error.name == wanted:
+                    names[name] = error.obj
+        return names
 
     @property
     def is_comprehension(self) -> bool:
@@ -142,6 +167,8 @@ def frames_of(error: BaseException, *, with_callers: bool = False) -> list[Frame
     frames: list[Frame] = []
     for entry in entries:
         frames.append(Frame(entry, frames[-1] if frames else None))
+    if frames:
+        frames[-1].raised = error
     return frames
 
 
