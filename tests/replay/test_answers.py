@@ -252,3 +252,21 @@ def test_a_trace_without_random_states_says_so():
     replay = ll.Trace(dataclasses.replace(recording, events=events)).replay(1, loader=loader)
     assert not replay.exact
     assert "no random states" in replay.reasons[-1]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x: {"x": x.view(torch.int32)},
+        lambda x: {"x": x.view(2, 1)},
+        lambda x: {"y": x},
+        lambda x: {"x": x.flip(0)},
+    ],
+)
+def test_the_same_bytes_in_another_form_are_not_exact(other):
+    def loader(form):
+        return DataLoader(range(8), 2, collate_fn=lambda rows: form(torch.tensor(rows).float()))
+
+    trace = ll.trace(loader(lambda x: {"x": x}))
+    assert trace.replay(2).exact
+    assert not trace.replay(2, loader=loader(other)).exact

@@ -7,40 +7,37 @@ from torch.utils.data import default_collate, default_convert
 from loaderlens.model.replay import BatchFingerprints
 from loaderlens.record.measure.base import Fetch, Measurement
 from loaderlens.record.measure.batch_shapes import BatchShape
-from loaderlens.record.replay.fingerprint import (
-    PlainBatch,
-    as_plain,
-    batch_fingerprint,
-    plain_fingerprint,
-)
-from loaderlens.record.spool import format as fmt
+from loaderlens.record.replay.fingerprint import batch_fingerprint, plain_fingerprint, plain_seed
+from loaderlens.record.spool.format import ROW_SALT
 
 _REMEMBERED = 4096
-_ROW_CELLS = 3
-_WRITE_ROW = fmt.cells(_ROW_CELLS).pack_into
 
 
 class BatchFingerprintMeasurement(Measurement):
     subject = "the fingerprints of batches"
 
     def start(self) -> None:
-        self._rows = self.spool.cell_file(f".{BatchFingerprints.stored_as}")
-        # By the id of a shape, which is held so that no other gets its id.
-        self._known: dict[int, tuple[PlainBatch | None, BatchShape]] = {}
+        self._append = self.spool.cell_file(f".{BatchFingerprints.stored_as}").append
+        self._seeds: dict[int, int] = {}  # by the id of a shape
+        self._shapes: list[BatchShape] = []  # held, so that no other gets one of those ids
 
     def after_collate(self, fetch: Fetch, batch: Any) -> None:
         collate_fn = fetch.collate_fn
-        if fetch.samples and (collate_fn is default_collate or collate_fn is default_convert):
+        if (collate_fn is default_collate or collate_fn is default_convert) and fetch.samples:
             return
-        plain, _ = self._known.get(id(fetch.shape)) or self._remember(fetch.shape, batch)
-        found = (plain and plain_fingerprint(plain, fetch.tensors)) or batch_fingerprint(batch)
-        number = fetch.number
+        seed = self._seeds.get(id(fetch.shape))
+        if seed is None:
+            seed = self._new_seed(fetch.shape, batch)
+        found = (seed and plain_fingerprint(seed, fetch.tensors)) or batch_fingerprint(batch)
         # `Spool.add_rows` would take longer than the hashing does.
-        _WRITE_ROW(self._rows.append(_ROW_CELLS), 0, number, found, number + found + fmt.ROW_SALT)
+        row, number = self._append(3), fetch.number
+        row[0], row[1], row[2] = number, found, number + found + ROW_SALT
 
-    def _remember(self, shape: BatchShape, batch: Any) -> tuple[PlainBatch | None, BatchShape]:
+    def _new_seed(self, shape: BatchShape, batch: Any) -> int:
         if shape.paths is None:  # it stands for this batch alone
-            return None, shape
-        if len(self._known) >= _REMEMBERED:
-            self._known.clear()
-        return self._known.setdefault(id(shape), (as_plain(batch), shape))
+            return 0
+        if len(self._shapes) >= _REMEMBERED:
+            self._seeds.clear()
+            self._shapes.clear()
+        self._shapes.append(shape)
+        return self._seeds.setdefault(id(shape), plain_seed(batch))

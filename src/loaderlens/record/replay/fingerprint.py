@@ -1,7 +1,7 @@
 """The fingerprint of a whole batch. Those of its samples say nothing of what `collate_fn` did."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from xxhash import xxh3_64_intdigest
@@ -13,38 +13,28 @@ _MASK = 2**62 - 1
 """Leaves room for the sum that ends a row of the spool."""
 
 
-class PlainBatch(NamedTuple):
-    """Most batches are a few tensors. This serves all with the same keys, dtypes and shapes."""
-
-    seed: int
-    byte_counts: tuple[int, ...]
-
-
 def batch_fingerprint(batch: Any) -> int:
     """0 if part of the batch cannot be read."""
-    plain = as_plain(batch)
-    found = plain_fingerprint(plain, _items(batch)) if plain else 0
-    return found or fingerprint(batch) & _MASK
+    seed = plain_seed(batch)
+    return (seed and plain_fingerprint(seed, _items(batch))) or fingerprint(batch) & _MASK
 
 
-def as_plain(batch: Any) -> PlainBatch | None:
-    """None unless it is a dict, list or tuple that holds only dense tensors on the CPU."""
+def plain_seed(batch: Any) -> int:
+    """A digest of its keys, dtypes and shapes, if it holds only dense CPU tensors. Else 0."""
     if type(batch) not in (dict, list, tuple):
-        return None
+        return 0
     keys = list(batch) if type(batch) is dict else []
     if not all(type(key) is str for key in keys) or not all(map(_is_plain, _items(batch))):
-        return None
-    forms = [(each.dtype, *each.shape) for each in _items(batch)]
-    return PlainBatch(hash_text(repr((keys, forms))), tuple(each.nbytes for each in _items(batch)))
+        return 0
+    return hash_text(repr((keys, [(each.dtype, *each.shape) for each in _items(batch)])))
 
 
-def plain_fingerprint(plain: PlainBatch, tensors: Iterable[torch.Tensor]) -> int:
-    """0 if a tensor's values do not lie end to end."""
-    digest, byte_counts = plain
-    for place, tensor in enumerate(tensors):
+def plain_fingerprint(digest: int, tensors: Iterable[torch.Tensor]) -> int:
+    """`digest` is their `plain_seed`. 0 if a tensor's values do not lie end to end."""
+    for tensor in tensors:
         if not (tensor.is_contiguous() and (start := tensor.data_ptr())):
             return 0
-        digest = xxh3_64_intdigest(ADDRESS_SPACE[start : start + byte_counts[place]], digest)
+        digest = xxh3_64_intdigest(ADDRESS_SPACE[start : start + tensor.nbytes], digest)
     return digest & _MASK
 
 
