@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import inspect
 import itertools
 import os
@@ -9,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -405,3 +407,17 @@ def test_with_no_temporary_folder_the_loop_runs_and_the_trace_says_why(monkeypat
     trace = ll.trace(DataLoader(range(6), 2))
     assert (trace.error, trace.recording.epochs[0].delivered_batches) == (None, 3)
     assert "could not be written" in gaps(trace)
+
+
+def test_an_error_that_names_no_fetch_does_not_keep_the_iterator_alive():
+    loader = ll.TracedDataLoader(range(2), 2, num_workers=1, collate_fn=holds_a_lambda, timeout=0.1)
+    batches = iter(loader)
+    alive = weakref.ref(batches)
+    gc.disable()
+    try:
+        with pytest.raises(RuntimeError, match="timed out"):
+            next(batches)
+        del batches
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -211,7 +211,10 @@ LOOPS = {
         False,
     ),
     "subset's attribute": Loop(
-        PAIRS + "part, rest = random_split(data, [20, 2])\npart.targets", None, "Subset", False
+        PAIRS + "part, rest = random_split(data, [20, 2])\nfor batch in loader:\n    part.targets",
+        None,
+        "Subset",
+        False,
     ),
     "dataset iterated": Loop(
         PAIRS + train("net").replace("(loader)", "(data)"), "[1]", "iterates the dataset"

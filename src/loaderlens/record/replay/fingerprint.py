@@ -39,7 +39,7 @@ def plain_fingerprint(digest: int, tensors: Iterable[torch.Tensor]) -> int:
 
 
 def _items(batch: Any) -> Iterable[Any]:
-    return batch.values() if type(batch) is dict else batch  # type: ignore[no-any-return]
+    return batch.values() if type(batch) is dict else batch
 
 
 def _is_plain(item: Any) -> bool:

@@ -19,6 +19,7 @@ from loaderlens.model.credentials import is_secret
 from loaderlens.model.failure import NamedPath
 from loaderlens.model.text import clip, safe_str
 from loaderlens.values.containers import traits_of
+from loaderlens.values.frames.stack import locals_of
 from loaderlens.values.summary import is_a
 
 MAX_PATHS = 3
@@ -53,7 +54,7 @@ def files_of_error(error: BaseException) -> tuple[list[str], bool]:
             return [named], True
         message = safe_str(link, 10_000)
         for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
-            texts = path_texts(frame.f_locals.values())
+            texts = path_texts(locals_of(frame).values())
             files = [text for text in texts if is_data_file(text)]
             quoted = [file for file in files if file in message] or [
                 text for text in texts if text in message != text and _has_folder_and_suffix(text)

@@ -7,7 +7,7 @@ import sys
 from collections import ChainMap
 from functools import cached_property
 from itertools import islice, takewhile
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 from loaderlens.model.failure import Code, Operation
@@ -47,7 +47,7 @@ class Frame:
 
     @cached_property
     def locals(self) -> dict[str, Any]:
-        return dict(self._entry.tb_frame.f_locals)
+        return locals_of(self._entry.tb_frame)
 
     @cached_property
     def names(self) -> ChainMap[str, Any]:
@@ -147,6 +147,16 @@ class Frame:
         while offset and dis.opname[code[offset]] == "CACHE":
             offset -= 2
         return dis.opname[code[offset]]
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Those of the recorder's own frames are not read.
+
+    Before Python 3.13, reading leaves a copy on the frame. A copy of the error that the recorder is
+    handling would make a cycle, which keeps torch's iterator and its workers alive.
+    """
+    is_recorders = str(frame.f_globals.get("__name__")).startswith("loaderlens.record.")
+    return {} if is_recorders else dict(frame.f_locals)
 
 
 def frames_of(error: BaseException, *, with_callers: bool = False) -> list[Frame]:
