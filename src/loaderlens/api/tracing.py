@@ -1,6 +1,7 @@
 """`trace` and `diagnose`: run a loader and record it."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 from loaderlens.api.arguments import checked_limits, require_loader
@@ -11,6 +12,8 @@ from loaderlens.record.replay.parts import KeptParts
 from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.controls import run_controls, with_inspections
 from loaderlens.run.driver import loaders_within, record_run
+from loaderlens.run.proof.prover import with_proofs
+from loaderlens.run.proof.rerun import Rerunner
 from loaderlens.run.trials import with_trial
 
 
@@ -62,7 +65,7 @@ def trace(
     options = Options(detail, sample_id, values, carry_classes, max_bytes)
     recording, error = record_run(loader, limits, options, progress=progress)
     recording = with_trial(loader, recording, limits.max_seconds)
-    return Trace(recording, error, parts=_kept(loader))
+    return Trace(recording, error, parts=_kept(loader), rerunner=Rerunner(loader, limits, options))
 
 
 def diagnose(
@@ -85,6 +88,9 @@ def diagnose(
     last, in other processes, and leave your dataset and random state alone. Each is skipped where
     it could not, and where it would prove nothing. The trace's summary says which it was.
 
+    Then the fix of each error and warning is applied to a copy, which is run again. That sets
+    ``Finding.proof``, and a fix that fails is not offered.
+
     Parameters
     ----------
     loader
@@ -92,7 +98,8 @@ def diagnose(
     epochs
         How many of the loader's own epochs to run. The tables hold these, and no control run.
     max_seconds
-        The limit for the loader's own epochs, and again for each control run. None lifts it.
+        The limit for the loader's own epochs, and again for each control run, and for all the
+        fixes together. None lifts it.
     max_batches, detail, sample_id, values, carry_classes, max_bytes, progress
         As for `trace`.
     """
@@ -105,7 +112,11 @@ def diagnose(
     recording = with_trial(loader, recording, limits.max_seconds)
     controls = run_controls(loader, recording, held, limits, options, progress=progress)
     recording = with_inspections(loader, recording, limits, options)
-    return Trace(dataclasses.replace(recording, controls=controls), error, parts=_kept(loader))
+    rerunner = Rerunner(loader, limits, options, controls=True)
+    result = partial(Trace, error=error, parts=_kept(loader), rerunner=rerunner)
+    unproved = result(dataclasses.replace(recording, controls=controls))
+    proved = with_proofs(unproved.analysis, rerunner)
+    return unproved if proved is unproved.analysis else result(proved.recording)
 
 
 def _kept(loader: Any) -> KeptParts:

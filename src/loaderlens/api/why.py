@@ -21,6 +21,7 @@ from loaderlens.render.failure.why import WhyView, why_html, why_text
 from loaderlens.rules.loop.explain import as_finding, find_cause
 from loaderlens.rules.loop.rule import last_batch
 from loaderlens.rules.loop.scene import Scene
+from loaderlens.rules.offers import offered
 from loaderlens.run.why_again import copy_of_loader, samples_of
 from loaderlens.values import rng
 from loaderlens.values.frames.loop import LiveLoop, read_loop
@@ -86,7 +87,7 @@ def explained(loop: LoopReading, structure: Node | None = None, *, values: bool 
     """From the reading alone. `structure` is that of a batch that was fetched again."""
     scene = Scene(loop, structure)
     cause = find_cause(scene)
-    findings = [as_finding(scene, cause)]
+    findings = offered([as_finding(scene, cause)])
     if loop.stage != "loop" or loop.feed is None:
         event = LoopFailure(loop.reading.type_name, loop)
         recording = empty_recording(about("user", Options(values=values)), [event])

@@ -128,11 +128,37 @@ class Page {
       this.shown[part.dataset.part] = html;
     }
     assign(this.root.querySelector("[data-test=replaying]"), "hidden", true);
+    this.updateTrials();
     this.updateMenus(status);
     this.updateControls(status);
     this.markSelection(status);
     this.sliding = false;
     if (this.nextBatch !== null) this.slide(this.nextBatch);
+  }
+
+  updateTrials() {
+    for (const place of this.all("[data-tried]")) {
+      const html = this.model.get("_tried")[place.dataset.tried] ?? "";
+      if (html !== place.shown) place.innerHTML = place.shown = html;
+    }
+  }
+
+  tryFix(number) {
+    const place = this.root.querySelector(`[data-tried="${number}"]`);
+    place.textContent = place.shown = "Running a copy with the fix…";
+    this.send({ try: Number(number) });
+  }
+
+  // Where the page is served without TLS there is no clipboard, so the text is selected instead.
+  async copyFix(button) {
+    try {
+      await navigator.clipboard.writeText(button.dataset.copy);
+      button.textContent = "Copied";
+    } catch {
+      const text = Object.assign(document.createElement("pre"), { textContent: button.dataset.copy });
+      button.parentElement.nextElementSibling.replaceChildren("Press Ctrl+C to copy this:", text);
+      getSelection().selectAllChildren(text);
+    }
   }
 
   updateMenus(status) {
@@ -230,6 +256,8 @@ class Page {
     if (action === "play" && !this.player) return this.play();
     this.pause();
     if (view) this.send({ view });
+    else if (button.dataset.try) this.tryFix(button.dataset.try);
+    else if (button.dataset.copy) this.copyFix(button);
     else if (action in ACTIONS) this.send(ACTIONS[action]);
     else if (finding) {
       this.send({ finding: Number(finding) });

@@ -1,7 +1,7 @@
 """The explorer: one widget, whose pictures Python draws and whose clicks come back as actions."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ class Explorer(anywidget.AnyWidget):
         False leaves the findings out, for a host that shows them itself.
     replay
         Called for a sample that is clicked. ``Trace.explore()`` passes its own.
+    try_fix
+        Called with the number of a finding whose fix is to be tried, and gives HTML.
 
     Attributes
     ----------
@@ -67,6 +69,7 @@ class Explorer(anywidget.AnyWidget):
     _timeline = traitlets.Unicode().tag(sync=True)
     _detail = traitlets.Unicode().tag(sync=True)
     _replay = traitlets.Unicode().tag(sync=True)
+    _tried = traitlets.Dict().tag(sync=True)
     _menus = traitlets.Dict().tag(sync=True)
     _status = traitlets.Dict().tag(sync=True)
 
@@ -74,16 +77,23 @@ class Explorer(anywidget.AnyWidget):
     epoch, global_rank, batch, worker, sample, field = map(_part_of_selection, NAMES)
 
     def __init__(
-        self, analysis: Analysis, *, verdict: bool = True, replay: ReplaySample | None = None
+        self,
+        analysis: Analysis,
+        *,
+        verdict: bool = True,
+        replay: ReplaySample | None = None,
+        try_fix: Callable[[int], str] | None = None,
     ) -> None:
         recording, findings = analysis.recording, analysis.findings
         self._state = ExplorerState(analysis, replay)
         self._updates = 0
         # An empty link is a button, which sends the finding's number back.
         links = {n: "" for n, f in enumerate(findings[:MAX_FINDINGS]) if place_of(recording, f)}
+        self._try_fix = try_fix
+        fixes = [n for n, finding in enumerate(findings) if finding.edit and try_fix]
         body = render(
             "templates/explorer.html",
-            verdict=verdict_html(analysis, links, unfolded=1) if verdict else "",
+            verdict=verdict_html(analysis, links, unfolded=1, fixes=fixes) if verdict else "",
             has_epochs=bool(recording.epochs),
             views=VIEWS,
             can_replay=replay is not None,
@@ -152,6 +162,8 @@ class Explorer(anywidget.AnyWidget):
 
     def _on_action(self, _widget: Any, action: dict[str, Any], _buffers: Any) -> None:
         with self._changing() as state:
+            if "try" in action and self._try_fix is not None:
+                self._tried = {**self._tried, str(action["try"]): self._try_fix(action["try"])}
             act(state, action)
 
     @contextmanager

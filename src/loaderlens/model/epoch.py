@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from loaderlens.model.edits import UserCode
 from loaderlens.model.settings import LoaderSettings
 
 Ending = Literal[
@@ -131,6 +132,7 @@ class Epoch(Struct, frozen=True):
     traits: DatasetTraits = DatasetTraits()
     optimizer_steps: int = 0
     global_seeds: int = 0
+    user_code: UserCode = UserCode()
 
     @property
     def finished(self) -> bool:

@@ -24,6 +24,8 @@ class Code(Struct, frozen=True, omit_defaults=True):
         Its first line, and its whole lines as they are in the file. Empty if the file is gone.
     start, end
         Where the marked expression lies in `source`.
+    was
+        The lines as they are in the file, once a rule has changed `source`.
     """
 
     file: str
@@ -32,6 +34,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     source: str = ""
     start: int = 0
     end: int = 0
+    was: str = ""
 
     @property
     def expression(self) -> str:
@@ -53,8 +56,13 @@ class Code(Struct, frozen=True, omit_defaults=True):
     def replaced(self, expression: str) -> "Code":
         """The same lines, with `expression` in place of the marked one."""
         source = self.source[: self.start] + expression + self.source[self.end :]
-        end = self.start + len(expression)
-        return Code(self.file, self.label, self.line, source, self.start, end)
+        return self.rewritten(source, self.start + len(expression))
+
+    def rewritten(self, source: str, end: int | None = None) -> "Code":
+        """Other lines in the place of these."""
+        end = self.end if end is None else end
+        was = self.was or self.source
+        return Code(self.file, self.label, self.line, source, self.start, end, was)
 
 
 class Operand(Struct, frozen=True, omit_defaults=True):

@@ -6,6 +6,9 @@ from dataclasses import field as dataclass_field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from loaderlens.model.edits import Edit as Edit
+from loaderlens.model.edits import Proof
+from loaderlens.model.edits import UseCollateFn as UseCollateFn
 from loaderlens.model.text import text_twin
 
 Severity = Literal["error", "warning", "note"]
@@ -64,15 +67,11 @@ class Where(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True)
-class UseCollateFn:
-    """Give the loader the function `collate_fn` that this code defines."""
+class Fix(NamedTuple):
+    """An edit, and the advice that goes with it."""
 
-    code: str
-
-
-Edit = UseCollateFn
-"""A fix as data, which can be applied without reading its text."""
+    advice: str
+    edit: Edit | None
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,15 @@ class Finding:
         The user's file and line, and the transform or variable, that are to blame. None if unknown.
     edit
         The fix as data, if loaderlens can apply it by itself.
+    diff, patched
+        `edit` as a unified diff of your own lines, and the functions and statements that it
+        changes, as they are after it. Empty where the source that ran is not at hand.
+    proof, evidence
+        ``"rerun"`` if `edit` was applied to a copy and the fault went, ``"samples"`` if it was only
+        tried on samples, else None; and a sentence on how that run went.
+    first_choice, alternative
+        The rule's own fix, before any `collate_fn` was added; and that `collate_fn`, which `code`
+        then holds, if `edit` mends the dataset instead.
     view, later_epoch
         Where "Show me" leads, as its `Kind` says.
     """
@@ -126,6 +134,12 @@ class Finding:
     where: Where | None = None
     step: str | None = dataclass_field(default=None, repr=False)
     edit: Edit | None = dataclass_field(default=None, repr=False)
+    diff: str = dataclass_field(default="", repr=False)
+    patched: str = dataclass_field(default="", repr=False)
+    proof: Proof | None = None
+    evidence: str = dataclass_field(default="", repr=False)
+    first_choice: Fix | None = dataclass_field(default=None, repr=False, compare=False)
+    alternative: Edit | None = dataclass_field(default=None, repr=False)
     view: View = dataclass_field(default="collation", repr=False)
     later_epoch: bool = dataclass_field(default=False, repr=False)
 

@@ -252,3 +252,8 @@ def _remove(folder: Path | None, owner: int) -> None:
 
 _open = _OpenSessions()
 router.begin, router.is_watching = _open.begin, _open.is_watching
+
+
+def forget_sessions() -> None:
+    """For a process of our own, whose runs do not belong in a `watch` block around it."""
+    _open.sessions.clear()

@@ -1,8 +1,9 @@
 """Findings as HTML and as text."""
 
+import re
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from markupsafe import Markup
@@ -29,11 +30,13 @@ def findings_html(
     findings: Sequence[Finding],
     links: Mapping[int, str] | None = None,
     unfolded: int = OPEN_FINDINGS,
+    fixes: Collection[int] | None = None,
 ) -> Markup:
     """A card for each finding. Notes, and all but the first `unfolded`, start folded.
 
     `links` adds "Show me" to the findings at those places: an anchor such as ``#batch-3``, or an
-    empty string for a button that carries ``data-finding``.
+    empty string for a button that carries ``data-finding``. With `fixes`, every fix has a button
+    that copies it, and those at these places one that tries it.
     """
     return render(
         "templates/findings.html",
@@ -41,6 +44,10 @@ def findings_html(
         left_out=max(len(findings) - MAX_FINDINGS, 0),
         open_findings=unfolded,
         links=links or {},
+        fixes=fixes,
+        copies=[finding.patched or finding.code for finding in findings[:MAX_FINDINGS]],
+        diff_lines=diff_lines,
+        proof_words=proof_words,
     )
 
 
@@ -58,8 +65,31 @@ def as_shown(findings: Sequence[Finding]) -> list[Finding]:
     for finding in findings:
         if finding.code and finding.code in given:
             finding = replace(finding, code="# The same code as above.", tried="")
-        given.add(finding.code)
+        if finding.diff and finding.diff in given:
+            finding = replace(finding, code="# The same change as above.", diff="", tried="")
+        given |= {finding.code, finding.diff}
         shown.append(_bounded(finding))
+    return shown
+
+
+def proof_words(finding: Finding) -> str:
+    """How far the fix was proved."""
+    if finding.evidence:
+        return f"Proved. {finding.evidence}" if finding.proof == "rerun" else finding.evidence
+    return "This change has not been run." if finding.diff and not finding.proof else ""
+
+
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """Each line with its role. The header becomes the name of the file, and each hunk its line."""
+    shown, file = [], ""
+    lines = diff.removesuffix("\n").split("\n")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if line.startswith("--- ") and following.startswith("+++ "):
+            file = line[4:]
+        elif start := re.match(r"@@ -(\d+)", line):
+            shown.append(("place", f"{file}, line {max(int(start[1]), 1)}"))
+        elif line != f"+++ {file}":
+            shown.append(({"+": "added", "-": "removed"}.get(line[:1], "kept"), line))
     return shown
 
 
@@ -70,6 +100,8 @@ def _bounded(finding: Finding) -> Finding:
         message=clip(finding.message, MAX_TEXT),
         advice=clip(finding.advice, MAX_TEXT),
         code=clip(finding.code, 2 * MAX_TEXT),
+        diff=clip(finding.diff, 4 * MAX_TEXT),
+        evidence=clip(finding.evidence, MAX_TEXT),
         tried=clip(finding.tried, MAX_TEXT),
     )
 
@@ -91,7 +123,8 @@ def _finding_text(finding: Finding) -> str:
     lines = [f"{finding.severity.upper()} {finding.kind}: {finding.title}"]
     lines += wrapped(finding.message)
     lines += wrapped(finding.advice and f"Fix: {finding.advice}")
-    if finding.code:
-        lines.append(textwrap.indent(finding.code.rstrip(), "      "))
-    lines += wrapped(finding.tried)
+    if finding.diff or finding.code:
+        lines.append(textwrap.indent((finding.diff or finding.code).rstrip(), "      "))
+    lines += wrapped("" if finding.alternative and finding.diff else finding.tried)
+    lines += wrapped(proof_words(finding))
     return "\n".join(lines)

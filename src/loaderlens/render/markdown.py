@@ -5,7 +5,7 @@ import re
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.finding import Finding
 from loaderlens.model.text import without_controls
-from loaderlens.render.findings import as_shown
+from loaderlens.render.findings import as_shown, proof_words
 from loaderlens.render.pictures import leading_pictures
 from loaderlens.render.shapes import shapes_text
 from loaderlens.render.verdict import caveats, error_text, headline, loader_line
@@ -52,8 +52,11 @@ def _finding_blocks(finding: Finding) -> list[str]:
         f"**{finding.severity.capitalize()}: {title}** (`{finding.kind}`)",
         _prose(finding.message),
         finding.advice and f"Fix: {_prose(finding.advice)}",
-        finding.code and _fenced(finding.code, "python"),
-        _prose(finding.tried),
+        _fenced(finding.diff, "diff")
+        if finding.diff
+        else finding.code and _fenced(finding.code, "python"),
+        "" if finding.alternative and finding.diff else _prose(finding.tried),
+        _prose(proof_words(finding)),
     ]
 
 

@@ -1,7 +1,7 @@
 """What was run, how it ended, and what was found: the top of every view."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from markupsafe import Markup
@@ -136,7 +136,10 @@ def error_text(error: ErrorInfo, *, brief: bool = False) -> str:
 
 
 def verdict_html(
-    analysis: Analysis, links: Mapping[int, str] | None = None, unfolded: int = OPEN_FINDINGS
+    analysis: Analysis,
+    links: Mapping[int, str] | None = None,
+    unfolded: int = OPEN_FINDINGS,
+    fixes: Collection[int] | None = None,
 ) -> Markup:
     recording, error = analysis.recording, analysis.recording.error
     return render(
@@ -147,7 +150,7 @@ def verdict_html(
         all_clear=_all_clear(analysis),
         caveats=caveats(recording),
         control_runs=control_runs(recording),
-        findings=findings_html(analysis.findings, links, unfolded),
+        findings=findings_html(analysis.findings, links, unfolded, fixes),
         error=error,
         error_text=error_text(error) if error else "",
         explained=_explains_error(analysis),

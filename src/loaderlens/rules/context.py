@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.rows import AnyRows, Places, locate
-from loaderlens.model.finding import Edit, Finding, Kind, Severity, Where
+from loaderlens.model.finding import Edit, Finding, Fix, Kind, Severity, Where
 
 Shared = TypeVar("Shared")
 
@@ -68,6 +68,7 @@ class Context:
             where=where,
             step=step,
             edit=edit,
+            first_choice=Fix(advice, edit),
             view=kind.view,
             later_epoch=kind.later_epoch,
         )

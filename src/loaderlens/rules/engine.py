@@ -11,6 +11,7 @@ from loaderlens.rules.context import Check, Context, Rule
 from loaderlens.rules.failures.exceptions import unexplained_error
 from loaderlens.rules.failures.not_traced import NOT_TRACED
 from loaderlens.rules.loop.rule import unexplained_exception
+from loaderlens.rules.offers import offered
 
 
 def analyse(recording: Recording) -> Analysis:
@@ -24,7 +25,7 @@ def find_all(analysis: Analysis, *, strict: bool = False) -> list[Finding]:
     explained = any(finding.severity == "error" for finding in findings)
     ctx = Context(analysis)
     if not explained and (finding := unexplained_error(ctx) or unexplained_exception(ctx)):
-        findings.append(finding)
+        findings += offered([finding], analysis.recording)
     return worst_first(findings)
 
 
@@ -33,7 +34,7 @@ def run_rules(analysis: Analysis, rules: Iterable[Rule], *, strict: bool = False
     findings: list[Finding] = []
     for rule in rules:
         try:
-            findings += rule.check(ctx)
+            findings += offered(rule.check(ctx), analysis.recording)
         except Exception as error:
             if strict:
                 raise

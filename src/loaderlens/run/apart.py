@@ -21,6 +21,11 @@ Result = TypeVar("Result")
 OUT_OF_TIME = "the run stopped at `max_seconds`"
 
 
+def can_fork() -> bool:
+    """Only a fork costs nothing. It is not safe on macOS, nor once CUDA is in use."""
+    return sys.platform == "linux" and not torch.cuda.is_initialized()
+
+
 def run_apart(
     work: Callable[[], Iterator[Result | str]], result: type[Result], due: float | None
 ) -> tuple[list[Result], str]:
@@ -28,8 +33,7 @@ def run_apart(
 
     `due` is a moment of `time.monotonic`, soon after which the process is killed.
     """
-    # Only a fork costs nothing. It is not safe on macOS, nor once CUDA is in use.
-    forks = sys.platform == "linux" and not torch.cuda.is_initialized()
+    forks = can_fork()
     context: Any = multiprocessing.get_context("fork" if forks else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     arguments = (work if forks else PickledByValue(work, {}), sender)

@@ -26,6 +26,7 @@ from loaderlens.record import torch_hooks
 from loaderlens.record.options import Options
 from loaderlens.run.driver import Limits, drive
 from loaderlens.run.loader_spec import LoaderSpec, is_dataset, new_generator
+from loaderlens.run.proof.rerun import Rerunner
 from loaderlens.values.rng import seeded
 
 _MAX_WARNINGS = 5
@@ -115,7 +116,8 @@ class LoaderRunner:
             finally:
                 torch_hooks.shut_down_persistent_workers(loader)
         took = time.perf_counter() - began
-        trace = Trace(loader_recorder.recording(), loader_recorder.first_error())
+        rerunner = Rerunner(loader, limits, self._options, seed=settings.seed)
+        trace = Trace(loader_recorder.recording(), loader_recorder.first_error(), rerunner=rerunner)
         return Run(trace, took, _summed_up(caught), self._remarks(trace.recording))
 
     def _remarks(self, recording: Recording) -> list[str]:

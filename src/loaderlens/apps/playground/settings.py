@@ -163,5 +163,5 @@ def _filled(arguments: list[str]) -> list[str]:
 
 def offered_collate_fn(findings: Iterable[Finding]) -> str:
     """The code of the first `collate_fn` that a finding offers, or an empty string."""
-    edits = (finding.edit for finding in findings)
+    edits = (finding.alternative or finding.edit for finding in findings)
     return next((edit.code.strip() for edit in edits if isinstance(edit, UseCollateFn)), "")

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
+from loaderlens.model.edits import UserCode
 from loaderlens.model.epoch import Ending, Epoch
 from loaderlens.record.finalizers import on_deletion
 from loaderlens.record.gaps import recording_stopped
@@ -26,6 +27,7 @@ from loaderlens.record.spool import format as fmt
 from loaderlens.record.spool.budget import Account, Allowance
 from loaderlens.record.spool.writer import Spool
 from loaderlens.record.tracebacks import drop_hidden_frames, hidden_frame
+from loaderlens.values.frames.user_code import read_user_code
 from loaderlens.values.structure.walk import pack
 
 _WRITE_ROW = fmt.cells(fmt.DELIVERY_WIDTH).pack_into
@@ -114,6 +116,7 @@ class EpochNotes:
             caller=replace(read_caller(), **read_name(loader)._asdict()),
             traits=replace(read_traits(self._dataset), classes=classes, may_relabel=may_relabel),
             global_seeds=0 if read.has_generator else next(_global_seeds),
+            user_code=read_user_code(loader) if config.options.detail == "full" else UserCode(),
         )
         self.log = LoopLog(config.folder, config.loop_allowance, config.accounts)
         self.log.write(fmt.Opened(fmt.SPOOL_VERSION, config.about, config.origin))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.structure import Node, holds_values, length_of
 from loaderlens.model.tables import Status
@@ -74,6 +75,7 @@ def find_double_batching(ctx: Context) -> Iterator[Finding]:
             f"in front{shapes}."
         ),
         advice=advice,
+        edit=SetArgument("batch_size", "None") if single and severity == "warning" else None,
         rows=rows,
     )
 

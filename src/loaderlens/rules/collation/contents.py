@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.rows import Rows, distinct, grouped
+from loaderlens.model.edits import ConvertField
 from loaderlens.model.events import NonFiniteBatch
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Fact
@@ -52,14 +53,22 @@ def find_aliased_samples(ctx: Context) -> Iterator[Finding]:
         node = ctx.analysis.sample_fields.in_sample(rows[0], path)
         title = f"Samples were overwritten{at(path)}"
         advice = "Build a new dict or list for each sample, or return `copy.deepcopy(sample)`."
+        edit = ConvertField(path, "copy.deepcopy({})")
         if node and node.kind in ("tensor", "array"):
+            edit = ConvertField(path, "{}.clone()" if node.kind == "tensor" else "{}.copy()")
             title = f"Samples share one buffer{at(path)}"
             advice = (
                 f"Return `value.{'clone' if node.kind == 'tensor' else 'copy'}()`{at(path)}. "
                 "If the dict or list around it is reused, make a new one."
             )
         yield ctx.finding(
-            ALIASED_SAMPLES, title=title, message=message, advice=advice, field=path, rows=rows
+            ALIASED_SAMPLES,
+            title=title,
+            message=message,
+            advice=advice,
+            edit=edit,
+            field=path,
+            rows=rows,
         )
 
 

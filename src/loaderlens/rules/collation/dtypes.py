@@ -8,6 +8,7 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows
 from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.leaves import cast_dtype
+from loaderlens.model.edits import ConvertField
 from loaderlens.model.recording import Recording
 from loaderlens.model.structure import Node, holds_values, node_at, number_dtype, plain_items
 from loaderlens.rules import Context, Family, Finding, Kind, rule
@@ -102,6 +103,7 @@ def _mixed(
         title=f"`{path}` has different dtypes" if path else "The samples have different dtypes",
         message=message + _changes(ctx, path),
         advice=f"Return `torch.as_tensor(value, dtype=torch.{dtype})`{at(path)} from every sample.",
+        edit=ConvertField(path, f"torch.as_tensor({{}}, dtype=torch.{dtype})"),
         field=path,
         rows=rows,
     )
@@ -159,8 +161,10 @@ def _float64(ctx: Context, path: str, rows: Rows, node: Node, target: str) -> Fi
     cause = "That is numpy's default, and collation keeps it"
     if python:
         cause = "Python floats have 64 bits, and collation keeps them all"
+    template = f"torch.tensor({{}}, dtype=torch.{default})"
     advice = f"Return `torch.tensor(value, dtype=torch.{default})`{at(path)}."
     if node.kind == "array" and default in ("float32", "float16"):
+        template = f"{{}}.astype(np.{default})"
         advice = f"Return `array.astype(np.{default})`{at(path)}."
     if comes_from("datasets", ctx.settings.dataset_classes):
         advice = 'Load `dataset.with_format("torch")`, which gives float32.'
@@ -181,6 +185,7 @@ def _float64(ctx: Context, path: str, rows: Rows, node: Node, target: str) -> Fi
             "losses refuse to mix the two."
         ),
         advice=advice,
+        edit=ConvertField(path, template),
         field=path,
         rows=rows,
     )

@@ -5,6 +5,9 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from loaderlens.collation.step import CollateFault
+from loaderlens.fixes.leaves import cast_dtype
+from loaderlens.model.edits import ConvertField
+from loaderlens.model.structure import number_dtype
 from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
 from loaderlens.rules import Context, Family, Finding, Kind, rule
@@ -54,6 +57,7 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
             title=title,
             message=f"{message} {_outcome(ctx, fetches)}",
             advice=odd_sample_first(kind, fault, advice),
+            edit=_conversion(kind, fault),
             fetches=fetches,
             field=fault.path,
             rows=sorted({row for _, each, _ in group for row in each.odd}),
@@ -61,6 +65,23 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
         if kind is CollateFault.COLLATE_ERROR:
             finding = with_culprits(ctx, finding, fault.fetch)
         yield with_collate_fix(ctx, finding)
+
+
+def _conversion(kind: CollateFault, fault: Fault) -> ConvertField | None:
+    """For the faults that lie in a value's form, and so need no data to be made up."""
+    nodes = fault.step.column.values()
+    kinds = {node.kind for node in nodes}
+    template = ""
+    if kind is CollateFault.NEGATIVE_STRIDES and kinds == {"array"}:
+        template = "{}.copy()"
+    elif kind is CollateFault.REQUIRES_GRAD and kinds == {"tensor"}:
+        template = "{}.detach()"
+    elif kind is CollateFault.MIXED_TYPES and all(map(number_dtype, nodes)):
+        template = "torch.as_tensor({})"
+    elif kind is CollateFault.MIXED_DTYPES and all(map(number_dtype, nodes)):
+        dtype = cast_dtype(nodes, fault.ctx.settings.default_dtype)
+        template = f"torch.as_tensor({{}}, dtype=torch.{dtype})"
+    return ConvertField(fault.path, template) if template else None
 
 
 def _cause(kind: CollateFault, fault: Fault) -> Hashable:

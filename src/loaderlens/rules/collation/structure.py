@@ -8,6 +8,7 @@ from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.leaves import cast_dtype, rectangle
+from loaderlens.model.edits import ConvertField
 from loaderlens.model.structure import (
     Node,
     holds_values,
@@ -81,8 +82,11 @@ def _transposed(
     groups = f"a {result.type_name} of {counted(length, 'item')}, each {each}"
     message = f"Each sample holds {article(label(node))}{at(path)}. "
     message += "Collation groups any sequence by position, so "
+    edit = None
     if items and items[0].kind == "scalar" and shape:
         dtype = cast_dtype([node], ctx.settings.default_dtype)
+        if holds_values(node, path):
+            edit = ConvertField(path, f"torch.tensor({{}}, dtype=torch.{dtype})")
         message += (
             f"a batch of {size:,} has {groups}, not one tensor of shape {[size, *shape]}. "
             "A list has no `.to()` and no `.shape`."
@@ -106,6 +110,7 @@ def _transposed(
         title=f"`{path}` was transposed" if path else "The samples were transposed",
         message=message,
         advice=advice,
+        edit=edit,
         field=path,
         rows=rows,
     )
@@ -229,6 +234,7 @@ def _hidden_type(ctx: Context, path: str, rows: Rows, usual: Node, usual_count: 
             "all. That worked this time, but in another order the same samples can fail."
         ),
         advice=type_advice(path, numeric),
+        edit=ConvertField(path, "torch.as_tensor({})") if numeric else None,
         field=path,
         rows=rows,
     )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from loaderlens.analysis.batch_values import MeasuredField, label_fields
 from loaderlens.analysis.epochs import stream_library
 from loaderlens.analysis.rows import distinct
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.samplers import is_a
@@ -45,6 +46,7 @@ def sorted_labels(ctx: Context) -> Iterator[Finding]:
             advice=f"{advice} Leave it if the order matters, as for a model that carries its "
             "state from batch to batch.",
             code=code,
+            edit=_edit(ctx.settings),
         )
 
 
@@ -118,9 +120,15 @@ def _sorted(ctx: Context, field: MeasuredField, steps: int, *, sure: bool) -> Fi
         message=message,
         advice=advice,
         code=code,
+        edit=_edit(ctx.settings),
         field=field.path,
         fetches=batches.fetch[batches.distinct == batches.distinct.min()],
     )
+
+
+def _edit(settings: LoaderSettings) -> SetArgument | None:
+    is_plain = [each.name for each in settings.samplers] == ["BatchSampler", "SequentialSampler"]
+    return SetArgument("shuffle", "True") if is_plain else None
 
 
 def _shuffling(settings: LoaderSettings) -> tuple[str, str]:

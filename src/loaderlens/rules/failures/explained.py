@@ -13,7 +13,7 @@ from loaderlens.rules.failures.causes.explain import (
 )
 from loaderlens.rules.failures.causes.scene import Cause, Scene
 from loaderlens.rules.failures.extent import Counts
-from loaderlens.rules.loop.edits import printed
+from loaderlens.rules.loop.edits import as_edit, printed
 from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET
 
 _SCAN = (
@@ -69,4 +69,5 @@ def with_cause(finding: Finding, scene: Scene, cause: Cause | None) -> Finding:
         title=cause.title,
         advice=cause.advice,
         code=printed(cause.edits) or (finding.code if cause.in_data else ""),
+        edit=as_edit(cause.edits),
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from loaderlens.analysis.epochs import by_rank, delivered_rows, returned_rows
 from loaderlens.analysis.rows import rows_of_fetches
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Failure
 from loaderlens.model.recording import Recording
@@ -21,6 +22,8 @@ EXHAUSTED = Kind(
 )
 EMPTY_LOADER = Kind("empty-loader", Family.FETCHING, "warning")
 SINGLETON_BATCH = Kind("singleton-batch", Family.FETCHING, "note", view="samples")
+
+_KEEP_THE_REST = "Pass `drop_last=False`, or a smaller `batch_size`."
 
 
 def _is_empty(epoch: Epoch) -> bool:
@@ -66,8 +69,7 @@ def early_stop(ctx: Context) -> Iterator[Finding]:
         "loop takes `StopIteration` to mean that the loader has no more, so it ended after "
         f"{got}.{seen_in(recording, epochs)}",
         advice="`next()` raises `StopIteration` when it finds nothing. Give it a default, and deal "
-        "with that case yourself.",
-        code="item = next(candidates, None)\nif item is None:\n    raise KeyError(index)",
+        "with that case yourself: `next(..., None)`.",
         rows=rows_in_flight(recording, fetches),
         fetches=[f for f in fetches if f >= 0],
     )
@@ -99,7 +101,7 @@ def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
         spent = quoted(held.attribute) if held else "a generator, or a cursor that is not reset,"
         why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
-        code = "def __iter__(self):\n    yield from read_rows()  # called here, not in __init__"
+        code = ""
     got = len(delivered_rows(ctx.recording, full))
     samples = f"{counted(got, 'sample')} in " if full.seen else ""
     return ctx.finding(
@@ -119,8 +121,9 @@ def empty_loader(ctx: Context) -> Iterator[Finding]:
             why, advice = _why_empty(ctx.recording, epochs[0])
             rank = f" on rank {epochs[0].global_rank}" if epochs[0].world_size > 1 else ""
             message = f"The loader gave 0 batches{rank}, so the body of a loop never runs. {why}"
+            edit = SetArgument("drop_last", "False") if advice == _KEEP_THE_REST else None
             yield ctx.finding(
-                EMPTY_LOADER, title="The loader is empty", message=message, advice=advice
+                EMPTY_LOADER, title="The loader is empty", message=message, advice=advice, edit=edit
             )
             return
 
@@ -128,7 +131,6 @@ def empty_loader(ctx: Context) -> Iterator[Finding]:
 def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
     settings, length = epoch.settings, epoch.dataset_length
     size = settings.batch_size or 1
-    keep = "Pass `drop_last=False`, or a smaller `batch_size`."
     look = "Check the path, the pattern or the filter from which the dataset is built."
     if (epoch.epoch, epoch.global_rank) in _stopped_early(recording):
         return "A `StopIteration` ended the very first batch.", "Mend that first."
@@ -137,7 +139,7 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
         return (
             f"The stream has {counted(yielded, 'sample')}{split}, `batch_size` is {size:,}, and "
             "`drop_last=True` discards every batch that is not full.",
-            keep,
+            _KEEP_THE_REST,
         )
     if settings.stream:
         return f"`{settings.dataset}.__iter__` yielded nothing.", look
@@ -147,10 +149,13 @@ def _why_empty(recording: Recording, epoch: Epoch) -> tuple[str, str]:
         return (
             f"The dataset has {counted(length, 'sample')}, `batch_size` is {size:,}, and "
             "`drop_last=True` discards the only batch, because it is not full.",
-            keep,
+            _KEEP_THE_REST,
         )
     if settings.drop_last:
-        return f"The sampler gave fewer than {size:,} indices, and `drop_last` is on.", keep
+        return (
+            f"The sampler gave fewer than {size:,} indices, and `drop_last` is on.",
+            _KEEP_THE_REST,
+        )
     return "The sampler gave no index.", "Check that it is not empty, or a generator already spent."
 
 

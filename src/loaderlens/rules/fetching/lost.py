@@ -18,15 +18,6 @@ LOST_SAMPLES = Kind("lost-samples", Family.FETCHING, "warning", view="map", need
 
 FEW_REPEATS = 0.25
 """Up to this share of repeats within one worker, contents still tell samples apart."""
-SPLIT_CODE = """\
-import itertools
-from torch.utils.data import get_worker_info
-
-def __iter__(self):
-    info = get_worker_info()  # None without workers
-    worker, workers = (info.id, info.num_workers) if info else (0, 1)
-    # read_all() stands for what your __iter__ yields now.
-    yield from itertools.islice(self.read_all(), worker, None, workers)"""
 
 
 class Reference(NamedTuple):
@@ -92,8 +83,8 @@ def lost_samples(ctx: Context) -> Iterator[Finding]:
         f"yielded {join(f'{n:,}' for n in shares)}: {counted(together[0], noun)} in all. The "
         "dataset divides itself between workers, and torch does not check that the shares add "
         f"up.{doubt}",
-        advice=f"{cause} Taking every n-th sample of one list covers it exactly.",
-        code=SPLIT_CODE,
+        advice=f"{cause} Taking every n-th sample of one list, as with `[worker::workers]`, "
+        "covers it exactly.",
         workers=list(range(len(shares))),
     )
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from loaderlens.analysis.epochs import by_rank, delivered_rows, stream_library
 from loaderlens.analysis.rows import distinct
+from loaderlens.model.edits import CallSetEpoch
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.tables import NO_INDEX
 from loaderlens.rules import Context, Family, Finding, Kind, rule
@@ -132,6 +133,7 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
         owner = "sampler"
     epochs_set = {s.attributes.get("epoch") for e in epochs for s in e.settings.samplers} - {None}
+    edit = None
     if _keeps_worker_seed(ctx):
         why = (
             f"`{name}` shuffles with `info.seed`, and a persistent worker keeps the seed that it "
@@ -147,6 +149,8 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
         code += "    for batch in loader:\n        ..."
         if settings.stream and settings.persistent_workers and not stream_library(settings):
             advice += " Persistent workers will not see that call, so turn them off."
+        elif attribute := _owner_of_set_epoch(ctx):
+            edit = CallSetEpoch(attribute)
     else:
         why = f"`{name}` shuffles, but started from the same seed each time."
         advice = (
@@ -168,4 +172,18 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
         message=f"In {which}, the loop{where} got {fact}. {why}",
         advice=advice,
         code=code,
+        edit=edit,
     )
+
+
+def _owner_of_set_epoch(ctx: Context) -> str | None:
+    """The way from the loader to what has `set_epoch`."""
+    settings = ctx.settings
+    if settings.stream:
+        return "dataset"
+    match [sampler.has_set_epoch for sampler in settings.samplers]:
+        case [True, *_]:
+            return "batch_sampler" if settings.batched else "sampler"
+        case [False, True, *_] if is_a(settings.samplers[0], "BatchSampler"):
+            return "batch_sampler.sampler" if settings.batched else "sampler.sampler"
+    return None

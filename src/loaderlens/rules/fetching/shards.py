@@ -16,12 +16,13 @@ from loaderlens.analysis.overlap import (
     is_irregular,
 )
 from loaderlens.analysis.rows import Rows, distinct
+from loaderlens.model.edits import ShardStream
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.finding import Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.rules import Context, Family, Finding, Kind, rule
-from loaderlens.rules.fetching.lost import FEW_REPEATS, SPLIT_CODE, Reference, reference_of
+from loaderlens.rules.fetching.lost import FEW_REPEATS, Reference, reference_of
 from loaderlens.rules.phrases import sample_names, seen_in
 from loaderlens.text.grammar import counted, times
 
@@ -62,6 +63,8 @@ def shared_samples(ctx: Context) -> Iterator[Finding]:
     copied = first.kind == DUPLICATED_STREAM
     message = _copied_message(first) if copied else _overlap_message(recording, first)
     advice, code = _split_fix(first.epoch.settings) if copied else _OVERLAP_FIX
+    if code == _SPLIT_CODE and not _come_in_one_order(ctx, first):
+        advice, code = _AGREE_FIRST
     title = "Every worker yields the same samples" if copied else "Workers share some samples"
     if copied and first.severity == "note":
         title = "Every worker counts through the same numbers"
@@ -73,6 +76,7 @@ def shared_samples(ctx: Context) -> Iterator[Finding]:
         message=message + seen_in(recording, [sharing.epoch for sharing in alike]),
         advice=advice,
         code=code,
+        edit=ShardStream() if code == _SPLIT_CODE else None,
         rows=np.concatenate([sharing.rows for sharing in alike]),
     )
 
@@ -247,14 +251,39 @@ def _overlap_message(recording: Recording, sharing: _Sharing) -> str:
 
 
 _OVERLAP_FIX = (
-    "Cut all shares from the same list. If you shuffle, take this worker's share first and shuffle "
-    "only that. If you split by ranges, check that one ends where the next begins.",
-    """\
-info = torch.utils.data.get_worker_info()  # in __iter__; None without workers
-worker, workers = (info.id, info.num_workers) if info else (0, 1)
-mine = items[worker::workers]  # split first,
-random.shuffle(mine)           # then shuffle""",
+    "Cut all shares from the same list. If you shuffle, take this worker's share first, as with "
+    "`[worker::workers]`, and shuffle only that. If you split by ranges, check that one ends where "
+    "the next begins.",
+    "",
 )
+_SPLIT_CODE = """\
+import itertools
+import torch
+
+class SplitByWorker(torch.utils.data.IterableDataset):
+    def __init__(self, stream):
+        self.stream = stream
+
+    def __iter__(self):
+        info = torch.utils.data.get_worker_info()  # None without workers
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        return itertools.islice(self.stream, worker, None, workers)
+
+dataset = SplitByWorker(dataset)"""
+_AGREE_FIRST = (
+    "Take each worker's share before the shuffle, as with `[worker::workers]` and "
+    "`torch.utils.data.get_worker_info()`. Workers shuffle differently, so shares that are cut "
+    "after it would overlap.",
+    "",
+)
+
+
+def _come_in_one_order(ctx: Context, sharing: _Sharing) -> bool:
+    """Only then do every worker's n-th samples fit together."""
+    if sharing.field:
+        return "shuffles" not in ctx.analysis.snapshots.dataset_traits
+    keys, workers = ctx.analysis.sample_keys.identity, ctx.recording.samples.worker
+    return common_sequence(keys[sharing.rows], workers[sharing.rows]) is not None
 
 
 def _split_fix(settings: LoaderSettings) -> tuple[str, str]:
@@ -274,4 +303,4 @@ def _split_fix(settings: LoaderSettings) -> tuple[str, str]:
             "Add a sharding step to the pipe, after any shuffle.",
             "pipe = pipe.sharding_filter()",
         )
-    return f"In `{settings.dataset}.__iter__`, yield only this worker's share.", SPLIT_CODE
+    return f"In `{settings.dataset}.__iter__`, yield only this worker's share.", _SPLIT_CODE

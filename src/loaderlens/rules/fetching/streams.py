@@ -6,6 +6,7 @@ import numpy as np
 
 from loaderlens.analysis.epochs import delivered_rows, per_worker, returned_rows, stream_library
 from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import Status
@@ -19,18 +20,12 @@ LENGTH_MISMATCH = Kind("length-mismatch", Family.FETCHING, "warning", view="map"
 DROP_LAST_PER_WORKER = Kind("drop-last-per-worker", Family.FETCHING, "warning", view="map")
 SHORT_BATCHES = Kind("short-batches", Family.FETCHING, "note", view="samples")
 
-_BLOCKS_ADVICE = (
-    "hand out the stream in blocks of one batch, so that at most one worker has a remainder."
-)
 
-
-def _blocks_code(batch_size: int | None) -> str:
-    return f"""\
-info = torch.utils.data.get_worker_info()  # in __iter__; None without workers
-worker, workers = (info.id, info.num_workers) if info else (0, 1)
-for number, sample in enumerate(all_samples):
-    if number // {batch_size} % workers == worker:
-        yield sample"""
+def _in_blocks(size: int) -> str:
+    return (
+        "hand out the stream in blocks of one batch, so that at most one worker has a remainder: "
+        f"a worker takes the n-th sample if `n // {size} % info.num_workers == info.id`."
+    )
 
 
 def _whole_epochs(recording: Recording) -> list[Epoch]:
@@ -75,6 +70,7 @@ def idle_workers(ctx: Context) -> Iterator[Finding]:
         f"yielded {join(f'{shares[worker]:,}' for worker in busy)} samples. {why} An idle worker "
         f"takes memory and adds no speed.{seen_in(recording, [epoch for epoch, _ in found])}",
         advice=f"Use `num_workers={len(busy)}`, or {more_shards}.",
+        edit=SetArgument("num_workers", str(len(busy))) if epoch.world_size == 1 else None,
         workers=sorted({w for _, shares in found for w in np.flatnonzero(shares == 0).tolist()}),
     )
 
@@ -157,8 +153,8 @@ def drop_last_per_worker(ctx: Context) -> Iterator[Finding]:
         f"{worker_names(fetches.worker[ends])} had {join(f'{n:,}' for n in shares)} samples, and "
         f"dropped {join(sizes)}. A single process would drop {unavoidable or 'none'}."
         + seen_in(recording, epochs),
-        advice=f"Pass `drop_last=False`, or {_BLOCKS_ADVICE}",
-        code=_blocks_code(size),
+        advice=f"Pass `drop_last=False`, or {_in_blocks(size)}",
+        edit=SetArgument("drop_last", "False"),
         rows=rows_of_fetches(recording, np.concatenate([f for _, f in found])),
     )
 
@@ -183,7 +179,6 @@ def short_batches(ctx: Context) -> Iterator[Finding]:
         f"{join(fetches.n_samples[ends].tolist())} samples, with `batch_size={size}`. Each worker "
         f"makes batches from its own samples, and their remainders are never joined.{steps}"
         f" No sample is lost by that.{seen_in(recording, [epoch for epoch, _ in found])}",
-        advice=f"If that matters, {_BLOCKS_ADVICE}",
-        code=_blocks_code(size),
+        advice=f"If that matters, {_in_blocks(size)}",
         rows=rows_of_fetches(recording, np.concatenate([f for _, f in found])),
     )

@@ -1,8 +1,10 @@
 """Changes to the user's own statements."""
 
 import ast
+import textwrap
 from collections.abc import Callable
 
+from loaderlens.model.edits import ReplaceCode, Replacement
 from loaderlens.model.failure import Code
 from loaderlens.model.loop_failure import Feed, Layer, Traced
 from loaderlens.model.value_summary import ValueSummary
@@ -52,7 +54,7 @@ def line_after(code: Code, statement: str) -> Code:
     if code.source.lstrip().startswith("for "):
         indent += "\t" if "\t" in indent else "    "
     source = f"{code.source}\n{indent}{statement}"
-    return Code(code.file, code.label, code.line, source, code.start, code.end)
+    return code.rewritten(source)
 
 
 def can_take_a_line(code: Code) -> bool:
@@ -120,3 +122,13 @@ def only(layers: tuple[Layer, ...], fits: Callable[[Layer], bool]) -> Layer | No
 def printed(edits: tuple[Code, ...]) -> str:
     """Each changed statement under a comment that says which line it replaces."""
     return "\n\n".join(f"# {code.label}, line {code.line}\n{code.statement}" for code in edits)
+
+
+def as_edit(edits: tuple[Code, ...]) -> ReplaceCode | None:
+    if not edits or not all(code.was for code in edits):
+        return None
+    changes = (
+        Replacement(code.file, code.line, textwrap.dedent(code.was).strip(), code.statement)
+        for code in edits
+    )
+    return ReplaceCode(tuple(changes))

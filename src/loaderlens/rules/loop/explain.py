@@ -83,6 +83,7 @@ def as_finding(scene: Scene, cause: Cause, indices: Sequence[Any] = ()) -> Findi
         indices=at_fault,
         field=cause.field or None,
         where=frame.code.where if frame else None,
+        edit=edits.as_edit(cause.edits),
         view=LOOP_ERROR.view,
     )
 

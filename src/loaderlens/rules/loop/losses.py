@@ -79,7 +79,7 @@ def _arguments_exchanged(scene: Scene, name: str, output: Traced, target: Traced
     if len(sites) == 2 and sites[0].source == sites[1].source and sites[0].end < sites[1].start:
         first, second = sites
         source = second.replaced(first.expression).source
-        moved = Code(first.file, first.label, first.line, source, first.start, first.end)
+        moved = first.rewritten(source)
         fixed = (moved.replaced(second.expression),)
     return Cause(
         "The loss has its arguments the wrong way round",

@@ -119,7 +119,7 @@ def _scaled(lineage: Lineage, field: str, history: list[Change]) -> Fault | None
     if has_few_whole_numbers(last) and len(last.summary.distinct) > 1 and not is_cut:
         return None
     advice = "Keep the class numbers: convert a mask with `torch.as_tensor(np.array(mask))`."
-    code, number = "", users_step(fetch, change.number)
+    code, mend, number = "", "", users_step(fetch, change.number)
     if number is not None:
         line = Line(fetch.steps[number].source)
         names = names_of(fetch, number, [each.source for each in history[: place + 1]])
@@ -136,6 +136,7 @@ def _scaled(lineage: Lineage, field: str, history: list[Change]) -> Fault | None
         change.number,
         field,
         code,
+        deletes=bool(mend) and not code,
     )
 
 

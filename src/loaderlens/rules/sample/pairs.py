@@ -14,6 +14,7 @@ from loaderlens.analysis.pictures import (
     plane,
     span,
 )
+from loaderlens.model.finding import Where
 from loaderlens.model.steps import InspectedFetch
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import field_name
@@ -171,6 +172,7 @@ def _fault(lineage: Lineage, image: Side, target: Side, change: Change, told: st
     library = change.step.module.partition(".")[0]
     advice = _TOGETHER.get(library, "Draw once, and apply that draw to both.")
     number, code = _same_draws(lineage, image, target)
+    line = lineage.fetch.steps[number]
     if code:
         advice += f" Or let the second get the draws of the first. {rewrite(lineage.fetch, number)}"
         history = lineage.history(image.value) + lineage.history(target.value)
@@ -184,6 +186,8 @@ def _fault(lineage: Lineage, image: Side, target: Side, change: Change, told: st
         number if code else change.number,
         target.field,
         code,
+        where=Where(line.file, line.line),
+        replaces=line.source if code else "",
     )
 
 

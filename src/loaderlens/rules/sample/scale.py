@@ -98,6 +98,7 @@ def _divided_twice(lineage: Lineage, field: str, history: list[Change], place: i
         change.number,
         field,
         code,
+        deletes=bool(advice) and not code,
     )
 
 
@@ -197,6 +198,7 @@ def _normalised_for_another_range(
         change.number,
         field,
         code,
+        replaces=None if change.is_users else "",
     )
 
 

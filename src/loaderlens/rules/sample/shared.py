@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from loaderlens.analysis.inspections import leaves, step_name, where_of
 from loaderlens.analysis.lineage import Change, Lineage
 from loaderlens.fixes.lines import Line
+from loaderlens.model.edits import ReplaceCode, Replacement
 from loaderlens.model.finding import Severity, Where
 from loaderlens.model.labels import decode_label
 from loaderlens.model.steps import InspectedFetch, Parameter
@@ -16,7 +17,10 @@ from loaderlens.values.frames.source import file_label
 
 @dataclass(frozen=True)
 class Fault:
-    """What one fetch shows. `code` replaces the user's statement, unless `advice` says else."""
+    """What one fetch shows. `code` replaces the user's statement at or around `step`.
+
+    `replaces` is the text at `where` instead, or "" for code that has no place that is known.
+    """
 
     title: str
     message: str
@@ -26,6 +30,8 @@ class Fault:
     code: str = ""
     severity: Severity | None = None
     where: Where | None = None
+    replaces: str | None = None
+    deletes: bool = False
 
 
 def lineages(ctx: Context) -> list[Lineage]:
@@ -57,12 +63,23 @@ def summed(
             message=fault.message + (count if len(everything) > 1 else ""),
             advice=fault.advice,
             code=fault.code,
+            edit=_edit(fetch, fault),
             severity=fault.severity,
             field=fault.field,
             where=where,
             step=step,
             indices=map(decode_label, indices),
         )
+
+
+def _edit(fetch: InspectedFetch, fault: Fault) -> ReplaceCode | None:
+    if fault.replaces and fault.where:
+        return ReplaceCode((Replacement(*fault.where, fault.replaces, fault.code),))
+    number = None if fault.step is None else users_step(fetch, fault.step)
+    if number is None or fault.replaces is not None or not (fault.code or fault.deletes):
+        return None
+    step = fetch.steps[number]
+    return ReplaceCode((Replacement(step.file, step.line, step.source, fault.code),))
 
 
 def step_words(fetch: InspectedFetch, number: int) -> str:

@@ -152,6 +152,7 @@ def _wrong_length(fetch: InspectedFetch) -> Iterator[Fault]:
                 f"Count the rows. Change line {line} to:",
                 code=f"return len({column})",
                 where=Where(file, line),
+                replaces=source,
             )
             return
 

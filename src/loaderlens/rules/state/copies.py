@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loaderlens.analysis.state import Change, ProcessState, Snapshots, is_inside, is_of_dataset
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
 from loaderlens.rules import Context, Family, Finding, Kind, rule
@@ -65,6 +66,7 @@ def stale_workers(ctx: Context) -> Iterator[Finding]:
         advice="Let the workers restart for each epoch, or keep the value in shared memory and "
         "change it in place.",
         code=code,
+        edit=SetArgument("persistent_workers", "False"),
         workers=workers,
     )
 
@@ -113,7 +115,7 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
         if ctx.settings.stream
         else "when one seeks while another reads, an index gets the wrong record"
     )
-    method = "__iter__(self)" if ctx.settings.stream else "__getitem__(self, index)"
+    method = "__iter__" if ctx.settings.stream else "__getitem__"
     yield ctx.finding(
         SHARED_FILE_HANDLE,
         severity="note" if guarded else "warning",
@@ -122,8 +124,7 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
         f"the workers were forked, so {worker_names(workers)} share one position in the "
         f"file.{moved} They move it for each other: {effect}, with no error and differently in "
         f"each run.{doubt}",
-        advice="Open the file inside the worker, not in `__init__`.",
-        code=f'def {method}:\n    with open(self.path, "rb") as file:\n        ...',
+        advice=f"Open the file inside the worker, in `{method}`, and not in `__init__`.",
         workers=workers,
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 from loaderlens.analysis.epochs import by_rank, delivered_rows
 from loaderlens.analysis.rows import Rows, distinct
 from loaderlens.analysis.state import Change, is_inside
+from loaderlens.model.edits import ConvertStored
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import TENSOR, StateEntry
@@ -124,6 +125,7 @@ def dataset_mutated(ctx: Context) -> Iterator[Finding]:
         f"such as `x /= 255` or `x.append(...)`, writes into the dataset. {effect}.{doubt}",
         advice="Compute a new value (`x = x / 255`), or copy the item before you change it.",
         code=_copy_code(old),
+        edit=ConvertStored(as_code(old.attribute).removeprefix("self."), _copying(old)),
         rows=rows,
         workers=workers,
     )
@@ -192,6 +194,10 @@ def _copy_code(entry: StateEntry) -> str:
     item = f"{as_code(entry.attribute)}[index]"
     if "library" in entry.traits or entry.attribute == "dataset":
         item = "sample"
+    return f"{'x' if entry.kind == 'array' else 'item'} = {_copying(entry).format(item)}"
+
+
+def _copying(entry: StateEntry) -> str:
     if entry.kind != "array":
-        return f"item = copy.deepcopy({item})"
-    return f"x = {item}.{'clone' if entry.type_name == TENSOR else 'copy'}()"
+        return "copy.deepcopy({})"
+    return "{}.clone()" if entry.type_name == TENSOR else "{}.copy()"

@@ -8,6 +8,7 @@ import numpy as np
 from loaderlens.analysis.overlap import count_repeats
 from loaderlens.analysis.rows import grouped
 from loaderlens.analysis.state import Change, ProcessState
+from loaderlens.model.edits import Edit
 from loaderlens.model.finding import Family, Finding, Kind, Severity
 from loaderlens.model.recording import Recording
 from loaderlens.model.state import GLOBAL_GENERATORS, WORKER_SEED, StateEntry
@@ -163,8 +164,8 @@ def _held_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
         )
     else:
         why = f"{subject} given the same seed each time a worker starts."
-    advice, code = seeding_fix(settings, [repeat.entry for repeat in repeats], process.before)
-    return _finding(ctx, repeats, capital(why), advice, code)
+    fix = seeding_fix(settings, [repeat.entry for repeat in repeats], process.before)
+    return _finding(ctx, repeats, capital(why), *fix)
 
 
 def _is_replayed(repeats: list[_Repeat]) -> bool:
@@ -232,7 +233,9 @@ def _constant_finding(ctx: Context, repeats: list[_Repeat]) -> Finding:
     )
 
 
-def _finding(ctx: Context, repeats: list[_Repeat], why: str, advice: str, code: str) -> Finding:
+def _finding(
+    ctx: Context, repeats: list[_Repeat], why: str, advice: str, code: str, edit: Edit | None = None
+) -> Finding:
     severity, doubt = _severity(ctx.recording, repeats)
     who = "Workers" if any(repeat.workers for repeat in repeats) else "Epochs"
     return ctx.finding(
@@ -242,5 +245,6 @@ def _finding(ctx: Context, repeats: list[_Repeat], why: str, advice: str, code: 
         message=f"{_effects(ctx, repeats)}. {why}{doubt}",
         advice=advice,
         code=code,
+        edit=edit,
         workers=_workers(repeats),
     )

@@ -1,9 +1,11 @@
 """How to seed the generators that a dataset holds, in the terms of whoever owns them."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.analysis.state import is_inside, is_of_dataset
+from loaderlens.model.edits import SetArgument
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.state import NUMPY_GENERATOR, TORCH_GENERATOR, StateEntry
 from loaderlens.rules.phrases import as_code
@@ -17,12 +19,18 @@ _ALBUMENTATIONS = ("py_random", "random_generator")
 """The two generators that each of its transforms has."""
 
 
+class Seeding(NamedTuple):
+    advice: str
+    code: str
+    edit: SetArgument | None = None
+
+
 def seeding_fix(
     settings: LoaderSettings, entries: Sequence[StateEntry], held: Collection[str]
-) -> tuple[str, str]:
+) -> Seeding:
     """Advice and code for the generators that repeat. `held` is every attribute on record."""
     if comes_from("monai", settings.dataset_classes):
-        return (
+        return Seeding(
             "MONAI seeds its transforms in its own `worker_init_fn`. Use `monai.data.DataLoader`, "
             "and if you pass a `worker_init_fn`, call MONAI's from it.",
             "import monai\n\n"
@@ -33,7 +41,7 @@ def seeding_fix(
     )
     if settings.stream and "orders" in entries[0].traits:
         seeding = _seed(entries[0], "self", "seed") if reachable else "rng = random.Random(seed)"
-        return (
+        return Seeding(
             "Workers must agree on a shuffle that comes before their split. Seed it at the start "
             "of `__iter__` with a number that they share, and that is new in each epoch.",
             f"{SHARED_SEED}\n{seeding}",
@@ -52,7 +60,7 @@ def seeding_fix(
             "`set_random_state`. `set_random_seed` would give all its transforms the same draws."
         )
     if not reachable:
-        return advice, ""
+        return Seeding(advice, "")
     count = len(pipelines) + len(others)
     lines, seeds = ["info = torch.utils.data.get_worker_info()"], ["info.seed"]
     if count > 1:  # with one seed, they would all draw the same numbers
@@ -64,14 +72,14 @@ def seeding_fix(
     for entry, seed in zip(others, seeds[len(pipelines) :], strict=True):
         lines.append(_seed(entry, "info.dataset", seed))
     imports = ["import random"] if pipelines else []
-    imports += ["import numpy as np"] if pipelines or count > 1 else []
+    imports += ["import numpy as np"] if "np." in "".join(lines) else []
     function = "\n    ".join(["def seed_worker(worker_id):", *lines])
-    parts = (
-        "\n".join(imports),
-        function,
-        "loader = DataLoader(dataset, ..., worker_init_fn=seed_worker)",
-    )
-    return advice, "\n\n".join(filter(None, parts))
+    definition = "\n".join([*imports, "import torch", "", function])
+    # A `worker_init_fn` of the user's own would be lost, and a global may be another module's.
+    applies = not settings.worker_init_fn and all(is_of_dataset(e.attribute) for e in entries)
+    edit = SetArgument("worker_init_fn", "seed_worker", definition)
+    call = "loader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"
+    return Seeding(advice, f"{definition}\n\n{call}", edit if applies else None)
 
 
 def _pipeline(entry: StateEntry, held: Collection[str]) -> str | None:

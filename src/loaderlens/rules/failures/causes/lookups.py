@@ -77,7 +77,7 @@ def _all_by_position(scene: Scene, lookup: Lookup, code: Code) -> tuple[Code, ..
         spelt = re.sub(r"['\"]", "['\"]", re.escape(name))
         key = re.escape(lookup.key.expression)
         source = re.sub(rf"(?<![\w.])({spelt})(?=\[{key}\])", r"\1.iloc", source)
-    return (Code(code.file, code.label, code.line, source, code.start, code.start),)
+    return (code.rewritten(source, code.start),)
 
 
 def _missing_key(scene: Scene, lookup: Lookup, noun: str) -> Cause:

@@ -1,0 +1,164 @@
+"""Runs a loader again with an edit, in a process of its own."""
+
+import ast
+import dataclasses
+import multiprocessing
+import pickle
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from torch.utils.data import DataLoader
+
+from loaderlens.fixes.patch.patches import Patch
+from loaderlens.model.edits import CallSetEpoch, Edit, ReplaceCode, SetArgument, UseCollateFn
+from loaderlens.model.events import FailureRead
+from loaderlens.model.recording import Recording
+from loaderlens.record import torch_hooks
+from loaderlens.record.options import Options
+from loaderlens.record.session import forget_sessions
+from loaderlens.record.state.snapshot import take_snapshot
+from loaderlens.record.workers.context import start_method_of
+from loaderlens.rules.offers import patches_of
+from loaderlens.run.apart import OUT_OF_TIME, can_fork, run_apart
+from loaderlens.run.controls import run_controls, shared_with_a_copy, with_inspections
+from loaderlens.run.driver import Limits, record_run
+from loaderlens.run.loader_spec import LoaderSpec
+from loaderlens.run.proof.live import (
+    CannotApplyError,
+    Defined,
+    PatchingInit,
+    apply_patch,
+    ran_while_fetching,
+)
+from loaderlens.values.copies import shallow_copy
+from loaderlens.values.rng import seeded
+
+_SHARE_FOR_EPOCHS = 0.7
+"""Of the time that is left. The rest is for the control runs, and for sending the result."""
+
+
+class _Result(Struct, tag=True):
+    pickled: bytes  # by our own child process
+
+
+class Rerunner:
+    """Keeps a loader's arguments, but not its workers. A copy or a pickle of it has no loader.
+
+    `controls` says that the control runs of `diagnose` belong to a run.
+    """
+
+    def __init__(
+        self,
+        loader: Any = None,
+        limits: Limits | None = None,
+        options: Options | None = None,
+        *,
+        controls: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.limits, self._options = limits or Limits(), options or Options()
+        self._controls, self._seed = controls, seed
+        self._loader: Any = None
+        if issubclass(type(loader), DataLoader) and (copied := shallow_copy(loader)) is not loader:
+            vars(copied)["_iterator"] = None
+            self._loader = copied
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rerunner, ()
+
+    @property
+    def has_loader(self) -> bool:
+        return self._loader is not None
+
+    def run(self, edit: Edit, recording: Recording, due: float | None) -> Recording | str:
+        """The run with the edit, or why there is none. `due` is a moment of `time.monotonic`."""
+        argument = edit.argument if isinstance(edit, UseCollateFn) else edit
+        patches = [] if isinstance(argument, SetArgument) else patches_of(edit, recording)
+        if reason := self._obstacle(argument, patches, recording):
+            return reason
+        if due is not None and time.monotonic() >= due:
+            return OUT_OF_TIME
+        arguments = {argument.name: _value(argument)} if isinstance(argument, SetArgument) else {}
+        work = partial(_work, self._loader, arguments, patches, self._plan(), due)
+        results, reason = run_apart(work, _Result, due)
+        return pickle.loads(results[0].pickled) if results else reason
+
+    def _plan(self) -> "_Plan":
+        return _Plan(self.limits, self._options, self._controls, self._seed)
+
+    def _obstacle(self, edit: Edit, patches: list[Patch], recording: Recording) -> str | None:
+        method = getattr(type(self._loader), "__iter__", None)
+        if method is not DataLoader.__iter__ and not _is_ours(method):
+            return f"a `{recording.settings.loader}` cannot be rebuilt"
+        if isinstance(edit, CallSetEpoch):
+            return "it changes your loop, which loaderlens never runs"
+        if not patches and not isinstance(edit, SetArgument):
+            return "the source that ran is not at hand"
+        if isinstance(edit, ReplaceCode):
+            known, by_file = _fetching_lines(recording), {patch.file: patch for patch in patches}
+            places = [(by_file.get(each.file), each.line) for each in edit.replacements]
+            if not all(patch and ran_while_fetching(patch, line, known) for patch, line in places):
+                return "it changes code that ran before the first sample was fetched"
+        held = take_snapshot(self._loader.dataset, None, values=False)
+        return shared_with_a_copy(recording, list(held))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    limits: Limits
+    options: Options
+    controls: bool
+    seed: int
+
+
+def _is_ours(method: Any) -> bool:
+    return str(getattr(method, "__module__", "")).startswith("loaderlens.api.")
+
+
+def _value(argument: SetArgument) -> Any:
+    if argument.definition:
+        return Defined(argument.value, argument.definition)
+    return ast.literal_eval(argument.value)
+
+
+def _fetching_lines(recording: Recording) -> set[tuple[str, int]]:
+    methods = recording.epochs[0].user_code.methods.values()
+    lines = {(each.file, each.line) for each in methods}
+    lines |= {(s.file, s.line) for fetch in recording.inspections for s in fetch.steps}
+    frames = [frame for each in recording.events_of(FailureRead) for frame in each.reading.frames]
+    return lines | {frame.code.where for frame in frames}
+
+
+def _work(
+    given: Any, arguments: dict[str, Any], patches: Sequence[Patch], plan: _Plan, due: float | None
+) -> Iterator[_Result | str]:
+    def left(share: float = 1) -> Limits:
+        seconds = None if due is None else max(share * (due - time.monotonic()), 0.01)
+        return dataclasses.replace(plan.limits, max_seconds=seconds)
+
+    multiprocessing.current_process().daemon = False  # or it could have no workers
+    forget_sessions()
+    warnings.simplefilter("ignore")
+    try:
+        for patch in patches:
+            apply_patch(patch, given.dataset)
+    except CannotApplyError as error:
+        yield str(error)
+    if can_fork():  # a fork server is not this process's to use
+        arguments = {**arguments, "multiprocessing_context": "fork"}
+    elif patches and given.num_workers and start_method_of(given) != "fork":
+        arguments = {**arguments, "worker_init_fn": PatchingInit(patches, given.worker_init_fn)}
+    with seeded(plan.seed):
+        loader = LoaderSpec.of(given).build(dataset=given.dataset, pin_memory=False, **arguments)
+        held = take_snapshot(loader.dataset, loader.collate_fn, values=plan.options.values)
+        recording, _ = record_run(loader, left(_SHARE_FOR_EPOCHS), plan.options)
+        torch_hooks.shut_down_persistent_workers(loader)
+        if plan.controls:
+            runs = run_controls(loader, recording, held, left(0.4), plan.options, progress=False)
+            recording = with_inspections(loader, recording, left(0.5), plan.options)
+            recording = dataclasses.replace(recording, controls=runs)
+    yield _Result(pickle.dumps(recording))

@@ -1,0 +1,54 @@
+"""Tells whether compiled code and a text are the same program."""
+
+import ast
+import dis
+import warnings
+import zlib
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+
+from loaderlens.model.edits import Definition
+
+# How a method is called depends on whether its module was imported in the same cell.
+_CALLING = {"PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP"}
+
+
+def definition_of(code: CodeType) -> Definition:
+    return Definition(code.co_filename, code.co_qualname, code.co_firstlineno, digest_of(code))
+
+
+@lru_cache(maxsize=64)
+def digest_of(code: CodeType) -> int:
+    """Of 16 bits, which is too few to find out a password that the code holds."""
+    lines = sorted({line for _, _, line in code.co_lines() if line})
+    return zlib.crc32(ascii((lines, operations(code))).encode()) & 0xFFFF
+
+
+def operations(code: CodeType) -> list[object]:
+    """What it does, wherever it stands, and less the functions and classes that it defines."""
+    found: list[object] = []
+    for each in dis.get_instructions(code):
+        value = None if each.opcode in (*dis.hasjrel, *dis.hasjabs) else each.argval
+        if isinstance(value, CodeType):
+            value = operations(value) if value.co_name.startswith("<") else value.co_name
+        elif isinstance(value, frozenset):
+            value = sorted(map(repr, value))
+        if each.opname not in _CALLING:
+            found.append((each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), value))
+    return found
+
+
+@lru_cache(maxsize=8)
+def compiled(file: str, text: str) -> tuple[CodeType, ...]:
+    """The module and all code within it, outermost first. None of it is run."""
+    with warnings.catch_warnings(action="ignore"):
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        return tuple(_within(compile(text, file, "exec", flags, dont_inherit=True)))
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _within(constant)

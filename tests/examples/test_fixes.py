@@ -1,0 +1,56 @@
+"""Each example's fix, applied as it is printed, under a loop written for the broken loader."""
+
+from collections import Counter
+
+import pytest
+import torch
+
+from loaderlens import examples
+from tests.examples.diffs import PROVED, SHOWN
+from tests.fixes.pasting import applied, run_script
+from tests.rules.support import alarms, kinds, only
+
+DIAGNOSED = "trace = ll.diagnose(loader)"
+WATCHED = """\
+with contextlib.suppress(Exception), ll.watch() as watched:
+    {}(loader)
+trace = watched.traces[0]"""
+
+
+def script_of(kind):
+    source = examples.get(kind).source
+    loop = "broken_loop" if "def broken_loop" in source else "loop"
+    run = DIAGNOSED if kind in PROVED else WATCHED.format(loop)
+    return f"{source}\n\nimport contextlib\nimport loaderlens as ll\n\nloader = broken()\n{run}\n"
+
+
+def train(loader, read):
+    """Takes a step on each batch, and gives the labels that the loop saw."""
+    weight, labels = torch.ones((), requires_grad=True), []
+    optimizer = torch.optim.SGD([weight], lr=1e-6)
+    for batch in loader:
+        inputs, targets = read(batch)
+        assert len(inputs) == len(targets)
+        (weight * inputs).mean().backward()
+        optimizer.step()
+        labels += targets.tolist()
+    assert weight.isfinite()
+    return Counter(map(repr, labels))
+
+
+@pytest.mark.parametrize("kind", [*PROVED, *SHOWN])
+def test_a_printed_fix_mends_the_loader_and_keeps_the_loop(kind, tmp_path):
+    torch.manual_seed(0)
+    text = script_of(kind)
+    before = run_script(tmp_path / "train.py", text)["trace"]
+    finding = only(before, kind)
+    assert finding.proof == ("rerun" if kind in PROVED else None), finding.evidence
+    assert f"```diff\n{finding.diff.rstrip()}\n```" in before.to_markdown()
+
+    fixed = run_script(tmp_path / "fixed.py", applied(text, finding.diff))
+    after = fixed["trace"]
+    assert kind not in kinds(after) and alarms(after) == [] and after.complete
+
+    read, labels = (PROVED | SHOWN)[kind]
+    labels = labels(fixed) if callable(labels) else labels
+    assert train(fixed["broken"](), read) == Counter(map(repr, labels))
