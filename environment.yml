@@ -23,6 +23,7 @@ dependencies:
   - markupsafe>=2
   - traitlets>=5
   - ipython>=8
+  - libcst>=1.4
   - pip
   - pip:
       # loaderlens itself, and with it msgspec

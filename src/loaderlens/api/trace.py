@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from loaderlens.api.shown_batch import ShownBatch
     from loaderlens.explorer.widget import Explorer
     from loaderlens.record.loop.loader import LoaderRecorder
+    from loaderlens.run.proof.rerun import Rerunner
 
 Derived = TypeVar("Derived")
 
@@ -43,8 +44,10 @@ class Trace:
         error: BaseException | None = None,
         *,
         parts: KeptParts | None = None,
+        rerunner: "Rerunner | None" = None,
     ) -> None:
         self._parts = parts or KeptParts()
+        self._rerunner = rerunner
         self._source = source
         self._error = error
         self._derived: tuple[Recording | None, dict[str, Any]] = None, {}
@@ -214,11 +217,13 @@ class Trace:
 
     def explore(self, *, loader: Any = None) -> "Explorer":
         """The interactive explorer. A click replays a sample: give a loaded trace its `loader`."""
+        from loaderlens.api.fix_panel import fix_trier
         from loaderlens.api.replay_panel import ReplayPanel
         from loaderlens.explorer.widget import Explorer
 
         analysis = self.analysis
-        return Explorer(analysis, replay=ReplayPanel(analysis, self._kept_parts, loader))
+        replay = ReplayPanel(analysis, self._kept_parts, loader)
+        return Explorer(analysis, replay=replay, try_fix=fix_trier(analysis, self._rerunner))
 
     @property
     def _kept_parts(self) -> KeptParts:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from loaderlens.model.collation import BatchDetail
+from loaderlens.model.edits import Outcome
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.failure import FailureReading
 from loaderlens.model.loop_failure import LoopReading
@@ -141,6 +142,16 @@ class Origins(Event, frozen=True, tag="Origins"):
     origins: DatasetOrigins
 
 
+class FixTried(Event, frozen=True, tag="FixTried"):
+    """`diagnose` ran the edit with this key for a finding. `account` is a clause on how it went."""
+
+    edit: str
+    kind: str
+    field: str | None
+    outcome: Outcome
+    account: str
+
+
 class Gap(Event, frozen=True, tag="Gap"):
     """What the trace could not see. `message` says why, and `advice` what to do about it.
 
@@ -166,5 +177,6 @@ AnyEvent = (
     | Checkpoint
     | FailureRead
     | Origins
+    | FixTried
     | Gap
 )
