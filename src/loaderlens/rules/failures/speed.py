@@ -10,6 +10,7 @@ from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import NO_INDEX, Status
 from loaderlens.rules import Context, Family, Finding, Kind, rule
+from loaderlens.rules.failures.slow_step import is_in_memory, loop_waits, slow_finding, stages
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, numbered
 from loaderlens.text.units import duration, percent, worker_name
@@ -120,46 +121,38 @@ def _delay(recording: Recording, fetch: int) -> str:
 
 @rule(INPUT_BOUND)
 def input_bound(ctx: Context) -> Iterator[Finding]:
-    recording = ctx.recording
-    if recording.about.driver != "user":
+    if not loop_waits(ctx):
         return
-    fetches = recording.fetches
-    got = fetches.delivered & np.isfinite(fetches.wait_end - fetches.wait_start)
-    waits = (fetches.wait_end - fetches.wait_start)[got]
-    first = fetches.batch[got] == 0
-    elapsed = sum(epoch.end - epoch.start for epoch in recording.epochs)
-    waited, starting = float(waits.sum()), float(waits[first].sum())
-    # In a short run, starting the workers is most of the time, and says nothing of a long one.
-    steady = waited - starting
-    many_starts = len(recording.epochs) >= 5 and starting >= 1
-    lasts = many_starts or steady >= max(0.25, 0.2 * elapsed)
-    if not (elapsed and waited >= 0.3 * elapsed and lasts):
-        return
-    fetching = float(np.nansum((fetches.fetch_end - fetches.start)[got]))
-    collating = float(np.nansum((fetches.collate_end - fetches.collate_start)[got]))
-    settings, batches = ctx.settings, int(got.sum())
-    if starting > steady and settings.num_workers and not settings.persistent_workers:
-        advice = "Most of the wait is for workers to start. Pass `persistent_workers=True`."
-    elif not settings.num_workers:
-        advice = "Pass `num_workers=2` or more, so that batches load while your loop computes."
-    elif fetching + collating < steady / 2:
-        advice = (
-            "The workers are not busy for long, so the time goes into sending batches. Send fewer "
-            "and smaller tensors, such as uint8 images, and convert them in your loop."
-        )
-    else:
-        slowest = "`collate_fn`" if collating > fetching else "the dataset"
-        advice = (
-            f"Raise `num_workers` above {settings.num_workers} if you have idle cores, or move "
-            f"slow work out of {slowest} and do it once, ahead of training."
-        )
+    spent, fetches = ctx.shared(stages), ctx.recording.fetches
     yield ctx.finding(
         INPUT_BOUND,
         title="The loop waits for data",
-        message=f"Your loop spent {percent(min(waited / elapsed, 1))} of its time waiting for "
-        f"batches: {duration(waited)} of {duration(elapsed)}, with {duration(starting)} of that "
-        f"for the first batch of an epoch. On average a batch takes {duration(fetching / batches)} "
-        f"in the dataset and {duration(collating / batches)} in collation.",
-        advice=advice,
-        workers=distinct(fetches.worker[got]).tolist(),
+        message=f"Your loop spent {percent(min(spent.waiting / spent.elapsed, 1))} of its time "
+        f"waiting for batches: {duration(spent.waiting)} of {duration(spent.elapsed)}, with "
+        f"{duration(spent.waiting_for_first)} of that for the first batch of an epoch. On average "
+        f"a batch takes {duration(spent.fetching / spent.batches)} in the dataset and "
+        f"{duration(spent.collating / spent.batches)} in collation.",
+        advice=_against_waiting(ctx),
+        workers=distinct(fetches.worker[fetches.delivered]).tolist(),
+    )
+
+
+def _against_waiting(ctx: Context) -> str:
+    spent, settings, cause = ctx.shared(stages), ctx.settings, ctx.shared(slow_finding)
+    slowest = "`collate_fn`" if spent.collating > spent.fetching else "the dataset"
+    less_work = f"Move slow work out of {slowest} and do it once, ahead of training."
+    if cause and not cause.where:  # the work is in no line, so workers cannot share it out
+        return "The `slow-step` note has the cause and its fix."
+    if is_in_memory(ctx) and settings.collates:
+        return "The samples cost next to nothing. Pass `num_workers=0`, or a larger `batch_size`."
+    if settings.num_workers:
+        return (
+            f"{less_work} Or raise `num_workers` above {settings.num_workers}; `ll.tune(loader)` "
+            "finds how far."
+        )
+    if settings.stream:
+        return f"{less_work} Workers help only a stream that gives each of them its own part."
+    return (
+        "Pass `num_workers=2`, so that batches load while your loop "
+        "computes. `ll.tune(loader)` finds the best number."
     )

@@ -1,0 +1,64 @@
+"""Where the time goes: a bar for each stage, from the start of workers to the loop's wait."""
+
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from loaderlens.analysis.time_spent import stages_of, step_costs
+from loaderlens.model.text import clip
+from loaderlens.render.epoch_view import EpochView
+from loaderlens.render.marks import Mark, Track
+from loaderlens.render.markup import render
+from loaderlens.text.units import duration
+
+_MOST_STEPS = 6
+
+
+class Bars(NamedTuple):
+    """`seconds` is what the whole width stands for."""
+
+    tracks: list[Track]
+    seconds: float
+    caption: str
+
+
+def time_bars(view: EpochView) -> Bars:
+    """The loader's stages lie end to end. Beneath them, to the same scale, is the loop's time."""
+    spent = stages_of(view.recording, (view.epoch,))
+    costs = [cost for cost in step_costs(view.recording)[:_MOST_STEPS] if cost.share >= 0.02]
+    costs.sort(key=lambda cost: cost.where or ("", 0))
+    rest = max(1 - sum(cost.share for cost in costs), 0)
+    loading = [("starting workers", "margin", spent.starting)]
+    for cost in costs:
+        line = f"line {cost.where.line}: " if cost.where else ""
+        loading.append((clip(line + cost.name, 48), "fetch", cost.share * spent.fetching))
+    loading += [
+        ("the rest of the dataset" if costs else "the dataset", "fetch", rest * spent.fetching),
+        ("collation", "collate", spent.collating),
+        ("moving batches to the loop", "prefetched", spent.moving),
+    ]
+    loop = [("the loop waits", "waiting", spent.waiting)]
+    if view.recording.about.driver == "user":
+        loop.append(("the loop's own work", "working", _working(view)))
+    whole = max(sum(seconds for *_, seconds in group) for group in (loading, loop)) or 1
+    tracks = []
+    for group in (loading, loop):
+        left = 0.0
+        for name, kind, seconds in group:
+            if seconds > 0:
+                mark = Mark(kind, left / whole, seconds / whole)
+                tracks.append(Track(name, [mark], duration(seconds)))
+                left += seconds
+    caption = f"The epoch took {duration(spent.elapsed)}."
+    if view.epoch.settings.num_workers:
+        caption += " Workers' times are added up, and overlap the loop's."
+    return Bars(tracks, whole, caption)
+
+
+def _working(view: EpochView) -> float:
+    between = view.fetches.wait_start[1:] - view.fetches.wait_end[:-1]
+    return float(between[between > 0].sum())
+
+
+def time_html(view: EpochView) -> Markup:
+    return render("templates/time_spent.html", bars=time_bars(view))
