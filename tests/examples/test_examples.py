@@ -29,7 +29,7 @@ SLOW = {("unpicklable-spawn", True)}
 UNSTEADY = {
     r"\d+ of \d+(?= inspected samples)": "<some>",  # a slow machine inspects fewer
     r"\d[\d,.]* (µs|ms|s)\b": "<time>",
-    r"(over |under )?\d+%(?= of (its|all the) time)": "<share>",
+    r"(over |under )?\d+%(?= of (its|all the|the) time)": "<share>",
     r'\(".*?"\)': "(<error>)",  # in the words of one version of Python or torch
     r"line \d+ of (\w+\.py), in `[^`]*`": r"<a line of \1>",
     # These tell how far other workers had come.

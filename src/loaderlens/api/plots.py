@@ -12,10 +12,11 @@ from loaderlens.analysis.value_frames import require_field
 from loaderlens.render.collation.plot import plot_collation
 from loaderlens.render.epoch_view import find_epoch
 from loaderlens.render.pictures import Pictures
-from loaderlens.render.plots import plot_shapes, plot_timeline, plot_workers
+from loaderlens.render.plots import plot_bars, plot_shapes, plot_timeline, plot_workers
+from loaderlens.render.time_spent import time_bars
 from loaderlens.render.values.plot import MOST_FIELDS, plot_values
 
-_CHOICES = "t.plot.workers(), .shapes(), .timeline(), .collation() or .values()"
+_CHOICES = "t.plot.workers(), .shapes(), .timeline(), .time(), .collation() or .values()"
 
 
 class Plots:
@@ -59,6 +60,15 @@ class Plots:
         timeline = self._pictures(epoch, global_rank).timeline
         ax = axes_to_draw_on(ax, 1.5 + 0.3 * len(timeline.view.workers))
         plot_timeline(timeline, ax)
+        return ax
+
+    def time(
+        self, epoch: int | None = None, *, global_rank: int | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Where the time went: start-up, each costly step, collation, transfer and the wait."""
+        bars = time_bars(self._pictures(epoch, global_rank).view)
+        ax = axes_to_draw_on(ax, 1.5 + 0.3 * len(bars.tracks), width=10)
+        plot_bars(bars, "Where the time goes", ax)
         return ax
 
     def collation(

@@ -22,6 +22,7 @@ from loaderlens.render.sample_map import sample_map_html
 from loaderlens.render.samples import PAGE, Previews, find_samples, previews_of, samples_html
 from loaderlens.render.shapes import shapes_html
 from loaderlens.render.state import state_html
+from loaderlens.render.time_spent import time_html
 from loaderlens.render.timeline import Window, timeline_html
 from loaderlens.render.values.view import values_html
 from loaderlens.render.workers import workers_html
@@ -160,6 +161,7 @@ class ExplorerState:
             "workers": (None, lambda: workers_html(pictures.workers)),
             "shapes": (drawn_fields, lambda: shapes_html(pictures.shapes, selection.field)),
             "timeline": (self.window, lambda: timeline_html(pictures.timeline, self.window)),
+            "time": (None, lambda: time_html(pictures.view)),
             "detail": ((self.view, detail_depends_on[self.view]), self._detail),
             "replay": (replayed, lambda: replayed),
         }

@@ -67,6 +67,7 @@ class Explorer(anywidget.AnyWidget):
     _workers = traitlets.Unicode().tag(sync=True)
     _shapes = traitlets.Unicode().tag(sync=True)
     _timeline = traitlets.Unicode().tag(sync=True)
+    _time = traitlets.Unicode().tag(sync=True)
     _detail = traitlets.Unicode().tag(sync=True)
     _replay = traitlets.Unicode().tag(sync=True)
     _tried = traitlets.Dict().tag(sync=True)

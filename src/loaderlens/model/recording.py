@@ -13,6 +13,7 @@ from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
+from loaderlens.model.line_times import LineTimes
 from loaderlens.model.replay import BatchFingerprints
 from loaderlens.model.settings import About, LoaderSettings
 from loaderlens.model.steps import InspectedFetch
@@ -29,6 +30,7 @@ TABLES: list[type[Table]] = [
     FieldValues,
     ValueCounts,
     FarRows,
+    LineTimes,
 ]
 """Each of these is spooled, merged, checked, saved and loaded with no code of its own."""
 

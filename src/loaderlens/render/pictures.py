@@ -11,6 +11,7 @@ from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
 from loaderlens.render.markup import render
 from loaderlens.render.sample_map import SampleMap
 from loaderlens.render.shapes import Shapes, shapes_html
+from loaderlens.render.time_spent import time_html
 from loaderlens.render.timeline import Timeline, timeline_html
 from loaderlens.render.values.view import ValuesPicture
 from loaderlens.render.workers import WorkerBars, workers_html
@@ -50,6 +51,7 @@ class Pictures:
             workers=workers_html(self.workers),
             shapes=shapes_html(self.shapes),
             timeline=timeline_html(self.timeline),
+            time=time_html(self.view),
         )
 
 

@@ -14,6 +14,7 @@ from loaderlens.render import timeline as timeline_view
 from loaderlens.render.epoch_view import EpochView
 from loaderlens.render.marks import Track, legend
 from loaderlens.render.shapes import Shapes
+from loaderlens.render.time_spent import Bars
 from loaderlens.render.timeline import Timeline
 from loaderlens.render.workers import MEANINGS, WorkerBars
 from loaderlens.text.units import worker_label
@@ -73,6 +74,12 @@ def plot_timeline(timeline: Timeline, ax: Axes) -> None:
     _name_lanes(ax, [track.name for track in tracks])
     label = "seconds (binned: a bar is as high as its share of the time)" if binned else "seconds"
     _finish(ax, _of_epoch("Timeline", timeline.view), label, legend(tracks, timeline_view.MEANINGS))
+
+
+def plot_bars(bars: Bars, title: str, ax: Axes) -> None:
+    _draw(ax, bars.tracks, 0, bars.seconds, gap=0)
+    _name_lanes(ax, [f"{track.name} · {track.note}" for track in bars.tracks])
+    _finish(ax, f"{title}\n{bars.caption}", "seconds", {})
 
 
 def _of_epoch(title: str, view: EpochView) -> str:

@@ -17,6 +17,8 @@ from loaderlens.rules.failures import (
     not_traced,
     outside,
     pickling,
+    repeated_work,
+    slow_step,
     speed,
     workers,
 )
@@ -92,6 +94,8 @@ RULES: tuple[Rule, ...] = (
     streams.short_batches,
     endings.singleton_batch,
     speed.straggler,
+    repeated_work.repeated_work,
+    slow_step.slow_step,
     speed.input_bound,
     pickling.carried,
     not_traced.recorded_gaps,
