@@ -69,6 +69,16 @@ def test_a_leak_behind_augmentation_is_named_and_its_fix_works():
     diagnosed(train=train_set, val=val_loader).check()
 
 
+def test_the_fix_for_a_leak_names_only_variables_that_exist():
+    data = rows(60)
+    first, val = DataLoader(Rows(data[:45]), 8), Rows(data[40:])
+    (leak,) = between(ll.diagnose_splits(train=first, val=DataLoader(val, 8)))
+    assert len(applied(leak, first=first)["train_set"]) == 40
+
+    (leak,) = between(ll.diagnose_splits(train=DataLoader(first.dataset), val=DataLoader(val, 8)))
+    diagnosed(train=applied(leak)["without_leaked"](first.dataset), val=val).check()
+
+
 @pytest.mark.parametrize(("first", "expected"), [(10, LEAK), (20, [])])
 def test_content_is_compared_before_the_transforms(first, expected):
     assert verdict(diagnosed(train=Computed(0, jitter), val=Computed(first))) == expected

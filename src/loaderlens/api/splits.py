@@ -139,7 +139,8 @@ def _named(recording: Recording, name: str, loader: Any) -> Recording:
     epochs = tuple(replace(e, caller=replace(e.caller, name=name)) for e in recording.epochs)
     events = recording.events
     if epochs and recording.about.detail == "full":
-        origins = read_origins(loaders_within(loader)[0], epochs[0], WHILE_DIAGNOSING)
+        inner, values = loaders_within(loader)[0], recording.about.values
+        origins = read_origins(inner, epochs[0], WHILE_DIAGNOSING, values=values)
         events = (*events, Origins(origins))
     return dataclasses.replace(recording, epochs=epochs, events=events)
 

@@ -41,6 +41,8 @@ class HeldStep(Struct, frozen=True, omit_defaults=True):
         Together they reach it from the loader: ``.dataset``, ``transform``, ``.transforms[1]``.
     composed_by
         The module of the `Compose` around it, if there is one.
+    by_chance
+        By its `p`: True if it acts on some samples, False if on none, and None if on all.
     """
 
     name: str
@@ -50,6 +52,7 @@ class HeldStep(Struct, frozen=True, omit_defaults=True):
     within: str = ""
     composed_by: str = ""
     parameters: dict[str, Parameter] = {}
+    by_chance: bool | None = None
 
 
 class RowKeys(Struct, frozen=True):

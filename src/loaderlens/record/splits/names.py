@@ -33,7 +33,7 @@ class Naming(NamedTuple):
 def read_name(loader: Any) -> Naming:
     """The outermost variable counts: a function's `test_loader` may be given any loader."""
     functions: set[str] = set()
-    found = Naming()
+    found = unnamed = Naming()
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
@@ -41,10 +41,12 @@ def read_name(loader: Any) -> Naming:
         if package in _FRAMEWORKS:
             functions.add(frame.f_code.co_qualname)
         elif package != "loaderlens" and not is_library(module):
-            found = next(_namings(loader, frame.f_globals | _locals_of(frame)), found)
+            namings = list(_namings(loader, frame.f_globals | _locals_of(frame)))
+            found = next((each for each in namings if each.name), found)
+            unnamed = next(iter(namings), unnamed)
         frame = frame.f_back
     stage = next((name for name, callers in _STAGES if callers & functions), found.name)
-    return Naming(stage, found.variable, _SANITY_CHECK in functions)
+    return Naming(stage, found.variable or unnamed.variable, _SANITY_CHECK in functions)
 
 
 def _locals_of(frame: FrameType) -> dict[str, Any]:
@@ -69,8 +71,10 @@ def _namings(loader: Any, variables: dict[str, Any]) -> Iterator[Naming]:
         elif variable == "self":
             places = [(key, f"self.{key}", held) for key, held in attributes(value).items()]
         for word, spelled, held in places:
-            if _is(held, loader) and len(word) <= _LONGEST and (name := split_name(word)):
-                yield Naming(name, spelled)
+            if _is(held, loader) and len(word) <= _LONGEST:
+                name = split_name(word)
+                if name or type(value) is not dict:  # any other key may be the user's data
+                    yield Naming(name, spelled)
 
 
 def _is(value: Any, loader: Any) -> bool:

@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from torch.utils import data
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
-from loaderlens.model.credentials import is_secret_name
+from loaderlens.model.credentials import is_secret_name, scrubbed, unguessable
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import Origins
 from loaderlens.model.splits import Basis, DatasetOrigins, RowKeys
@@ -49,7 +50,8 @@ _told: deque[int] = deque(maxlen=256)
 _tokens: dict[int, tuple[Any, str]] = {}
 
 
-def read_origins(loader: Any, epoch: Epoch, budget: Budget) -> DatasetOrigins:
+def read_origins(loader: Any, epoch: Epoch, budget: Budget, *, values: bool) -> DatasetOrigins:
+    """Without `values`, transforms have no numbers, and no guess can be tested against a digest."""
     dataset = getattr(loader, "dataset", None)
     datasets = dict(datasets_within(dataset))
     reader, all_used = _Reader(budget), False
@@ -59,22 +61,24 @@ def read_origins(loader: Any, epoch: Epoch, budget: Budget) -> DatasetOrigins:
         indices, all_used = np.arange(length or 0) if used is None else used, used is not None
         with suppress(Exception):  # rows that cannot be followed are still compared as fetched
             reader.follow(dataset, indices, indices, length, _DEEPEST)
-    return DatasetOrigins(
+    steps = (held_steps(each, path, values=values) for path, each in datasets.items())
+    origins = DatasetOrigins(
         objects={path: _token(each) for path, each in datasets.items()},
         folders=tuple(path for path, each in datasets.items() if _is_folder(each)),
-        steps=tuple(step for path, each in datasets.items() for step in held_steps(each, path)),
-        rows=reader.row_keys(),
+        steps=tuple(chain.from_iterable(steps)),
+        rows=reader.row_keys(values=values),
         all_used=all_used,
     )
+    return scrubbed(origins)
 
 
-def origins_event(loader: Any, epoch: Epoch, key: int) -> Origins | None:
+def origins_event(loader: Any, epoch: Epoch, key: int, *, values: bool) -> Origins | None:
     """For a watched loader that has a name. `key` is the same for all its epochs; one gets it."""
     if loader is None or not epoch.caller.name or key in _told:
         return None
     _told.append(key)
     try:
-        return Origins(read_origins(loader, epoch, WHILE_WATCHING))
+        return Origins(read_origins(loader, epoch, WHILE_WATCHING, values=values))
     except Exception:
         return None
 
@@ -194,10 +198,12 @@ class _Reader:
     def _add(self, basis: Basis, keys: Hashes, asked: Indices) -> None:
         self._found.setdefault(basis, []).append((keys, asked))
 
-    def row_keys(self) -> tuple[RowKeys, ...]:
+    def row_keys(self, *, values: bool) -> tuple[RowKeys, ...]:
         found = []
         for basis, parts in self._found.items():
             keys, indices = (np.concatenate(each) for each in zip(*parts, strict=True))
+            if not values:  # the splits of one process still agree
+                keys = mixed(mixed(keys, unguessable(1)), unguessable(2))
             share = min(1.0, self._budget.kept / len(keys))
             kept = keys / 2.0**64 <= share
             packed = keys[kept].astype("<u8").tobytes(), indices[kept].astype("<i8").tobytes()

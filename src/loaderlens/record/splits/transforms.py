@@ -33,7 +33,7 @@ def is_transform(attribute: str, value: Any) -> bool:
 _WRAPPERS = ("builtins", "functools")
 
 
-def held_steps(dataset: Any, owner: str) -> Iterator[HeldStep]:
+def held_steps(dataset: Any, owner: str, *, values: bool) -> Iterator[HeldStep]:
     for attribute, value in attributes(dataset).items():
         # torchvision's datasets hold their two transforms a second time, in one of these.
         if is_transform(attribute, value) and type(value).__name__ != "StandardTransform":
@@ -41,7 +41,11 @@ def held_steps(dataset: Any, owner: str) -> Iterator[HeldStep]:
                 is_function = type(step) is types.FunctionType
                 named = step if is_function else type(step)
                 name, module = clip(named.__name__, 80), str(named.__module__)
-                yield HeldStep(name, module, owner, attribute, within, composed_by, _numbers(step))
+                numbers = _numbers(step)
+                chance = numbers.pop("p", 1)
+                by_chance = None if chance == 1 else chance != 0
+                kept = numbers if values else {}
+                yield HeldStep(name, module, owner, attribute, within, composed_by, kept, by_chance)
 
 
 def _opened(step: Any, within: str, composed_by: str, depth: int) -> Iterator[tuple[str, Any, str]]:

@@ -50,7 +50,7 @@ def _renumbering(ctx: Context, trained: Context) -> str:
     paths = []
     for side in (ctx, trained):
         origins = origins_of(side.recording)
-        if len(origins.folders) != 1:
+        if len(origins.folders) != 1 or not variable(side):
             return ""
         paths.append(variable(side) + origins.folders[0])
     return (

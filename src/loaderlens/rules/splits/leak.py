@@ -56,6 +56,7 @@ def split_leak(ctx: Context, other: Context) -> Iterator[Finding]:
         else "So one score is no independent check of the other."
     )
     code = _without(other, theirs) if is_trained and _is_whole(leak, ctx, other) else ""
+    remedy = "`train_set`" if variable(other) else "`without_leaked` of the training dataset"
     yield ctx.finding(
         SPLIT_LEAK,
         severity="warning" if by_identity or share >= _RARE else "note",
@@ -65,7 +66,7 @@ def split_leak(ctx: Context, other: Context) -> Iterator[Finding]:
         f"{_SAME[leak.evidence]}{': ' if places else ''}{'; '.join(places)}. {effect}"
         f"{_coverage(leak, ctx, other)}",
         advice=(_SPLIT_ONCE if by_identity else _SPLIT_FIRST)
-        + (" For this split as it stands, train on `train_set`:" if code else ""),
+        + (f" For this split as it stands, train on {remedy}:" if code else ""),
         code=code,
         rows=_rows(ctx, leak),
         indices=indices.tolist(),
@@ -107,9 +108,13 @@ def _without(trained: Context, leaked: list[int]) -> str:
     if _size(trained) != length or not 0 < len(leaked) <= min(_MOST_PRINTED, length // 2):
         return ""
     listed = "{" + ", ".join(map(str, leaked)) + "}"
+    rest = "Subset(whole, [i for i in range(len(whole)) if i not in leaked])"
+    use = (
+        f"whole = {variable(trained)}.dataset\ntrain_set = {rest}"
+        if variable(trained)
+        else f"\ndef without_leaked(whole):\n    return {rest}"
+    )
     return (
         "from torch.utils.data import Subset\n\n"
-        f"leaked = {textwrap.fill(listed, 80, subsequent_indent=' ' * 10)}\n"
-        f"whole = {variable(trained)}.dataset\n"
-        "train_set = Subset(whole, [i for i in range(len(whole)) if i not in leaked])"
+        f"leaked = {textwrap.fill(listed, 80, subsequent_indent=' ' * 10)}\n{use}"
     )

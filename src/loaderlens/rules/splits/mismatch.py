@@ -162,6 +162,8 @@ def _normalize_code(ctx: Context, trained: Context) -> str:
     is_own = origins_of(ctx.recording).objects.get(ours[0].owner) not in shared
     if last.name != "Normalize" or not last.module.startswith("torchvision") or not is_own:
         return ""
+    if not variable(ctx) or not {"mean", "std"} <= set(last.parameters):
+        return ""
     module = "torchvision.transforms" + (".v2" if ".v2" in last.module else "")
     held = f"{variable(ctx)}{ours[0].owner}.{ours[0].attribute}"
     return f"import {module} as T\n\n{held} = T.Compose([{held}, T.{_call(last)}])"

@@ -53,5 +53,5 @@ def called(ctx: Context) -> str:
 
 
 def variable(ctx: Context) -> str:
-    """A loader as code spells it."""
-    return ctx.recording.epochs[0].caller.variable or f"{name_of(ctx.recording) or 'this'}_loader"
+    """A loader as the user's code spells it. Empty if no variable was seen to hold it."""
+    return ctx.recording.epochs[0].caller.variable

@@ -52,11 +52,11 @@ def random_eval(ctx: Context, trained: Context) -> Iterator[Finding]:
     shared = _shared_dataset(ctx, trained)
     if shared:
         message += (
-            f" `{variable(ctx)}{shared[0]}` and `{variable(trained)}{shared[1]}` are one object, "
+            f" {_reached(ctx, shared[0])} and {_reached(trained, shared[1])} are one object, "
             "so the two splits share a dataset, and a transform set for one is set for both."
         )
     on_purpose = drawn.several_views or "tta" in words_of(name_of(recording) or "")
-    code = "" if on_purpose else _steady_code(ctx, drawn.names, shared)
+    code = "" if on_purpose or not variable(ctx) else _steady_code(ctx, drawn.names, shared)
     owner = "a dataset object of its own" if shared else "transforms"
     yield ctx.finding(
         RANDOM_EVAL,
@@ -73,12 +73,15 @@ def random_eval(ctx: Context, trained: Context) -> Iterator[Finding]:
     )
 
 
+def _reached(ctx: Context, path: str) -> str:
+    return f"`{variable(ctx)}{path}`" if variable(ctx) else f"`{path}` of {called(ctx)}"
+
+
 def is_random(step: HeldStep) -> bool:
     """By its library's naming, for a step that was not seen at work."""
     library = step.module.partition(".")[0]
-    chance = step.parameters.get("p", 1)
     by_name = step.name.startswith("Rand") or step.name in _ALSO_RANDOM
-    return library in _LIBRARIES and chance != 0 and (by_name or chance != 1)
+    return library in _LIBRARIES and (by_name if step.by_chance is None else step.by_chance)
 
 
 def _drawn(recording: Recording) -> _Drawn:
