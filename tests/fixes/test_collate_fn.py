@@ -95,6 +95,26 @@ def test_labels_are_never_padded_with_a_class(make, pads):
     assert [f[row].flatten()[-1] for f, row in zip(fields, shortest, strict=True)] == pads
 
 
+@pytest.mark.parametrize(
+    ("make", "pad"),
+    [
+        (lambda n: {"id": n, "a": tags(n).tolist()}, -100),
+        (lambda n: {"id": n, "a": tags(n) + 1}, -100),
+        (lambda n: {"id": n, "a": tags(n) * 500}, -100),
+        (lambda n: {"a": tags(n), "b": torch.rand(6)}, -100),
+        (lambda n: (n, tags(n)), -100),
+        (lambda n: {"id": n, "a": ids(n)}, 0),
+        (lambda n: {"label": 1, "a": tags(n)}, 0),
+        (lambda n: (tags(n), 1), 0),
+    ],
+)
+def test_a_lone_ragged_field_is_padded_with_0_only_if_it_is_shown_to_be_input(make, pad):
+    batch = fixed(list(map(make, LENGTHS)))
+    fields = batch.values() if isinstance(batch, dict) else batch
+    (padded,) = [field for field in fields if field.shape == (4, 7)]
+    assert padded[0, 3:].tolist() == [pad] * 4
+
+
 def test_a_field_that_cannot_be_told_is_called_so():
     assert "do not show" in finding_of([(ids(n), ids(10 - n)) for n in LENGTHS]).advice
 

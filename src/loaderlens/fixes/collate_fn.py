@@ -50,6 +50,7 @@ def write_collate_fix(
     text_first = first.kind == "sequence" and any(c.kind == "text" for c in first.children[:1])
     roles = find_roles(
         survey.columns,
+        survey.scalars,
         numbers or WholeNumbers(),
         starts_with_text=text_first and length_of(first) == 2,
     )
@@ -92,6 +93,7 @@ class _Writer:
         self.settings, self.surveyed, self.roles = settings, surveyed, roles
         self.fields: list[str] = []  # those that were mended
         self.columns: dict[str, Column] = {}  # every field of numbers that has a dimension
+        self.scalars: list[str] = []  # and those that have none
         self.used: dict[str, Role] = {}  # the fields that were padded or listed
         self.sizes: dict[frozenset[tuple[int, ...]], str] = {}  # code for each that varies apart
         self.writable = True  # false once something turns up that code cannot mend
@@ -212,6 +214,8 @@ class _Writer:
         column = Column(dtype, shapes)
         if column.rank:
             self.columns[path] = column
+        else:
+            self.scalars.append(path)
         if PAD_VALUES.get(self.roles.get(path, "values")) == IGNORED:
             dtype = "int64"  # an unsigned type would wrap the padding round to a class
         if not column.is_ragged and self.roles.get(path) != "detection":

@@ -1,6 +1,6 @@
 """What each field of ragged samples is for, which decides the value that may pad it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from loaderlens.model.collation import Role, WholeNumbers
@@ -70,7 +70,11 @@ class Column:
 
 
 def find_roles(
-    columns: Mapping[str, Column], numbers: WholeNumbers, *, starts_with_text: bool
+    columns: Mapping[str, Column],
+    scalars: Collection[str],
+    numbers: WholeNumbers,
+    *,
+    starts_with_text: bool,
 ) -> dict[str, Role]:
     """The role of each ragged field, and of what belongs to a detection model."""
     roles: dict[str, Role] = dict.fromkeys(_for_detection(columns), "detection")
@@ -79,6 +83,8 @@ def find_roles(
         for path, column in columns.items()
         if _by_key(path, column) == "ids" or _may_be_input(path, columns, numbers)
     ]
+    has_label = any(_BY_KEY.get(_last_key(path)) == "labels" for path in (*scalars, *columns))
+    inputs = [path for path in inputs if has_label or not _may_be_tags(path, columns, numbers)]
     inputs.sort(key=lambda path: _by_key(path, columns[path]) != "ids")
     first = inputs[0] if inputs and not starts_with_text else None
     for path, column in columns.items():
@@ -119,9 +125,21 @@ def _for_detection(columns: Mapping[str, Column]) -> list[str]:
     ]
 
 
+def _last_key(path: str) -> str:
+    return path.removesuffix("']").rpartition("['")[2]
+
+
 def _by_key(path: str, column: Column) -> Role | None:
-    key = path.removesuffix("']").rpartition("['")[2]
-    return _BY_KEY.get(key) if column.is_whole else None
+    return _BY_KEY.get(_last_key(path)) if column.is_whole else None
+
+
+def _may_be_tags(path: str, columns: Mapping[str, Column], numbers: WholeNumbers) -> bool:
+    """A lone ragged list of whole numbers, whose key, place and values all leave 0 as a class."""
+    ragged = [each for each, column in columns.items() if column.is_whole and column.is_ragged]
+    if ragged != [path] or columns[path].rank != 1:
+        return False
+    leads_a_tuple = not path.replace("[0]", "")
+    return not (leads_a_tuple or path in numbers.ids or _by_key(path, columns[path]))
 
 
 def _may_be_input(path: str, columns: Mapping[str, Column], numbers: WholeNumbers) -> bool:

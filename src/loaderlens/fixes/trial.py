@@ -32,6 +32,7 @@ _BYTES_A_NUMBER = 32
 _BYTES_A_PIXEL = 12  # as three float32 channels
 _MAX_GIVEN = 12
 _MAX_FIELDS = 96
+_SMALLEST_VOCABULARY = 32
 _BUILT_IN = {int, float, bool, str, bytes}
 
 
@@ -56,7 +57,7 @@ def read_whole_numbers(fix: CollateFix, samples: Sequence[Any], budget: int) -> 
     paths = [
         path for path, role in fix.roles.items() if role in ("ids", "input", "labels", "unknown")
     ]
-    if len(paths) < 2 or not (copies := _copies(samples, budget)):
+    if not paths or not (copies := _copies(samples, budget)):
         return None
     columns, _ = gather_columns(copies, _MAX_FIELDS)
     ranges = {}
@@ -68,6 +69,11 @@ def read_whole_numbers(fix: CollateFix, samples: Sequence[Any], budget: int) -> 
     return WholeNumbers(
         ones=tuple(path for path in list(ranges)[1:] if ranges[path] == (1, 1)),
         small=tuple(path for path, (_, most) in ranges.items() if most < greatest / 2),
+        ids=tuple(
+            path
+            for path, (least, most) in ranges.items()
+            if least > 0 and most >= _SMALLEST_VOCABULARY
+        ),
     )
 
 

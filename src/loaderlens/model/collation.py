@@ -166,10 +166,19 @@ Role = Literal[
 
 
 class WholeNumbers(Struct, frozen=True, omit_defaults=True):
-    """The ragged fields of whole numbers that hold only 1, and those far below another's values."""
+    """What the values of ragged fields of whole numbers show.
+
+    Attributes
+    ----------
+    ones, small
+        Those that hold only 1, and those far below another's values.
+    ids
+        Those that hold no 0, and reach higher than a short list of classes does.
+    """
 
     ones: tuple[str, ...] = ()
     small: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
 
 
 class CollateFix(Struct, frozen=True, omit_defaults=True):
