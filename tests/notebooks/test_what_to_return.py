@@ -9,7 +9,7 @@ def test_plain_torch_gives_three_float64_tensors_and_the_loop_fails(run):
     assert run.output('print("X:"').count("dtype=torch.float64") == 4
     assert run.value("[change.shapes[f'[0][{n}]'].before for n in range(3)]") == [(8,)] * 3
     assert "'list' object has no attribute 'to'" in run.output("--raises AttributeError")
-    assert run.value("faults(ll_traces[0])") == ["float64", "list-transposed"]
+    assert run.value("faults(ll_traces[0])") == ["float64", "list-transposed", "loop-error"]
 
 
 def test_lists_are_transposed_and_tensors_are_stacked(run):

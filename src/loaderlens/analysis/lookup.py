@@ -3,15 +3,27 @@
 A negative number counts from the end, as in a list.
 """
 
+from bisect import bisect_left
 from numbers import Integral
 
 from loaderlens.model.epoch import Epoch
+from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.text.grammar import numbered
 
 
 class NotInTraceError(IndexError, ValueError):
     """The trace has no such epoch, rank or batch. Callers may catch either base."""
+
+
+def concerns(finding: Finding, recording: Recording, fetch: int) -> bool:
+    """Whether it names a sample of this fetch, or else its batch."""
+    if not finding.rows:
+        fetches = recording.fetches
+        return (int(fetches.epoch[fetch]), int(fetches.batch[fetch])) in finding.batches
+    rows = recording.sample_rows(fetch)
+    # Its rows are sorted, and may be a million.
+    return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
 
 def is_whole(value: object) -> bool:

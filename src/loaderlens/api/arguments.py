@@ -1,12 +1,11 @@
 """Checks what users pass to `trace` and its relatives, and says what to pass instead."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from loaderlens.analysis.lookup import is_whole
 from loaderlens.run.driver import Limits, loaders_within
 
 
@@ -39,15 +38,20 @@ def require_loader(loader: Any, function: str = "trace") -> None:
 
 def checked_limits(epochs: Any, max_batches: Any, max_seconds: Any) -> Limits:
     whole = "a whole number of at least 1"
-    _require_positive("epochs", epochs, is_whole(epochs), whole)
+    require_number("epochs", epochs, Integral, whole)
     if max_batches is not None:
-        _require_positive("max_batches", max_batches, is_whole(max_batches), f"{whole}, or None")
-    if max_seconds is not None:
-        is_number = isinstance(max_seconds, Real) and not isinstance(max_seconds, bool)
-        _require_positive("max_seconds", max_seconds, is_number, "a number above 0, or None")
-    return Limits(int(epochs), max_batches, None if max_seconds is None else float(max_seconds))
+        require_number("max_batches", max_batches, Integral, f"{whole}, or None")
+    return Limits(int(epochs), max_batches, checked_seconds(max_seconds))
 
 
-def _require_positive(name: str, value: Any, right_type: bool, wanted: str) -> None:
-    if not (right_type and value > 0):
+def checked_seconds(max_seconds: Any) -> float | None:
+    if max_seconds is None:
+        return None
+    require_number("max_seconds", max_seconds, Real, "a number above 0, or None")
+    return float(max_seconds)
+
+
+def require_number(name: str, value: Any, kind: type, wanted: str, above: int = 0) -> None:
+    right_type = isinstance(value, kind) and not isinstance(value, bool)
+    if not (right_type and value > above):
         raise (ValueError if right_type else TypeError)(f"{name} must be {wanted}, not {value!r}.")

@@ -1,6 +1,5 @@
 """How a list of samples collates, step by step."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cached_property
@@ -11,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, default_collate, default_convert
 
 from loaderlens.analysis.analysis import Analysis
+from loaderlens.analysis.lookup import concerns
 from loaderlens.collation.batch import explain_batch
 from loaderlens.collation.step import Step
 from loaderlens.model.errors import RecordedError
@@ -66,15 +66,10 @@ class Explanation:
     def findings(self) -> list[Finding]:
         """The findings about collation that concern this batch, worst first."""
         recording = self.analysis.recording
-        fetches, rows = recording.fetches, recording.sample_rows(self._fetch)
-        batch = (int(fetches.epoch[self._fetch]), int(fetches.batch[self._fetch]))
 
         def concerns_batch(finding: Finding) -> bool:
-            if not finding.rows:
-                rule_crashed = finding.kind == NOT_TRACED.name
-                return batch in finding.batches or len(fetches) == 1 or rule_crashed
-            # Its rows are sorted, and may be a million.
-            return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
+            is_general = len(recording.fetches) == 1 or finding.kind == NOT_TRACED.name
+            return (is_general and not finding.rows) or concerns(finding, recording, self._fetch)
 
         return list(filter(concerns_batch, run_rules(self.analysis, COLLATION_RULES)))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 from torch.utils.data import DataLoader, Dataset
 
-from loaderlens.api.arguments import checked_limits
+from loaderlens.api.arguments import checked_seconds
 from loaderlens.model.finding import Finding
 from loaderlens.model.merge import empty_recording
 from loaderlens.model.recording import Recording
@@ -114,7 +114,7 @@ def inspect(
     ('b', 1)
     """
     source = _source_of(dataset_or_loader)
-    max_seconds = checked_limits(1, None, max_seconds).max_seconds
+    max_seconds = checked_seconds(max_seconds)
     index = _checked_index(source, index)
     name = type(source.dataset).__name__
     try:

@@ -1,6 +1,5 @@
 """`Trace.replay`: a recorded batch, made again."""
 
-from bisect import bisect_left
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +8,12 @@ import numpy as np
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.lookup import (
     NotInTraceError,
+    concerns,
     matching_epochs,
     require_batch,
     require_whole,
 )
-from loaderlens.api.arguments import checked_limits, require_loader
+from loaderlens.api.arguments import checked_seconds, require_loader
 from loaderlens.api.inspection import Inspection
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
@@ -47,10 +47,10 @@ class Replay:
 
     def __init__(self, analysis: Analysis, replayer: Replayer) -> None:
         self._analysis, self._replayer = analysis, replayer
-        fetched, plan = replayer.fetched, replayer.plan
+        fetched = replayer.fetched
         self.batch, self.samples, self.error = fetched.batch, fetched.samples, fetched.error
         self.exact, self.reasons = replayer.proof.exact, list(replayer.proof.reasons)
-        self.indices = [] if plan.epoch.settings.stream else list(plan.fetches[-1].indices)
+        self.indices = _indices(replayer)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -72,19 +72,7 @@ class Replay:
 
     @cached_property
     def _view(self) -> ReplayView:
-        replayer = self._replayer
-        return ReplayView.of(
-            replayer.recording,
-            replayer.fetch,
-            samples=self.samples,
-            batch=self.batch,
-            indices=self.indices,
-            error=self.error,
-            exact=self.exact,
-            differs=replayer.proof.differs,
-            matches=replayer.proof.matches,
-            reasons=self.reasons,
-        )
+        return view_of(self._replayer)
 
     @text_twin
     def __repr__(self) -> str:
@@ -94,17 +82,42 @@ class Replay:
         return framed(replay_html(self._view, self.findings))
 
 
+def _indices(replayer: Replayer) -> list[Any]:
+    plan = replayer.plan
+    return [] if plan.epoch.settings.stream else list(plan.fetches[-1].indices)
+
+
+def view_of(replayer: Replayer) -> ReplayView:
+    fetched, proof = replayer.fetched, replayer.proof
+    return ReplayView.of(
+        replayer.recording,
+        replayer.fetch,
+        samples=fetched.samples,
+        batch=fetched.batch,
+        indices=_indices(replayer),
+        error=fetched.error,
+        exact=proof.exact,
+        differs=proof.differs,
+        matches=proof.matches,
+        reasons=list(proof.reasons),
+    )
+
+
 def findings_about(analysis: Analysis, fetch: int) -> list[Finding]:
-    recording = analysis.recording
-    rows = recording.sample_rows(fetch)
-    batch = int(recording.fetches.epoch[fetch]), int(recording.fetches.batch[fetch])
+    return [each for each in analysis.findings if concerns(each, analysis.recording, fetch)]
 
-    def concerns_batch(finding: Finding) -> bool:
-        if not finding.rows:
-            return batch in finding.batches
-        return bisect_left(finding.rows, rows.stop) > bisect_left(finding.rows, rows.start)
 
-    return list(filter(concerns_batch, analysis.findings))
+def fetch_again(
+    recording: Recording,
+    fetch: int,
+    parts: LoaderParts,
+    max_seconds: float | None,
+    *,
+    progress: bool = True,
+) -> Replayer:
+    """`fetch` is a row of the recording's fetches."""
+    seconds = checked_seconds(max_seconds)
+    return Replayer(recording, fetch, parts, max_seconds=seconds, progress=progress)
 
 
 def replay_fetch(
@@ -115,9 +128,7 @@ def replay_fetch(
     max_seconds: float | None = 60,
     progress: bool = True,
 ) -> Replay:
-    """`fetch` is a row of the recording's fetches."""
-    seconds = checked_limits(1, None, max_seconds).max_seconds
-    replayer = Replayer(analysis.recording, fetch, parts, max_seconds=seconds, progress=progress)
+    replayer = fetch_again(analysis.recording, fetch, parts, max_seconds, progress=progress)
     return Replay(analysis, replayer)
 
 

@@ -17,6 +17,7 @@ from torch.utils.data import (
     default_collate,
 )
 
+from loaderlens.api.arguments import checked_seconds, require_number
 from loaderlens.model.finding import Finding
 from loaderlens.model.scan import Batching, ScanRecord
 from loaderlens.model.statistics import STATISTICS_COLUMNS, statistics_rows
@@ -126,10 +127,9 @@ def plan_scan(
     """Check the arguments. `ranks_here` is how many scans share this machine's cores."""
     if num_workers is not None:
         wanted = "a whole number of at least 0, or None"
-        _require("num_workers", num_workers, Integral, wanted, above=-1)
-    _require("timeout", timeout, Real, "a number of seconds above 0")
-    if max_seconds is not None:
-        _require("max_seconds", max_seconds, Real, "a number above 0, or None")
+        require_number("num_workers", num_workers, Integral, wanted, above=-1)
+    require_number("timeout", timeout, Real, "a number of seconds above 0")
+    max_seconds = checked_seconds(max_seconds)
     loader = given if isinstance(given, DataLoader) else None
     dataset: Any = given if loader is None else loader.dataset
     _require_map_style(dataset)
@@ -156,12 +156,6 @@ def bad_rows(record: ScanRecord) -> list[tuple[int, str, str, str | None]]:
         (each.index, each.cause.problem, detail_of(each), each.files[0] if each.files else None)
         for each in record.bad_samples()
     ]
-
-
-def _require(name: str, value: Any, kind: type, wanted: str, above: int = 0) -> None:
-    right_type = isinstance(value, kind) and not isinstance(value, bool)
-    if not (right_type and value > above):
-        raise (ValueError if right_type else TypeError)(f"{name} must be {wanted}, not {value!r}.")
 
 
 def _require_map_style(dataset: Any) -> None:

@@ -4,8 +4,9 @@ from typing import Any
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.batch_values import class_names, named_field
-from loaderlens.api.replay import Replay, findings_about, parts_for, replay_fetch
+from loaderlens.api.replay import Replay, fetch_again, findings_about, parts_for, view_of
 from loaderlens.model.finding import Finding
+from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.text import safe_repr, text_twin
 from loaderlens.record.replay.parts import KeptParts
 from loaderlens.render.batch.contents import Contents
@@ -60,20 +61,26 @@ def show_fetch(
         )
         return ShownBatch(view, findings_about(analysis, fetch))
     parts = parts_for(kept, loader, "t.show(..., loader=loader)")
-    replay = replay_fetch(analysis, fetch, parts, max_seconds=max_seconds)
-    view.exact, view.verdict = replay.exact, f"fetched again, {replay._view.verdict}"
-    view.remarks, view.error = list(replay.reasons), replay._view.error
+    replayer = fetch_again(recording, fetch, parts, max_seconds)
+    replay, replayed = Replay(analysis, replayer), view_of(replayer)
+    view.exact, view.verdict = replay.exact, f"fetched again, {replayed.verdict}"
+    view.remarks, view.error = list(replay.reasons), replayed.error
     if replay.error is not None:
         view.footnotes.append("No batch was made. `t.replay` shows the samples that were fetched.")
     elif replay.samples:
-        _add_contents(view, analysis, fetch, replay, decode)
+        _add_contents(view, analysis, fetch, replay, replayer.plan.epoch.settings, decode)
     return ShownBatch(view, replay.findings, replay.batch)
 
 
 def _add_contents(
-    view: BatchView, analysis: Analysis, fetch: int, replay: Replay, decode: Decode | None
+    view: BatchView,
+    analysis: Analysis,
+    fetch: int,
+    replay: Replay,
+    settings: LoaderSettings,
+    decode: Decode | None,
 ) -> None:
-    recording, settings = analysis.recording, replay._replayer.plan.epoch.settings
+    recording = analysis.recording
     batch = BatchFields(
         replay.batch, replay.samples, batched=settings.batched, custom=settings.custom_collate
     )
