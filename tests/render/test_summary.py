@@ -1,9 +1,10 @@
 import pytest
+import torch
 from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
 import loaderlens as ll
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.model.finding import Finding
+from loaderlens.model.finding import ROUTINE_NOTES, Finding, notable
 from loaderlens.render.findings import MAX_FINDINGS, findings_html, findings_text
 from loaderlens.render.markdown import to_markdown
 from loaderlens.render.page import page_html
@@ -40,6 +41,25 @@ def test_a_healthy_loader_is_called_healthy(healthy):
         "['image'] float32 [2–4, 3, 8, 8]",
         "['label'] int64 [2–4]",
     ]
+
+
+def test_a_verdict_with_a_note_is_not_green():
+    trace = ll.trace(DataLoader([(torch.rand(4), index // 40) for index in range(120)], 8))
+    assert [finding.severity for finding in notable(trace.findings)] == ["note"]
+    page = parsed(trace._repr_html_())
+    assert not page.select(".ll-good")
+    said = page.select_one("[data-test=conclusion]").text
+    assert "1 note" in said and said in repr(trace)
+
+
+def test_routine_notes_stand_in_the_collation_view_and_not_in_the_verdict():
+    trace = ll.trace(DataLoader([(index, f"{index}.png") for index in range(8)], 4))
+    assert {finding.kind for finding in trace.findings} == set(ROUTINE_NOTES)
+    page = parsed(trace._repr_html_())
+    assert page.select(".ll-good") and not page.select("[data-test=finding]")
+    for kind in ROUTINE_NOTES:
+        assert kind not in repr(trace) + trace.to_markdown()
+        assert kind in str(trace.explore().get_state())
 
 
 def test_a_run_cut_short_is_not_called_healthy_nor_its_workers_idle():

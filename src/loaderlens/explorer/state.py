@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.explorer.selection import Selection, Selector
 from loaderlens.model.epoch import Epoch
-from loaderlens.model.finding import Finding, View
+from loaderlens.model.finding import ROUTINE_NOTES, Finding, View
 from loaderlens.render.collation import collation_html
 from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.epoch_view import fetch_caption, leading_epoch, ranks_of, sample_name
+from loaderlens.render.findings import findings_html
 from loaderlens.render.marks import Cursor
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.places import place_of
@@ -244,13 +245,15 @@ class ExplorerState:
         if selection.fetch is None:
             return _NO_BATCH
         sample, positions = selection.sample, self.recording.samples.position
-        return collation_html(
+        notes = [finding for finding in self.analysis.findings if finding.kind in ROUTINE_NOTES]
+        picture = collation_html(
             self.analysis,
             selection.fetch,
             step=self.step if self.step is not None and self.step < self.n_steps else None,
             selected_position=None if sample is None else int(positions[sample]),
             selected_field=selection.field,
         )
+        return f"{picture}{findings_html(notes)}"
 
     def _menus(self) -> dict[str, list[tuple[Any, str]]]:
         epochs = [epoch for epoch, rank in self._epochs if rank == self.selection.global_rank]

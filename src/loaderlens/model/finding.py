@@ -14,6 +14,8 @@ from loaderlens.model.text import text_twin
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 View = Literal["collation", "map", "samples", "values", "state"]
+ROUTINE_NOTES = ("tuple-to-list", "strings-gathered")
+"""They are true of nearly every loader, so a verdict leaves them to the collation view."""
 
 
 class Family(StrEnum):
@@ -153,5 +155,10 @@ Finding.__repr__ = text_twin(Finding.__repr__)  # type: ignore[method-assign]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Sort by severity. The sort is stable, so a cause stays above its consequences."""
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    """Sort by severity, with routine notes last. A cause stays above its consequences."""
+    return sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.kind in ROUTINE_NOTES))
+
+
+def notable(findings: Iterable[Finding]) -> list[Finding]:
+    """All but the routine notes. After `worst_first`, each keeps its place."""
+    return [finding for finding in findings if finding.kind not in ROUTINE_NOTES]

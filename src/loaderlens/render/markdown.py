@@ -3,7 +3,7 @@
 import re
 
 from loaderlens.analysis.analysis import Analysis
-from loaderlens.model.finding import Finding
+from loaderlens.model.finding import Finding, notable
 from loaderlens.model.text import without_controls
 from loaderlens.render.findings import as_shown, proof_words
 from loaderlens.render.pictures import leading_pictures
@@ -19,7 +19,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>$&|~#@]")
 
 def to_markdown(analysis: Analysis) -> str:
     """Versions, the loader's settings, samples per worker, shapes and findings."""
-    recording, findings = analysis.recording, analysis.findings
+    recording, findings = analysis.recording, notable(analysis.findings)
     summary = " · ".join(headline(analysis))
     versions = ", ".join(f"{name} {version}" for name, version in recording.about.versions.items())
     blocks = [f"**{_escaped(recording.settings.dataset)}** · {summary}", _escaped(versions)]

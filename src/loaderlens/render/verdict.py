@@ -1,7 +1,7 @@
 """What was run, how it ended, and what was found: the top of every view."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -11,6 +11,7 @@ from loaderlens.analysis.splits.roles import controls_named, name_of
 from loaderlens.model.epoch import Epoch, ErrorInfo
 from loaderlens.model.events import FailureRead, LoopFailure
 from loaderlens.model.failure import FailureReading
+from loaderlens.model.finding import Finding, notable
 from loaderlens.model.recording import Recording
 from loaderlens.model.settings import LoaderSettings
 from loaderlens.model.splits import ALSO_EVALUATED, TRAINED_ON
@@ -47,7 +48,7 @@ def headline(analysis: Analysis) -> list[str]:
         parts.append(counted(epochs, "epoch"))
     if (ranks := len(ranks_of(recording))) > 1:
         parts.append(counted(ranks, "rank"))
-    return [*parts, tally(analysis.findings)]
+    return [*parts, tally(notable(analysis.findings))]
 
 
 def caveats(recording: Recording) -> list[str]:
@@ -135,22 +136,40 @@ def error_text(error: ErrorInfo, *, brief: bool = False) -> str:
     return clip(f"{text[:half]}\n…\n{text[-half:]}", 2 * _MAX_ERROR)
 
 
+def conclusion(findings: Sequence[Finding]) -> str:
+    """For a run that ended well. Empty if there is an error or a warning."""
+    if any(finding.severity != "note" for finding in findings):
+        return ""
+    notes = counted(len(findings), "note")
+    return f"No error or warning, but {notes} to read." if findings else "No fault found."
+
+
+def conclusion_html(findings: Sequence[Finding]) -> Markup:
+    """Green only if there is nothing to read."""
+    return render("templates/conclusion.html", text=conclusion(findings), is_clear=not findings)
+
+
 def verdict_html(
     analysis: Analysis,
     links: Mapping[int, str] | None = None,
     unfolded: int = OPEN_FINDINGS,
     fixes: Collection[int] | None = None,
+    *,
+    routine_notes: bool = False,
 ) -> Markup:
     recording, error = analysis.recording, analysis.recording.error
+    findings = notable(analysis.findings)
     return render(
         "templates/verdict.html",
         dataset=_title(recording),
         headline=headline(analysis),
         loader_line=loader_line(recording.settings) if recording.epochs else "",
-        all_clear=_all_clear(analysis),
+        conclusion=conclusion_html(findings) if _ran_through(recording) else "",
         caveats=caveats(recording),
         control_runs=control_runs(recording),
-        findings=findings_html(analysis.findings, links, unfolded, fixes),
+        findings=findings_html(
+            analysis.findings if routine_notes else findings, links, unfolded, fixes
+        ),
         error=error,
         error_text=error_text(error) if error else "",
         explained=_explains_error(analysis),
@@ -159,14 +178,14 @@ def verdict_html(
 
 
 def verdict_text(analysis: Analysis) -> str:
-    recording = analysis.recording
+    recording, findings = analysis.recording, notable(analysis.findings)
     lines = [" · ".join([f"Trace of {_title(recording)}", *headline(analysis)])]
     if recording.epochs:
         lines.append(loader_line(recording.settings))
     lines += caveats(recording) + control_runs(recording)
-    if _all_clear(analysis):
-        lines.append("No fault found.")
-    blocks = ["\n".join(lines), findings_text(analysis.findings)]
+    if _ran_through(recording) and (text := conclusion(findings)):
+        lines.append(text)
+    blocks = ["\n".join(lines), findings_text(findings)]
     blocks += map(reading_text, _readings(recording))
     if recording.error and not _explains_error(analysis):
         blocks.append(f"The loader raised {error_text(recording.error, brief=True)}")
@@ -188,11 +207,8 @@ def _readings(recording: Recording) -> list[FailureReading]:
     )[:1]
 
 
-def _all_clear(analysis: Analysis) -> bool:
-    if analysis.recording.events_of(LoopFailure):
-        return False
-    only_notes = all(finding.severity == "note" for finding in analysis.findings)
-    return analysis.recording.complete and analysis.recording.error is None and only_notes
+def _ran_through(recording: Recording) -> bool:
+    return recording.complete and recording.error is None and not recording.events_of(LoopFailure)
 
 
 def _explains_error(analysis: Analysis) -> bool:

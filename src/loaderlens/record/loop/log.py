@@ -147,7 +147,9 @@ class EpochNotes:
         self._snapshot("after")
         config = self._config
         if asked and config.about.driver == "user" and config.options.detail == "full":
-            event = origins_event(self._loader(), self.epoch, config.origin)
+            event = origins_event(
+                self._loader(), self.epoch, config.origin, values=config.options.values
+            )
             if event is not None:
                 self.log.write(event)
         if self.epoch.settings.stream and asked and self.epoch.ending == "exhausted":

@@ -18,7 +18,7 @@ def sides_html(sides: Sequence[Analysis], changes: Markup) -> Markup:
 
 
 def _side(analysis: Analysis) -> dict[str, str]:
-    side: dict[str, str] = {"verdict": verdict_html(analysis, unfolded=0)}
+    side: dict[str, str] = {"verdict": verdict_html(analysis, unfolded=0, routine_notes=True)}
     if pictures := leading_pictures(analysis):
         side["where"] = pictures.view.name
         side["workers"] = workers_html(pictures.workers)

@@ -12,13 +12,13 @@ from loaderlens.analysis.splits.fields import range_text, shape_of
 from loaderlens.analysis.splits.leaks import Evidence, overlaps
 from loaderlens.analysis.splits.refetched import refetched
 from loaderlens.analysis.splits.roles import controls_named, name_of, origins_of, role_of
-from loaderlens.model.finding import Finding, worst_first
+from loaderlens.model.finding import Finding, notable, worst_first
 from loaderlens.model.recording import Recording
 from loaderlens.model.splits import TRAINED_ON
 from loaderlens.model.text import clip, printable
 from loaderlens.render.findings import findings_html, findings_text, tally
 from loaderlens.render.markup import framed, render
-from loaderlens.render.verdict import caveats
+from loaderlens.render.verdict import caveats, conclusion, conclusion_html
 from loaderlens.text.grammar import counted, join
 
 Splits = Mapping[str, Analysis]
@@ -44,7 +44,7 @@ def splits_html(splits: Splits) -> str:
             "splits/splits.html",
             names=list(splits),
             tally=tally(findings),
-            all_clear=_all_clear(splits, findings),
+            conclusion=conclusion_html(findings) if _complete(splits) else "",
             caveats=_caveats(splits),
             findings=findings_html(findings),
             rows=_rows(splits),
@@ -56,7 +56,7 @@ def splits_html(splits: Splits) -> str:
 def splits_text(splits: Splits) -> str:
     findings = _findings(splits)
     top = [f"Splits {join(splits)} · {tally(findings)}", *_caveats(splits)]
-    top += ["No fault found."] if _all_clear(splits, findings) else []
+    top += [text] if _complete(splits) and (text := conclusion(findings)) else []
     table = [["", *splits], *([head, *cells] for head, cells in _rows(splits).items())]
     widths = [min(max(map(len, column)), _COLUMN) for column in zip(*table, strict=True)]
     lines = []
@@ -76,13 +76,12 @@ def _findings(splits: Splits) -> list[Finding]:
         if f"`{name}`" not in finding.title
         else finding
         for name, analysis in splits.items()
-        for finding in analysis.findings
+        for finding in notable(analysis.findings)
     )
 
 
-def _all_clear(splits: Splits, findings: list[Finding]) -> bool:
-    complete = all(analysis.recording.complete for analysis in splits.values())
-    return complete and all(finding.severity == "note" for finding in findings)
+def _complete(splits: Splits) -> bool:
+    return all(analysis.recording.complete for analysis in splits.values())
 
 
 def _caveats(splits: Splits) -> list[str]:
