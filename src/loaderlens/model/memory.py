@@ -36,6 +36,6 @@ class Holdings(Table):
     attribute: Label
     item_type: Label
     keyed: NDArray[np.bool_]  # a dict, as a cache is
-    length: NDArray[np.int64]
+    entries: NDArray[np.int64]
     total_bytes: NDArray[np.int64]
     object_bytes: NDArray[np.int64]  # the part that lies beside reference counts

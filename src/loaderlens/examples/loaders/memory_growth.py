@@ -18,17 +18,17 @@ class Recordings(Dataset):
         self.decoded = decoded
 
     def __len__(self) -> int:
-        return 96
+        return 7
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        wave = torch.arange(500_000.0) + index
+        wave = torch.full([9_000_000], index / 10)
         self.decoded.append(wave)
-        return wave[:8] / 100
+        return wave[:8] + torch.linspace(0, 1, 8)
 
 
 def broken() -> DataLoader:
-    return DataLoader(Recordings([]), batch_size=4)
+    return DataLoader(Recordings([]), batch_size=1)
 
 
 def fixed() -> DataLoader:
-    return DataLoader(Recordings(deque(maxlen=2)), batch_size=4)
+    return DataLoader(Recordings(deque(maxlen=1)), batch_size=1)

@@ -8,6 +8,7 @@ Close each file before the sample is returned.
 """
 
 import os
+from pathlib import Path
 
 import psutil
 from torch.utils.data import DataLoader, Dataset
@@ -32,7 +33,7 @@ class LeftOpen(Dataset):
 
 class Closed(LeftOpen):
     def __getitem__(self, index: int) -> int:
-        with open(os.devnull, "rb") as file:
+        with Path(os.devnull).open("rb") as file:
             return index + len(file.read(1))
 
 

@@ -19,7 +19,7 @@ from loaderlens.model.memory import MEGABYTE, NOTICEABLE, Holdings, MemoryReadin
 from loaderlens.model.tables import Status
 from loaderlens.record.machine import usable_bytes, usable_cores
 from loaderlens.record.measure.base import Fetch, Measurement
-from loaderlens.record.state.holdings import Holding, holdings_of
+from loaderlens.record.state.holdings import holdings_of
 
 _IMPORTED_IN = os.getpid()
 _LEAST_PAUSE, _PAUSE_PER_SECOND = 0.05, 0.03
@@ -68,10 +68,10 @@ class MemoryMeasurement(Measurement):
         self._costly_due = self._began + _FIRST_COSTLY_PAUSE
         # A first epoch is also read at some batches whatever the clock says, however short it is.
         self._landmark = sys.maxsize if self.config.epochs_before else 0
-        self._last_fetch = self._last_read = -1
+        self._last_fetch = self._last_read = self._last_held = -1
         self._first_bytes: int | None = None
         self._next_growth = _FIRST_GROWTH
-        self._invites_copying = self._has_holdings = False
+        self._invites_copying = False
 
     def before_start(self, dataset: Any, collate_fn: Any) -> None:
         self._parts = dataset, collate_fn
@@ -96,11 +96,13 @@ class MemoryMeasurement(Measurement):
     def close(self) -> None:
         try:
             if 0 <= self._last_read < self._last_fetch:
-                self._read(is_last=True)
+                self._read()
+            if 0 <= self._last_held < self._last_read:
+                self._write_holdings()
         finally:
             self._parts = None, None
 
-    def _read(self, *, is_last: bool = False) -> None:
+    def _read(self) -> None:
         now = perf_counter()
         self._due = now + max(_LEAST_PAUSE, _PAUSE_PER_SECOND * (now - self._began))
         try:
@@ -121,10 +123,15 @@ class MemoryMeasurement(Measurement):
         if self._first_bytes is None:
             self._first_bytes = private
         growth = private - self._first_bytes
-        if growth >= self._next_growth or self._invites_copying or (is_last and self._has_holdings):
-            self._next_growth, self._has_holdings = max(_FIRST_GROWTH, growth * 3 // 2), True
-            self.spool.add_rows(Holdings, [self._row(each) for each in holdings_of(*self._parts)])
+        if growth >= self._next_growth or self._invites_copying:
+            self._next_growth = max(_FIRST_GROWTH, growth * 3 // 2)
+            self._write_holdings()
 
-    def _row(self, held: Holding) -> tuple[int, ...]:
+    def _write_holdings(self) -> None:
+        fetch = self._last_held = self._last_read
         label = self.spool.ids.label_id
-        return self._last_fetch, label(held.attribute), label(held.item_type), *held[2:]
+        rows = [
+            (fetch, label(attribute), label(item_type), *sizes)
+            for attribute, item_type, *sizes in holdings_of(*self._parts)
+        ]
+        self.spool.add_rows(Holdings, rows)

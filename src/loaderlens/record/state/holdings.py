@@ -26,7 +26,7 @@ class Holding(NamedTuple):
     attribute: str
     item_type: str
     keyed: bool
-    length: int
+    entries: int
     total_bytes: int
     object_bytes: int
 

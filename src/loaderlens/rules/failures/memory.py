@@ -80,10 +80,10 @@ def _kept_results(ctx: Context, life: Life) -> _Cause | None:
     if row is None or not life.still_grows:
         return None
     name = quoted(ctx.recording.label(held.attribute[row]))
-    lengths = held.length[held.attribute == held.attribute[row]]
+    lengths = held.entries[held.attribute == held.attribute[row]]
     because = (
         f"The dataset keeps results in {name}, which has come to "
-        f"{counted(int(held.length[row]), 'entry')} and about {size(held.total_bytes[row])}."
+        f"{counted(int(held.entries[row]), 'entry')} and about {size(held.total_bytes[row])}."
     )
     advice = f"Stop adding to {name}, or keep only the last few, in a `deque(maxlen=100)`."
     is_serious = True
@@ -121,8 +121,8 @@ def _copy_on_write(ctx: Context, life: Life) -> _Cause | None:
     code = _PACKED.get(item_type, _PICKLED).format(f"self.{as_code(attribute).rpartition('.')[2]}")
     return _Cause(
         f"Each worker's memory fills with a copy of {name}",
-        f"{name} holds {int(held.length[row]):,} Python objects of type `{item_type}`, about "
-        f"{size(held.total_bytes[row])}. A forked worker shares its parent's memory until it writes "
+        f"{name} holds {int(held.entries[row]):,} Python objects of type `{item_type}`, about "
+        f"{size(held.total_bytes[row])}. A forked worker shares memory until it writes "
         "to it, and reading an object writes to its reference count. This is copy-on-write.",
         f"Keep {name} in one buffer, such as an Arrow array, or a numpy array whose dtype is not "
         "`object`. That stays shared.",

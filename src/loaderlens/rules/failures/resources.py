@@ -1,15 +1,14 @@
-"""Failures that are no sample's fault: descriptors or shared memory ran out, or a device refused."""
+"""Failures of no sample: descriptors or shared memory ran out, or a device refused."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.events import Failure, Unpicklable, WorkerExit
 from loaderlens.model.memory import MemoryReadings
 from loaderlens.model.recording import Recording
 from loaderlens.model.resource_errors import Resource, resource_of
+from loaderlens.model.structure import Node
 from loaderlens.model.tables import MAIN, Status
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import last_line, quote_error, unwrapped
@@ -100,8 +99,8 @@ def shortage(ctx: Context) -> Iterator[Finding]:
     yield ctx.finding(
         kind,
         title=cause.title,
-        message=f"{capital(worker_name(found.worker))} {what} {doing}, after the loop had got "
-        f"{counted(ctx.recording.delivered_batches, 'batch')}.{line} {cause.because}",
+        message=f"{capital(worker_name(found.worker))} was {doing} when it {what}. The loop had "
+        f"got {counted(ctx.recording.delivered_batches, 'batch')}.{line} {cause.because}",
         advice=cause.advice,
         code=cause.code,
         workers=[found.worker],
@@ -109,7 +108,7 @@ def shortage(ctx: Context) -> Iterator[Finding]:
 
 
 def _files(ctx: Context, found: Shortage) -> _Cause:
-    tensors = _tensors_in_batch(ctx.recording)
+    tensors = _tensors_in_last_batch(ctx.recording)
     each_tensor = "Each tensor that a worker sends holds a file descriptor for as long as it lives"
     limit = "Raise the limit with `ulimit -n` in the shell that starts Python."
     is_sent = ctx.settings.num_workers > 0
@@ -221,21 +220,12 @@ def _may_keep_batches(ctx: Context) -> bool:
     return recording.about.driver == "user" and recording.delivered_batches > _in_flight(ctx)
 
 
-def _tensors_in_batch(recording: Recording) -> int:
-    """A long list is stored in part, so one that `collate_fn` left alone is counted by sample."""
-    fetches = recording.fetches
-    described = np.flatnonzero(fetches.layout >= 0)
-    if not len(described):
-        return 0
+def _tensors_in_last_batch(recording: Recording) -> int:
+    layouts = recording.fetches.layout[recording.fetches.layout >= 0]
+    node = recording.layouts.node(int(layouts[-1])) if len(layouts) else None
+    return _count_tensors(node) if node else 0
 
-    def count(layout: int) -> int:
-        node = recording.layouts.node(layout)
-        return sum(leaf.kind == "tensor" for _, leaf in node.walk()) if node else 0
 
-    fetch = int(described[-1])
-    in_batch = count(int(fetches.layout[fetch]))
-    in_samples = recording.samples.layout[recording.sample_rows(fetch)]
-    if in_batch < _MANY_TENSORS or not len(in_samples):
-        return in_batch
-    by_sample = count(int(in_samples[0])) * len(in_samples)
-    return max(in_batch, by_sample) if recording.settings.custom_collate else in_batch
+def _count_tensors(node: Node) -> int:
+    repeats = max(node.shape[0], 1) if node.folded and node.shape else 1
+    return int(node.kind == "tensor") + repeats * sum(map(_count_tensors, node.children))
