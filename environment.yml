@@ -18,6 +18,7 @@ dependencies:
   - python-xxhash>=3.4
   - cloudpickle>=3
   - tqdm>=4.66
+  - psutil>=5.9
   - pygments>=2.11
   - lazy-loader>=0.4
   - markupsafe>=2

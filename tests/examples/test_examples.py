@@ -37,6 +37,9 @@ UNSTEADY = {
     r"(?<=from byte 0 to )[\d,]+": "<byte>",
     r"(?<=while building )(batch \d+|a later batch)": "<batch>",
     r"(?<=having delivered )\d+ batch(es)?|(?<=built )\d+ batch(es)?": "<batches>",
+    r"[\d,.]+ [MG]B\b": "<size>",
+    r"(?<=The loop had got )\d+ batch(es)?": "<batches>",
+    r"Its open files rose from [\d,]+ to [\d,]+\. ": "",
     # Only where workers are forked.
     r" If it loads with `num_workers=0`.*?`\.": "",
 }

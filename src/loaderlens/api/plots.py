@@ -9,14 +9,16 @@ from matplotlib.axes import Axes
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.lookup import require_batch
 from loaderlens.analysis.value_frames import require_field
+from loaderlens.model.memory import MemoryReadings
 from loaderlens.render.collation.plot import plot_collation
 from loaderlens.render.epoch_view import find_epoch
+from loaderlens.render.memory.plot import plot_memory
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.plots import plot_bars, plot_shapes, plot_timeline, plot_workers
 from loaderlens.render.time_spent import time_bars
 from loaderlens.render.values.plot import MOST_FIELDS, plot_values
 
-_CHOICES = "t.plot.workers(), .shapes(), .timeline(), .time(), .collation() or .values()"
+_CHOICES = "t.plot.workers(), .shapes(), .timeline(), .time(), .memory(), .collation() or .values()"
 
 
 class Plots:
@@ -97,6 +99,15 @@ class Plots:
         fields = list(values.fields.values()) if field is None else [require_field(values, field)]
         ax = axes_to_draw_on(ax, 0.6 + 2 * min(len(fields), MOST_FIELDS))
         plot_values(values, fields, ax)
+        return ax
+
+    def memory(self, *, global_rank: int | None = None, ax: Axes | None = None) -> Axes:
+        """The private memory of each fetching process, over all epochs."""
+        view = self._pictures(None, global_rank).view
+        if not len(view.recording.table(MemoryReadings)):
+            raise ValueError('Memory was not read. That takes detail="full", and one batch.')
+        ax = axes_to_draw_on(ax, 3.2)
+        plot_memory(view.recording, view.epoch.global_rank, ax)
         return ax
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:

@@ -22,9 +22,10 @@ from loaderlens.model.finding import Finding
 from loaderlens.model.scan import Batching, ScanRecord
 from loaderlens.model.statistics import STATISTICS_COLUMNS, statistics_rows
 from loaderlens.model.text import name_of, text_twin
+from loaderlens.record.machine import usable_cores
 from loaderlens.record.workers.context import start_method_of
 from loaderlens.rules.scan import scan_findings
-from loaderlens.run.scan.driver import ScanPlan, run_scan, usable_cores
+from loaderlens.run.scan.driver import ScanPlan, run_scan
 from loaderlens.text.grammar import join
 
 if TYPE_CHECKING:

@@ -135,6 +135,15 @@ class Trace:
 
         return stats_frame(self.analysis.batch_values)
 
+    @property
+    def memory(self) -> "pd.DataFrame":
+        """The private memory and open files of each fetching process, read now and then."""
+        import pandas as pd
+
+        from loaderlens.analysis.memory import memory_columns
+
+        return pd.DataFrame(memory_columns(self.recording))
+
     def counts(self, field: str | int | None = None, epoch: int | None = None) -> "pd.Series[int]":
         """How often each value of a field came in the measured batches, by default of all epochs.
 

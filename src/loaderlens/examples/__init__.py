@@ -48,8 +48,9 @@ def get(kind: str) -> Example:
     if known := KINDS.get(str(kind)):
         if not known.example:
             raise KeyError(
-                f"There is no example for {kind!r}, because it takes a library that loaderlens "
-                "does not install. The finding's own message and fix say what is known."
+                f"There is no example for {kind!r}, because it takes a GPU, a full "
+                "`/dev/shm` or a library that loaderlens does not install. "
+                "The finding's own message and fix say what is known."
             )
         severity = f"{known.severity} or error" if known.can_be_error else known.severity
         return Example(known.name, known.family.value, severity)

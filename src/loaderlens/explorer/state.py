@@ -17,6 +17,7 @@ from loaderlens.render.collation.picture import count_steps
 from loaderlens.render.epoch_view import fetch_caption, leading_epoch, ranks_of, sample_name
 from loaderlens.render.findings import findings_html
 from loaderlens.render.marks import Cursor
+from loaderlens.render.memory.view import is_worth_showing, memory_html
 from loaderlens.render.pictures import Pictures
 from loaderlens.render.places import place_of
 from loaderlens.render.sample_map import sample_map_html
@@ -36,6 +37,7 @@ VIEWS: dict[View, str] = {
     "samples": "Samples",
     "values": "Values",
     "state": "Dataset state",
+    "memory": "Memory",
 }
 ReplaySample = Callable[[int], tuple[str, Previews]]
 """Replays a row of the samples. Gives HTML, and previews of the samples that it has fetched."""
@@ -66,6 +68,11 @@ class ExplorerState:
         self._drawn: dict[str, object] = {}
         if epoch := leading_epoch(recording):
             self.move(self.selector.opening(self._pictures_of(epoch).view))
+
+    @property
+    def tabs(self) -> dict[View, str]:
+        has_memory = is_worth_showing(self.recording)
+        return {view: title for view, title in VIEWS.items() if view != "memory" or has_memory}
 
     @property
     def pictures(self) -> Pictures:
@@ -155,6 +162,7 @@ class ExplorerState:
             "samples": (self._page(), len(self._previews)),
             "values": (selection.fetch, selection.field),
             "state": selection.worker,
+            "memory": None,
         }
         replayed = self._replayed[1] if self.shows_replay else ""
         parts = {
@@ -240,6 +248,8 @@ class ExplorerState:
             return samples_html(self.recording, self._page(), self._previews)
         if self.view == "values":
             return values_html(self.pictures.values, selection.fetch, selection.field)
+        if self.view == "memory":
+            return memory_html(self.pictures.view)
         if self.view == "state":
             return state_html(self.pictures.view, selection.worker)
         if selection.fetch is None:

@@ -96,7 +96,7 @@ class Explorer(anywidget.AnyWidget):
             "templates/explorer.html",
             verdict=verdict_html(analysis, links, unfolded=1, fixes=fixes) if verdict else "",
             has_epochs=bool(recording.epochs),
-            views=VIEWS,
+            views=self._state.tabs,
             can_replay=replay is not None,
         )
         frame = f'<div class="{ROOT_CLASSES} ll-explorer" data-test="explorer">{body}</div>'
@@ -132,7 +132,7 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def view(self) -> View:
-        """The open tab: ``"collation"``, ``"map"``, ``"samples"``, ``"values"`` or ``"state"``."""
+        """The open tab: collation, map, samples, values, state or memory, as a string."""
         return self._state.view
 
     @view.setter

@@ -14,6 +14,7 @@ from loaderlens.model.events import AnyEvent, Event, Gap
 from loaderlens.model.labels import decode_label
 from loaderlens.model.layouts import Layouts
 from loaderlens.model.line_times import LineTimes
+from loaderlens.model.memory import Holdings, MemoryReadings
 from loaderlens.model.replay import BatchFingerprints
 from loaderlens.model.settings import About, LoaderSettings
 from loaderlens.model.steps import InspectedFetch
@@ -31,6 +32,8 @@ TABLES: list[type[Table]] = [
     ValueCounts,
     FarRows,
     LineTimes,
+    MemoryReadings,
+    Holdings,
 ]
 """Each of these is spooled, merged, checked, saved and loaded with no code of its own."""
 

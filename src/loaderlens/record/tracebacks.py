@@ -12,6 +12,7 @@ import torch
 import loaderlens
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.errors import RecordedError
+from loaderlens.model.resource_errors import known_phrase
 from loaderlens.model.text import clip, safe_str
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +53,7 @@ def drop_hidden_frames(error: BaseException) -> None:
 def describe_error(error: BaseException, *, values: bool) -> ErrorInfo:
     message = safe_str(error, MAX_ERROR_TEXT)
     if not values and message and not _raised_by_loader(error):
-        message = WITHHELD
+        message = f"{known_phrase(message)} {WITHHELD}".lstrip()
     return ErrorInfo(type(error).__name__, message, user_frames(error))
 
 

@@ -12,6 +12,7 @@ from loaderlens.model.recording import Recording
 from loaderlens.render.epoch_view import EpochView, fetch_caption, leading_epoch
 from loaderlens.render.findings import MAX_FINDINGS
 from loaderlens.render.markup import framed, render
+from loaderlens.render.memory.view import is_worth_showing, memory_html
 from loaderlens.render.pictures import Pictures, captioned_collation
 from loaderlens.render.places import Place, place_of
 from loaderlens.render.sample_map import sample_map_html
@@ -85,6 +86,7 @@ def _epoch_html(analysis: Analysis, epoch: Epoch, leading: bool) -> Markup:
         sample_map=sample_map_html(pictures.sample_map),
         values=values_html(pictures.values),
         state=state_html(pictures.view),
+        memory=is_worth_showing(analysis.recording) and memory_html(pictures.view),
     )
 
 
@@ -111,7 +113,7 @@ def _epoch_of(recording: Recording, fetch: int) -> Epoch:
 
 
 def _link(place: Place, fetches_shown: Sequence[int]) -> str | None:
-    if place.view in ("map", "values", "state"):
+    if place.view in ("map", "values", "state", "memory"):
         return f"#{place.view}" if place.epoch is None else None  # only one epoch has anchors
     return f"#fetch-{place.fetch}" if place.fetch in fetches_shown else None
 

@@ -14,10 +14,12 @@ from loaderlens.rules.context import Rule
 from loaderlens.rules.failures import (
     collating,
     exceptions,
+    memory,
     not_traced,
     outside,
     pickling,
     repeated_work,
+    resources,
     slow_step,
     speed,
     workers,
@@ -32,6 +34,7 @@ from loaderlens.rules.state import lost as lost_state
 
 # Among findings of one severity this order stands, so a cause comes before what it can cause.
 RULES: tuple[Rule, ...] = (
+    resources.shortage,
     pickling.unpicklable,
     wrong_dataset.wrong_dataset,
     workers.worker_killed,
@@ -62,6 +65,7 @@ RULES: tuple[Rule, ...] = (
     moved_shuffle.moved_shuffle,
     randomness.repeated_random,
     mutation.dataset_mutated,
+    memory.memory_growth,
     lost_state.worker_state_lost,
     failures.find_failures,
     unused.unused_transform,

@@ -19,6 +19,11 @@ def duration(time: float) -> str:
     return f"{round(time * 1e6, 2):.3g} µs"
 
 
+def size(count: float) -> str:
+    """Bytes, as ``48 MB`` or ``1.5 GB``."""
+    return f"{count / 1e9:,.1f} GB" if count >= 999.5e6 else f"{count / 1e6:.0f} MB"
+
+
 def worker_label(worker: int) -> str:
     return {MAIN: "main", UNKNOWN_WORKER: "not seen"}.get(worker, f"worker {worker}")
 

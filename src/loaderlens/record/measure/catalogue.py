@@ -10,6 +10,7 @@ from loaderlens.record.measure.batch_values import BatchValuesMeasurement
 from loaderlens.record.measure.changes import ChangesMeasurement
 from loaderlens.record.measure.failure import FailureMeasurement
 from loaderlens.record.measure.line_times import LineTimesMeasurement
+from loaderlens.record.measure.memory import MemoryMeasurement
 from loaderlens.record.measure.names import NamesMeasurement
 from loaderlens.record.measure.non_finite import NonFiniteMeasurement
 from loaderlens.record.measure.replay import BatchFingerprintMeasurement
@@ -28,6 +29,7 @@ MEASUREMENTS: list[type[Measurement]] = [
     BatchFingerprintMeasurement,
     BatchDetailMeasurement,
     FailureMeasurement,
+    MemoryMeasurement,
 ]
 """Each hook is called in this order."""
 

@@ -75,6 +75,15 @@ def take_snapshot(dataset: Any, collate_fn: Any, *, values: bool) -> tuple[State
     return tuple(entries)
 
 
+def held_values(dataset: Any, collate_fn: Any) -> dict[str, Any]:
+    """The live values that a snapshot would describe, by path."""
+    walk = _Walk(values=True)
+    walk.work = _MAX_WORK  # so no contents are read
+    walk.waiting += [_Place("dataset", dataset), _Place("collate_fn", collate_fn)]
+    walk.run()
+    return {path: place.value for path, (place, _) in walk.found.items()}
+
+
 def remember_credentials(dataset: Any) -> None:
     """Learn those that the dataset holds, so that a message which quotes one is starred."""
     take_snapshot(dataset, None, values=False)

@@ -15,6 +15,7 @@ from loaderlens.rules.collation.fault_words import WORDS, Fault
 from loaderlens.rules.collation.odd_sample import differs_in_channels, odd_sample_first, usual_count
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
 from loaderlens.rules.failures.collating import taken_for_samples, with_culprits
+from loaderlens.rules.failures.resources import first_shortage
 from loaderlens.rules.phrases import batch_name, sample_names
 from loaderlens.text.grammar import capital, counted, join, plural
 from loaderlens.text.units import worker_name
@@ -29,7 +30,7 @@ _RAGGED = (CollateFault.RAGGED_TENSORS, CollateFault.RAGGED_LISTS)
 
 @rule(*KINDS.values())
 def find_failures(ctx: Context) -> Iterator[Finding]:
-    if ctx.shared(taken_for_samples):
+    if ctx.shared(taken_for_samples) or ctx.shared(first_shortage):
         return  # Any fix of the collation would only hide that.
     recording, failed = ctx.recording, ctx.shared(failed_batches)
     causes: dict[Hashable, list[tuple[CollateFault, Fault, list[int]]]] = {}

@@ -7,6 +7,7 @@ import numpy as np
 from loaderlens.analysis.rows import distinct_indices
 from loaderlens.model.events import Failure, FailureRead
 from loaderlens.model.recording import Recording
+from loaderlens.model.resource_errors import resource_of
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.explained import explained
 from loaderlens.rules.failures.extent import Counts
@@ -39,6 +40,8 @@ def getitem_error(ctx: Context) -> Iterator[Finding]:
     """One finding for each place that raised."""
     causes: dict[tuple[str, str, str], list[Failure]] = {}
     for failure in ctx.recording.events_of(Failure):
+        if resource_of(failure.error.message):
+            continue
         if failure.stage in ("init", "iter", "fetch") and not is_early_stop(ctx.recording, failure):
             line = last_line(unwrapped(failure.error).frames)
             causes.setdefault((failure.stage, failure.error.type_name, line), []).append(failure)

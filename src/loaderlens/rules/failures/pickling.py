@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from loaderlens.analysis.rows import distinct, rows_of_fetches
 from loaderlens.model.events import Carried, Unpicklable
 from loaderlens.model.recording import Recording
+from loaderlens.model.resource_errors import resource_of
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.in_flight import quote_error
 from loaderlens.rules.phrases import as_code
@@ -20,6 +21,8 @@ UNPICKLABLE_BATCH = Kind("unpicklable-batch", Family.FAILURES, "error")
 def unpicklable(ctx: Context) -> Iterator[Finding]:
     causes: dict[tuple[str, str], list[Unpicklable]] = {}
     for event in ctx.recording.events_of(Unpicklable):
+        if resource_of(event.error.message):
+            continue
         # In a batch that is a list of samples, one field is at fault in every position.
         path = _field_of_sample(ctx.recording, event) if event.direction == "batch" else event.path
         causes.setdefault((event.direction, path), []).append(event)

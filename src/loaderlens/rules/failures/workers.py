@@ -16,6 +16,7 @@ from loaderlens.rules.failures.in_flight import (
     locate_in_flight,
     rows_in_flight,
 )
+from loaderlens.rules.failures.resources import first_shortage
 from loaderlens.text.exit_codes import CONSOLE_CLOSED, OUT_OF_MEMORY, status_name, windows_status
 from loaderlens.text.grammar import capital, counted
 from loaderlens.text.units import duration, worker_name, worker_names
@@ -31,9 +32,9 @@ _STOPPED = ("Another process told it to stop.", "Look for a job's time or memory
 _DEATHS = {
     "SIGKILL": ("That signal usually comes from the system, when memory runs out.", _LESS_MEMORY),
     "SIGBUS": (
-        "That usually means that shared memory, through which workers send batches, is full.",
-        "Make `/dev/shm` larger (`docker run --shm-size=8g`), or lower `num_workers`, "
-        "`batch_size` or `prefetch_factor`.",
+        "Inside the dataset, that usually means that a mapped file has shrunk or cannot be read.",
+        "Check that nothing rewrites the files that the dataset maps. If it puts tensors in shared "
+        "memory, make `/dev/shm` larger (`docker run --shm-size=8g`).",
     ),
     **dict.fromkeys(("SIGTERM", "SIGHUP", "SIGINT", "SIGUSR1", "SIGUSR2", "SIGXCPU"), _STOPPED),
 }
@@ -60,6 +61,8 @@ def worker_killed(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
     if any(event.direction == "spawn" for event in recording.events_of(Unpicklable)):
         return  # The workers could not start, and `pickling` says why.
+    if ctx.shared(first_shortage):
+        return
     for deaths in grouped(recording.events_of(WorkerExit), lambda e: e.exit_code).values():
         first = min(deaths, key=lambda death: (death.fetch < 0, death.fetch))
         how, cause = _how_it_ended(first)

@@ -1,7 +1,6 @@
 """Runs a scan from its first sample to its last look."""
 
 import math
-import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -34,15 +33,6 @@ class ScanPlan(NamedTuple):
     num_workers: int
     timeout: float
     max_seconds: float | None
-
-
-def usable_cores() -> int:
-    """Those that this process may run on, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with suppress(OSError, ValueError):  # the quota is "max" where there is none
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores or 1, math.ceil(quota / period))
-    return cores or 1
 
 
 def run_scan(
