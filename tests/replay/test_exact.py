@@ -191,3 +191,21 @@ def test_a_late_batch_costs_at_most_32_fetches(workers, monkeypatch):
     monkeypatch.setattr(Noisy, "__getitem__", lambda *given: calls.append(1) or original(*given))
     assert trace.replay(319).exact
     assert 1 <= len(calls) <= 32
+
+
+class Seldom(Dataset):
+    def __len__(self):
+        return 200
+
+    def __getitem__(self, index):
+        return torch.rand(1) if index in (100, 101, 192, 195) else torch.zeros(1)
+
+
+def test_a_generator_that_came_to_rest_is_noticed_when_it_moves_again():
+    loader, batches = ll.TracedDataLoader(Seldom()), []
+    for step, batch in enumerate(loader):
+        batches.append(batch)
+        if step in (2, 99, 193):
+            torch.rand(1)
+    for step in (100, 101, 192, 195):
+        assert torch.equal(loader.trace.replay(step).batch, batches[step])
