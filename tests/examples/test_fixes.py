@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 import torch
+from torch.utils.data import DataLoader
 
+import loaderlens as ll
 from loaderlens import examples
-from tests.examples.diffs import PROVED, SHOWN
+from tests.examples.diffs import PROVED, SHOWN, first_number, keys
 from tests.fixes.pasting import applied, run_script
 from tests.rules.support import alarms, kinds, only
 
@@ -54,3 +56,36 @@ def test_a_printed_fix_mends_the_loader_and_keeps_the_loop(kind, tmp_path):
     read, labels = (PROVED | SHOWN)[kind]
     labels = labels(fixed) if callable(labels) else labels
     assert train(fixed["broken"](), read) == Counter(map(repr, labels))
+
+
+def pasted(kind, **variables):
+    """The variables after the finding's code has run beside the example's dataset."""
+    example = examples.get(kind)
+    names = {**vars(torch.utils.data), "torch": torch, "dataset": example.broken().dataset}
+    names |= variables
+    exec(only(example.run(), kind).code, names)
+    return names
+
+
+def test_the_printed_weights_reach_every_sample():
+    torch.manual_seed(0)
+    dataset = examples.get("sampler-coverage").broken().dataset
+    sampler = pasted("sampler-coverage", labels=dataset.tensors[1])["sampler"]
+    loader = DataLoader(dataset, 6, sampler=sampler)
+    assert "sampler-coverage" not in kinds(ll.trace(loader))
+    assert {index for _ in range(30) for index in sampler} == set(range(30))
+    assert set(train(loader, keys(0, 1))) == {"0", "1"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "ranks"), [("sampler-padding", 4), ("rank-overlap", 2), ("rank-gap", 2)]
+)
+def test_the_printed_shares_of_the_ranks_hold_each_sample_once(kind, ranks, monkeypatch):
+    seen = Counter()
+    for rank in range(ranks):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
+        monkeypatch.setattr(torch.distributed, "get_world_size", lambda: ranks)
+        names = pasted(kind, rank=rank, world_size=ranks)
+        loader = names["loader"] if "loader" in names else DataLoader(names["shard"], 4)
+        seen += train(loader, first_number(0))
+    assert seen == train(DataLoader(names["dataset"], 4), first_number(0))

@@ -5,7 +5,7 @@ import textwrap
 from typing import NamedTuple
 
 import loaderlens as ll
-from tests.why.test_loops import applied
+from tests.fixes.pasting import applied
 
 PRELUDE = """\
 import json, os
@@ -89,4 +89,5 @@ def check(case, folder, prelude=PRELUDE):
     assert finding.where is None or finding.where.file == str(folder / "train.py")
     assert finding.code.startswith("# train.py") == case.fixed
     if case.fixed:
-        assert list(run(applied(script, finding.code), folder / "fixed.py")["loader"])
+        text = applied((folder / "train.py").read_text("utf-8"), finding.diff)
+        assert list(run(text.partition("\nimport loaderlens")[0], folder / "fixed.py")["loader"])

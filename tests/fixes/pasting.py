@@ -6,7 +6,7 @@ import runpy
 
 
 def applied(text, diff):
-    lines, done, result = text.splitlines(keepends=True), 0, []
+    lines, done, result = [f"{line}\n" for line in text.splitlines()], 0, []
     for start, body in re.findall(r"(?m)^@@ -(\d+).*\n((?:[-+ ].*\n)*)", diff):
         result += lines[done : int(start) - 1]
         done = int(start) - 1

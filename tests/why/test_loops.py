@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import loaderlens as ll
+from tests.fixes import pasting
 from tests.why.loops import LOOPS, PRELUDE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using a target size")
@@ -48,7 +49,7 @@ def test_the_cause_is_named_and_its_fix_works(name, tmp_path):
     assert re.search(loop.says, f"{finding.title}. {finding.message} {finding.fix}")
     assert finding.where.file == str(tmp_path / "train.py")
     assert 'data-test="finding"' in result._repr_html_()
-    assert bool(finding.code) == loop.fixed
+    assert bool(finding.code) == bool(finding.diff) == loop.fixed
     if loop.fixed:
-        (tmp_path / "fixed.py").write_text(applied(script, finding.code), encoding="utf-8")
+        (tmp_path / "fixed.py").write_text(pasting.applied(script, finding.diff), encoding="utf-8")
         runpy.run_path(str(tmp_path / "fixed.py"))

@@ -19,6 +19,7 @@ from loaderlens.run.deadline import GRACE
 
 Result = TypeVar("Result")
 OUT_OF_TIME = "the run stopped at `max_seconds`"
+INTERRUPTED = "the run was interrupted"
 
 
 def can_fork() -> bool:
@@ -62,7 +63,7 @@ def _receive(receiver: Connection, result: Any, due: float | None) -> tuple[list
     except (EOFError, OSError):
         return results, "a sample ended the process that fetched it"
     except KeyboardInterrupt:
-        return results, "the run was interrupted"
+        return results, INTERRUPTED
     return results, OUT_OF_TIME
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
+from tests.fixes.pasting import applied
 from tests.rules.support import findings_of
 
 SCRIPT = """\
@@ -104,6 +105,8 @@ def check_fault(script, kind, has_code=True):
     assert [each.kind for each in found] == [kind], [each.message for each in found]
     (finding,) = found
     assert bool(finding.code) == has_code, finding.fix
-    if has_code:
+    if has_code and finding.proof == "rerun":  # `diagnose` has run this very text
+        assert applied(script.read_text(), finding.diff) == with_fix(script, finding).read_text()
+    elif has_code:
         assert sample_alarms(with_fix(script, finding)) == [], finding.code
     return finding

@@ -19,7 +19,7 @@ from loaderlens.apps.playground.settings import (
     Settings,
     Subject,
 )
-from loaderlens.fixes.trial import SuggestedCollate
+from loaderlens.fixes.trial import SuggestedFunction
 from loaderlens.model.recording import Recording
 from loaderlens.model.text import clip, name_of, safe_str
 from loaderlens.record import torch_hooks
@@ -107,7 +107,7 @@ class LoaderRunner:
         limits = dataclasses.replace(self._limits, epochs=settings.epochs)
         with seeded(settings.seed), warnings.catch_warnings(record=True) as caught:
             spec = _spec_of(self._given() if self._is_factory else self._given)
-            choices = {**self._collate_fns, SUGGESTED: SuggestedCollate(suggestion)}
+            choices = {**self._collate_fns, SUGGESTED: SuggestedFunction(suggestion)}
             if self._loaders_own is not None:
                 choices[self._loaders_own] = spec.arguments.get("collate_fn")  # a factory's is new
             loader = build_loader(spec, settings, choices.get(settings.collate_fn))

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import default_convert
 
 from loaderlens.api.explanation import Explanation, explain
-from loaderlens.fixes.trial import SuggestedCollate
+from loaderlens.fixes.trial import SuggestedFunction
 from loaderlens.model.errors import TimeUp
 from loaderlens.run.deadline import Deadline
 from loaderlens.values.rng import seeded
@@ -31,7 +31,7 @@ def collate_typed(
     """What the typed code assigns goes into a copy of `variables`, and no further."""
     names = {**variables, "torch": torch, "np": np, "namedtuple": namedtuple}
     default = None if batch_size else default_convert
-    collate_fn = SuggestedCollate(fix) if fix else default
+    collate_fn = SuggestedFunction(fix) if fix else default
     with seeded(0), Deadline(max_seconds) as deadline:
         try:
             deadline.armed = True

@@ -44,6 +44,8 @@ def with_argument(text: str, place: Place, edit: SetArgument) -> str:
         first = min(each.lineno for each in (top, *getattr(top, "decorator_list", ()))) - 1
         while first and lines[first - 1].startswith("#"):
             first -= 1
+        known = {line for line in lines[:first] if line.startswith(("import ", "from "))}
+        definition = "".join(line for line in lines_of(definition) if line not in known)
         gap = "\n\n" if first and lines[first - 1].strip() else ""
         lines.insert(first, f"{gap}{definition.strip()}\n\n\n")
     return "".join(lines)

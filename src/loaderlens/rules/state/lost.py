@@ -57,11 +57,11 @@ def worker_state_lost(ctx: Context) -> Iterator[Finding]:
     also = f" The same goes for {quoted_all(others)}." if others else ""
     persistent = ctx.settings.persistent_workers
     fate = "" if persistent else ", which is thrown away at the end of the epoch"
-    advice, code = _lost_fix(ctx, new)
+    advice = _lost_advice(ctx, new)
     doubt = ""
     if _is_lookup(ctx, changes):
         doubt = " All workers got the same contents, so it may be a table filled on first use."
-        advice, code = "If so, nothing is wrong. To fill it only once, do that in `__init__`.", ""
+        advice = "If so, nothing is wrong. To fill it only once, do that in `__init__`."
     yield ctx.finding(
         WORKER_STATE_LOST,
         severity=severity,
@@ -69,7 +69,6 @@ def worker_state_lost(ctx: Context) -> Iterator[Finding]:
         message=f"{fact} The one in your own process {kept}.{also} Each worker is a separate "
         f"process with its own copy of the dataset{fate}. Only batches travel back.{doubt}",
         advice=advice,
-        code=code,
         workers=sorted({process.worker for _, known in lost for process, _, _ in known}),
     )
 
@@ -144,22 +143,16 @@ def _is_lookup(ctx: Context, changes: list[Change]) -> bool:
     )
 
 
-def _lost_fix(ctx: Context, entry: StateEntry) -> tuple[str, str]:
+def _lost_advice(ctx: Context, entry: StateEntry) -> str:
     if entry.kind == "mapping" and "counter" not in entry.traits:
         return (
             "If it is a cache, pass `persistent_workers=True`, so that each worker keeps its own. "
             "If all workers must agree on it, as on a vocabulary, fill it in `__init__`. If your "
-            "loop needs it, return it with the sample.",
-            "",
+            "loop needs it, return it with the sample."
         )
     if ctx.settings.stream:
         return (
             "If your loop needs it, yield it with the sample. If the next epoch needs it, set it "
-            "from your loop before each epoch, as `set_epoch` does.",
-            "",
+            "from your loop before each epoch, as `set_epoch` does."
         )
-    return (
-        "Return what you want to know with the sample, and collect it in your loop.",
-        'def __getitem__(self, index):\n    return {"data": ..., "index": index}\n\n'
-        'seen = []\nfor batch in loader:\n    seen += batch["index"].tolist()',
-    )
+    return "Return what you want to know with the sample, and collect it in your loop."

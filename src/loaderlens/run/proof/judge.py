@@ -6,6 +6,7 @@ import numpy as np
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import delivered_rows
+from loaderlens.analysis.refetching import fetched_again
 from loaderlens.analysis.rows import distinct
 from loaderlens.model.edits import Edit, Outcome, ShardStream
 from loaderlens.model.finding import Finding
@@ -38,8 +39,9 @@ def judge(finding: Finding, edit: Edit, before: Analysis, after: Analysis) -> tu
     if missing := _missing(edit, before, after):
         if first.finished:
             return "failed", f"{counted(missing, 'sample')} no longer arrived"
-        return "unconfirmed", "the run was stopped before it had come as far as yours"
-    if not got or not _fetched_again(old, new):
+        if old.epochs[0].ending != "max_seconds":  # two runs get unequally far in their time
+            return "unconfirmed", "the run was stopped before it had come as far as yours"
+    if not got or not fetched_again(finding, old, new):
         return "unconfirmed", "the samples that had failed were not fetched again"
     saw_less = len(new.epochs) < len(old.epochs) or (old.inspections and not new.inspections)
     if saw_less and KINDS[finding.kind].needs_diagnose:
@@ -83,15 +85,3 @@ def _missing(edit: Edit, before: Analysis, after: Analysis) -> int:
         if is_stable:
             return int(np.count_nonzero(~np.isin(keys, after.sample_keys.identity[new])))
     return max(whole - len(new), 0)
-
-
-def _fetched_again(old: Recording, new: Recording) -> bool:
-    """A stream has no indices. It has come as far if it gave more than before."""
-    failed = np.flatnonzero(old.fetches.failed[old.samples.fetch])
-    # A sampler that draws only some indices, or drops the last batch, may miss them in any epoch.
-    if old.error is None or (old.settings.stream and new.epochs[0].finished):
-        return True
-    arrived = np.flatnonzero(new.samples.delivered)
-    if old.settings.stream:
-        return len(arrived) >= int(old.samples.delivered.sum()) + max(len(failed), 1)
-    return set(map(repr, old.indices(failed))) <= set(map(repr, new.indices(arrived)))

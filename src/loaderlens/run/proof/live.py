@@ -5,7 +5,6 @@ import gc
 import linecache
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -84,23 +83,6 @@ def ran_while_fetching(patch: Patch, line: int, known: Collection[tuple[str, int
     spans = [(n.lineno, n.end_lineno or 0) for n in ast.walk(tree) if isinstance(n, kinds)]
     first, last = max((span for span in spans if span[0] <= line <= span[1]), default=(0, 0))
     return any(file == patch.file and first <= number <= last for file, number in known)
-
-
-class Defined:
-    """A function that loaderlens wrote. It pickles as its source, so a worker can take it."""
-
-    def __init__(self, name: str, code: str) -> None:
-        self.__name__, self._code = name, code
-
-    def __call__(self, *arguments: Any) -> Any:
-        return _names_in(self._code)[self.__name__](*arguments)
-
-
-@lru_cache(maxsize=8)
-def _names_in(code: str) -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    exec(compile(code, "<suggested fix>", "exec"), names)
-    return names
 
 
 class PatchingInit:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import time
+from contextlib import suppress
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.model.edits import Edit, Outcome, key_of
 from loaderlens.model.events import FixTried
 from loaderlens.model.finding import Finding
 from loaderlens.rules.engine import analyse
+from loaderlens.run.apart import INTERRUPTED
 from loaderlens.run.proof.judge import judge
 from loaderlens.run.proof.rerun import Rerunner
 
@@ -20,26 +22,25 @@ def with_proofs(before: Analysis, rerunner: Rerunner) -> Analysis:
     seconds = rerunner.limits.max_seconds
     due = None if seconds is None else time.monotonic() + seconds
     runs: dict[Edit, Analysis | str] = {}
+
+    def tried(finding: Finding, edit: Edit) -> FixTried:
+        if edit not in runs and len(runs) < _MOST_RUNS and INTERRUPTED not in runs.values():
+            run = rerunner.run(edit, before.recording, due)
+            runs[edit] = run if isinstance(run, str) else analyse(run)
+        skipped = INTERRUPTED if INTERRUPTED in runs.values() else _TOO_MANY
+        outcome, account = outcome_of(finding, before, runs.get(edit, skipped))
+        return FixTried(key_of(edit), finding.kind, finding.field, outcome, account)
+
     analysis = before
     if any(epoch.ending == "interrupt" for epoch in before.recording.epochs):
         return before
-    # Once an edit has failed, its finding may have a second one to offer.
-    while waiting := [f for f in analysis.findings if _awaits_proof(f)]:
-        trials = []
-        for finding in waiting:
-            edit = finding.edit
-            assert edit is not None
-            if edit not in runs:
-                run = (
-                    _TOO_MANY
-                    if len(runs) >= _MOST_RUNS
-                    else rerunner.run(edit, before.recording, due)
-                )
-                runs[edit] = run if isinstance(run, str) else analyse(run)
-            outcome, account = outcome_of(finding, before, runs[edit])
-            trials.append(FixTried(key_of(edit), finding.kind, finding.field, outcome, account))
-        recording = analysis.recording
-        analysis = analyse(dataclasses.replace(recording, events=(*recording.events, *trials)))
+    with suppress(KeyboardInterrupt):
+        # Once an edit has failed, its finding may have a second one to offer.
+        for _ in range(2):
+            waiting = [f for f in analysis.findings if f.severity != "note" and not f.evidence]
+            if trials := [tried(finding, finding.edit) for finding in waiting if finding.edit]:
+                events = (*analysis.recording.events, *trials)
+                analysis = analyse(dataclasses.replace(before.recording, events=events))
     return analysis
 
 
@@ -48,7 +49,3 @@ def outcome_of(finding: Finding, before: Analysis, after: Analysis | str) -> tup
         return "not run", after
     assert finding.edit is not None
     return judge(finding, finding.edit, before, after)
-
-
-def _awaits_proof(finding: Finding) -> bool:
-    return finding.edit is not None and finding.severity != "note" and not finding.evidence

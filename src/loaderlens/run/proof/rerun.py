@@ -14,6 +14,7 @@ from msgspec import Struct
 from torch.utils.data import DataLoader
 
 from loaderlens.fixes.patch.patches import Patch
+from loaderlens.fixes.trial import SuggestedFunction
 from loaderlens.model.edits import CallSetEpoch, Edit, ReplaceCode, SetArgument, UseCollateFn
 from loaderlens.model.events import FailureRead
 from loaderlens.model.recording import Recording
@@ -29,7 +30,6 @@ from loaderlens.run.driver import Limits, record_run
 from loaderlens.run.loader_spec import LoaderSpec
 from loaderlens.run.proof.live import (
     CannotApplyError,
-    Defined,
     PatchingInit,
     apply_patch,
     ran_while_fetching,
@@ -121,7 +121,7 @@ def _is_ours(method: Any) -> bool:
 
 def _value(argument: SetArgument) -> Any:
     if argument.definition:
-        return Defined(argument.value, argument.definition)
+        return SuggestedFunction(argument.definition, argument.value)
     return ast.literal_eval(argument.value)
 
 
