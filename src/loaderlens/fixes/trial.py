@@ -89,23 +89,21 @@ def _copies(samples: Sequence[Any], budget: int) -> list[Any]:
     return copies
 
 
-class SuggestedCollate:
-    """A generated `collate_fn` that pickles as its source, so that a worker can take it."""
+class SuggestedFunction:
+    """A generated function that pickles as its source, so that a worker can take it."""
 
-    __name__ = "collate_fn"
+    def __init__(self, code: str, name: str = "collate_fn") -> None:
+        self._code, self.__name__ = code, name
 
-    def __init__(self, code: str) -> None:
-        self._code = code
-
-    def __call__(self, samples: Any) -> Any:
-        return _compiled(self._code)(samples)
+    def __call__(self, argument: Any) -> Any:
+        return _compiled(self._code, self.__name__)(argument)
 
 
 @lru_cache(maxsize=32)
-def _compiled(code: str) -> Any:
+def _compiled(code: str, name: str = "collate_fn") -> Any:
     names: dict[str, Any] = {}
     exec(compile(code, "<suggested fix>", "exec"), names)  # our own code, never read from a file
-    return names["collate_fn"]
+    return names[name]
 
 
 def _outputs(node: Node, path: str, count: int) -> dict[str, str]:
