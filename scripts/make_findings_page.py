@@ -54,6 +54,9 @@ shapes above their comparison and an explorer. The global random generators are 
 | `gallery.comparison`, `gallery.explorer` | Their comparison, and the explorer on show |
 | `gallery.close()` | Removes the widget |
 """
+WITHOUT_EXAMPLE = (
+    "These kinds take a scan, a GPU, a full `/dev/shm` or a library, and have no example:"
+)
 
 
 def without_imports(source: str) -> str:
@@ -73,7 +76,7 @@ def section(kind: str) -> str:
 
 def page() -> str:
     bare = ", ".join(f"`{kind.name}`" for kind in KINDS.values() if not kind.example)
-    parts = [INTRODUCTION, f"A kind that takes another library has no example: {bare}.\n"]
+    parts = [INTRODUCTION, f"{WITHOUT_EXAMPLE}\n{bare}.\n"]
     for family, kinds in examples.families().items():
         rows = [
             f"| [{each.kind}](#{each.kind}) | {each.severity} | {each.title} |\n"

@@ -278,6 +278,26 @@ CASES = {
     "float batch size": setup(
         TENSORS + "loader = DataLoader(data, batch_size=10 / 2)", "no `int`", True
     ),
+    "lists to pad": collate(
+        "return torch.nn.utils.rnn.pad_sequence([x for x, _ in batch])",
+        "[([1] * n, n) for n in range(1, 9)]",
+        "joins only tensors",
+    )._replace(fixed=True),
+    "dicts zipped": collate(
+        "x, y = zip(*batch)\n    return torch.stack(x)",
+        "[{'x': torch.ones(2), 'y': n} for n in range(8)]",
+        "That is a key",
+    ),
+    "padded along the second axis": collate(
+        "return torch.nn.utils.rnn.pad_sequence(batch)",
+        "[torch.ones(2, n) for n in range(2, 10)]",
+        "only the first dimension",
+    ),
+    "arrays joined": Case(dataset(ROWS, "return torch.cat([self.x[i]])"), "only tensors", True),
+    "iterated past the end": Case(
+        dataset(TABLE, "return self.df.x[i]") + "data = Data()\nfor sample in data:\n    pass",
+        "runs past its end.*IndexError",
+    ),
     "misspelt keyword": setup(
         TENSORS + "loader = DataLoader(data, batchsize=2)", "Write `batch_size`"
     ),

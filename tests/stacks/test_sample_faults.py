@@ -1,6 +1,7 @@
 """Faults that raise nothing, as they are written with each library."""
 
 import pytest
+from torch.utils.data import DataLoader
 
 import loaderlens as ll
 from tests.rules.sample.scripts import alarms_of, check_fault, dataset_of, photo, regions, write
@@ -52,6 +53,11 @@ MENDED = {
         "mask-values",
         "return np.array(photo(i)), cv2.resize(self.masks[i], (64, 64))",
         STACKED,
+    ),
+    "cv2 from a file, in one expression": (
+        "mask-values",
+        "return np.array(photo(i)), cv2.resize(cv2.imread(self.path, 0), (64, 64))",
+        "self.path = __file__ + '.png'\nregions(0).save(self.path)",
     ),
     "skimage": ("mask-values", ARRAYS + "mask = skimage.transform.resize(mask, (64, 64))" + RETURN),
     "scipy": ("mask-values", ARRAYS + "mask = scipy.ndimage.zoom(mask, 1.5)" + RETURN),
@@ -215,3 +221,11 @@ def test_of_two_calls_in_a_line_only_the_masks_is_blamed(tmp_path):
     lines = str(ll.inspect(dataset_of(script))).splitlines()
     (marked,) = [place for place, line in enumerate(lines) if line.lstrip().startswith("!")]
     assert "[1, 48, 48]" in lines[marked + 1]
+
+
+def test_a_resize_that_keeps_proportions_is_named(tmp_path):
+    body = "return TF.to_tensor(self.t(photo(i, (48 + 8 * i, 48))))"
+    dataset = dataset_of(write(tmp_path, body, "self.t = T.Resize(32)", SETUP))
+    finding = ll.diagnose(DataLoader(dataset, 4), epochs=1).findings[0]
+    assert (finding.kind, finding.step) == ("ragged-tensors", "Resize")
+    assert "Resize((32, 32))" in finding.advice

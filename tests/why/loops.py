@@ -612,6 +612,77 @@ LOOPS = {
         "[0]",
         "float64",
     ),
+    # Sizes that the line goes by
+    "a shape under a name": Loop(
+        tensors("pictures[:, 0]") + "for (x,) in loader:\n    s = x.shape\n    b, c, h, w = s",
+        "[0]",
+        "3 dimensions, and the line assumes 4",
+        False,
+    ),
+    "a size that labels lack": Loop(
+        tensors("X, y") + "for x, t in loader:\n    t.shape[1]", "[1]", "1 dimension", False
+    ),
+    "an asserted size": Loop(
+        PAIRS + "for x, _ in loader:\n    b, c, h, w = x.shape\n    assert h == 224",
+        "[0]",
+        r"asserts `h == 224`.*\[8, 3, 12, 12\].*`h` is 12",
+        False,
+    ),
+    "a raise under an if": Loop(
+        PAIRS + "for x, _ in loader:\n    if x.dim() != 3:\n        raise ValueError('no')",
+        "[0]",
+        r"raises if `x.dim\(\) != 3`",
+        False,
+    ),
+    "an asserted batch size": Loop(
+        PAIRS + "for x, _ in loader:\n    assert len(x) == 8", None, "last batch has only 6"
+    ),
+    "an assertion on the loss": Loop(
+        tensors("X, y") + train() + "    assert loss < 0", None, NOT_DATA, False
+    ),
+    "an assertion that meets NaN": Loop(
+        tensors("X.log(), y") + train() + "    assert not loss.isnan()", "[0]", "holds NaN", False
+    ),
+    "noise for a full batch": Loop(
+        PAIRS + "for x, _ in loader:\n    n = x.size(0)\n    torch.ones(n) + torch.ones(8)",
+        None,
+        "last batch has only 6",
+    ),
+    "hits counted up to the batch size": Loop(
+        tensors("X, y") + "for x, t in loader:\n    hits = mlp(x).argmax(1) == t\n"
+        "    for i in range(8):\n        hits[i]",
+        None,
+        r"last batch has only 6.*len\(hits\)",
+    ),
+    "tokens as a batch of one": Loop(
+        dataset("{'ids': torch.ones(1, 5).long()}")
+        + "def encode(ids):\n    size = ids.size()\n    rows, length = size\n"
+        "for batch in loader:\n    encode(batch['ids'])",
+        "['ids']",
+        r"\[8, 1, 5\].*squeeze\(0\)",
+        False,
+    ),
+    "labels as a condition": Loop(
+        PAIRS + "for x, t in loader:\n    if t == 1:\n        pass", "[1]", "A condition", False
+    ),
+    "mean of bytes": Loop(
+        tensors("pictures.byte()") + "for (x,) in loader:\n    x.mean()", "[0]", "floats", False
+    ),
+    "a name that no batch set": Loop(
+        tensors("X, y", "64, drop_last=True") + train() + "print(loss)", None, "never ran", False
+    ),
+    "a mean over no batches": Loop(
+        tensors("X, y", "64, drop_last=True") + train() + "1 / len(loader)",
+        None,
+        "never ran.*drop_last=False",
+        False,
+    ),
+    "a loop in the other branch": Loop(
+        PAIRS + "if not X.ndim:\n    for x, t in loader:\n        loss = 1\nelse:\n    print(loss)",
+        None,
+        NOT_DATA,
+        False,
+    ),
     # Not the data
     "layers that do not fit": Loop(
         tensors("X, y") + "mlp[2] = nn.Linear(4, 3)" + train(), None, NOT_DATA, False

@@ -12,6 +12,7 @@ from loaderlens.model.finding import Finding, worst_first
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.settings import Detail
 from loaderlens.model.text import text_twin
+from loaderlens.record.dispatch import router
 from loaderlens.record.escaped import note_exception
 from loaderlens.record.folder.writer import RunFolder, prepared_folder
 from loaderlens.record.options import DEFAULT_MAX_BYTES, Options, SampleId
@@ -37,6 +38,7 @@ class Watch:
         self._traces: list[Trace] = []
         self._open = False
         self._loop: LoopReading | None = None
+        self._dataset_classes: dict[type, None] = {}
 
     @property
     def traces(self) -> list[Trace]:
@@ -52,7 +54,18 @@ class Watch:
     @property
     def findings(self) -> list[Finding]:
         """Those of its loaders, between them, and of an exception that left it, worst first."""
-        return worst_first(finding for each in self._results() for finding in each.findings)
+        results = self._results()
+        if not results:
+            return self._endless_datasets()
+        return worst_first(finding for each in results for finding in each.findings)
+
+    def _endless_datasets(self) -> list[Finding]:
+        """Where a loader was built and never iterated, its dataset may have been in its place."""
+        from loaderlens.rules.fetching.passes import no_end
+        from loaderlens.values.surroundings.endless import endless_getitem
+
+        places = {cls.__name__: endless_getitem(cls) for cls in list(self._dataset_classes)}
+        return [no_end(name, where) for name, where in places.items() if where]
 
     def _results(self) -> "list[Trace | Why]":
         if self._loop is None:
@@ -68,6 +81,7 @@ class Watch:
         session = self._session
         session.open()
         self._open = True
+        router.dataset_classes[self] = self._dataset_classes
         try:
             if self._follows_children:
                 with suppress(OSError):  # with no temporary folder, this process is still watched
@@ -85,6 +99,7 @@ class Watch:
         self, kind: type | None, error: BaseException | None, frames: TracebackType | None
     ) -> None:
         self._open = killed = False
+        router.dataset_classes.pop(self, None)
         try:
             self._session.close()
             # torch reports a killed worker from a signal handler, wherever the loop then is.
@@ -107,7 +122,10 @@ class Watch:
 
     @text_twin
     def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._results())) or _NOTHING_SEEN
+        if results := self._results():
+            return "\n\n".join(map(repr, results))
+        notes = [f"{each.title}. {each.message} {each.fix}" for each in self.findings]
+        return "\n\n".join([_NOTHING_SEEN, *notes])
 
     def _repr_html_(self) -> str | None:
         return "".join(each._repr_html_() for each in self._results()) or None

@@ -48,7 +48,7 @@ def get(kind: str) -> Example:
     if known := KINDS.get(str(kind)):
         if not known.example:
             raise KeyError(
-                f"There is no example for {kind!r}, because it takes a GPU, a full "
+                f"There is no example for {kind!r}, because it takes a scan, a GPU, a full "
                 "`/dev/shm` or a library that loaderlens does not install. "
                 "The finding's own message and fix say what is known."
             )

@@ -26,6 +26,7 @@ Sign = Literal[
     "dimension",
     "too-many",
     "gpu-assertion",
+    "truth",
 ]
 """What an error's text is about. The text itself may be withheld."""
 
@@ -178,6 +179,11 @@ class LoopReading(Struct, frozen=True, omit_defaults=True):
         Which of ``tensor`` and ``array`` have the attribute that was missing.
     layer, layers
         The layer that raised, and the linear layers of the models in reach.
+    check, measured
+        The test that led to a ``raise``; and the values whose size that, or else the failing
+        expression, goes by.
+    never_ran
+        `feed` is that of an earlier loop, whose body never ran.
     """
 
     reading: FailureReading
@@ -193,6 +199,9 @@ class LoopReading(Struct, frozen=True, omit_defaults=True):
     layer: Layer | None = None
     layers: tuple[Layer, ...] = ()
     surroundings: Surroundings | None = None
+    check: Code | None = None
+    measured: tuple[Traced, ...] = ()
+    never_ran: bool = False
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,8 @@ class Step(Struct, frozen=True, omit_defaults=True, tag="step"):
     outputs
         The variables that it set, the inputs that it changed in place, and its `RESULT`.
     picked
-        The pictures that a line took out of its inputs by a subscript, as ``self.masks[i]``.
+        The pictures that a line took out of its inputs by a subscript, as ``self.masks[i]``, or
+        read with OpenCV and handed straight on.
     parameters
         A transform's public attributes that are simple values.
     duration
@@ -149,6 +150,8 @@ class DatasetVisit(Struct, frozen=True, omit_defaults=True, tag="dataset-visit")
         What the user's `__getitem__` calls its index, and whether it never reads what it was given.
     length_line
         The file, line and text of the only `return` in the user's `__len__`.
+    endless_at
+        The file and line of a `__getitem__` that by its code takes any index.
     """
 
     name: str
@@ -158,6 +161,7 @@ class DatasetVisit(Struct, frozen=True, omit_defaults=True, tag="dataset-visit")
     index_name: str = ""
     ignores_index: bool = False
     length_line: tuple[str, int, str] | None = None
+    endless_at: tuple[str, int] | None = None
 
 
 class InspectedFetch(Struct, frozen=True, omit_defaults=True, tag="inspection"):

@@ -34,6 +34,14 @@ class _Router:
     """Whether a session wants all of this thread's loaders."""
     earlier_iterators = EarlierIterators()
 
+    def __init__(self) -> None:
+        self.dataset_classes: dict[object, dict[type, None]] = {}
+        """For each open `watch`, the classes of the datasets that new loaders were given."""
+
+    def given_dataset(self, dataset: Any) -> None:
+        for classes in list(self.dataset_classes.values()):
+            classes[type(dataset)] = None
+
     def _may_begin(self) -> bool:
         inside = this_thread.unrecorded or this_thread.starting or this_thread.worker
         return not (inside or _in_worker_process() or in_fetch())

@@ -1,7 +1,7 @@
 """The one module that touches the private names of torch's loader.
 
-While any session is open, four of torch's functions are wrapped, to learn of new iterators and
-fetchers. Those objects are then given a subclass of their own class, so they stay the real
+While any session is open, five of torch's functions are wrapped, to learn of new loaders, iterators
+and fetchers. The last two are then given a subclass of their own class, so they stay the real
 objects, and go on recording after the wrappers are gone.
 """
 
@@ -34,6 +34,7 @@ class Listener(Protocol):
     """Gets torch's calls. Each method has the duty of making the original call."""
 
     def get_iterator(self, loader: Any, original: Callable[[Any], Any]) -> Any: ...
+    def given_dataset(self, dataset: Any) -> None: ...
     def reset(self, iterator: Any, loader: Any) -> None: ...
     def next(self, iterator: Any, original: Callable[[Any], Any]) -> Any: ...
     def create_fetcher(self, create: Callable[[], Any], parts: "FetcherParts") -> Any: ...
@@ -132,6 +133,18 @@ class Hooks:
 
         reset = dataloader._BaseDataLoaderIter._reset
         create = dataloader._DatasetKind.create_fetcher
+        set_attribute = DataLoader.__setattr__
+
+        # Not `__init__`, whose warnings and errors would then seem to come from here.
+        @hidden_frame
+        def on_set(loader: Any, name: str, value: Any) -> None:
+            try:
+                set_attribute(loader, name, value)
+            except BaseException as error:
+                drop_hidden_frames(error)
+                raise
+            if name == "dataset":
+                listener.given_dataset(value)
 
         @hidden_frame
         def on_reset(iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
@@ -147,6 +160,7 @@ class Hooks:
                 drop_hidden_frames(error)
                 raise
 
+        self._replace(DataLoader, "__setattr__", on_set)
         self._replace(dataloader._BaseDataLoaderIter, "_reset", on_reset)
         self._wrap_loader_method(dataloader._BaseDataLoaderIter, "__next__", listener.next)
         _next_beneath.clear()

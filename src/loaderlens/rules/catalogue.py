@@ -24,10 +24,20 @@ from loaderlens.rules.failures import (
     speed,
     workers,
 )
-from loaderlens.rules.fetching import endings, libraries, lost, order, samplers, shards, streams
+from loaderlens.rules.fetching import (
+    endings,
+    libraries,
+    lost,
+    order,
+    passes,
+    samplers,
+    shards,
+    streams,
+)
 from loaderlens.rules.fetching.ranks import gap, imbalance, overlap
 from loaderlens.rules.loop.rule import loop_error
 from loaderlens.rules.sample import masks, pairs, scale, scrambled, unused, wrong_dataset
+from loaderlens.rules.scan import ODD_STRUCTURE
 from loaderlens.rules.splits import classes, leak, mismatch, random_eval
 from loaderlens.rules.state import copies, mutation, randomness
 from loaderlens.rules.state import lost as lost_state
@@ -62,6 +72,7 @@ RULES: tuple[Rule, ...] = (
     libraries.graph_offsets,
     samplers.sampler_coverage,
     order.same_order,
+    passes.first_batch_again,
     moved_shuffle.moved_shuffle,
     randomness.repeated_random,
     mutation.dataset_mutated,
@@ -101,6 +112,7 @@ RULES: tuple[Rule, ...] = (
     repeated_work.repeated_work,
     slow_step.slow_step,
     speed.input_bound,
+    passes.endless_dataset,
     pickling.carried,
     not_traced.recorded_gaps,
     not_traced.time_limit,
@@ -108,5 +120,6 @@ RULES: tuple[Rule, ...] = (
     not_traced.missing_control,
 )
 KINDS = {kind.name: kind for each in RULES for kind in each.kinds}
+KINDS[ODD_STRUCTURE.name] = ODD_STRUCTURE  # only a scan reports it
 COLLATION_RULES = tuple(each for each in RULES if ".rules.collation." in each.check.__module__)
 INSPECTION_RULES = tuple(each for each in RULES if ".rules.sample." in each.check.__module__)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loaderlens.model.finding import Finding, Severity, worst_first
+from loaderlens.model.finding import Family, Finding, Kind, Severity, worst_first
 from loaderlens.model.scan import BadSample, Cause, Problem, ScanRecord
 from loaderlens.rules.failures.causes.explain import find_cause, step_to_blame, values_there
 from loaderlens.rules.failures.causes.scene import Scene
@@ -13,12 +13,13 @@ from loaderlens.rules.failures.explained import with_cause
 from loaderlens.text.grammar import counted, numbered, plural
 from loaderlens.values.frames.source import file_label
 
+ODD_STRUCTURE = Kind("odd-structure", Family.SAMPLE, "warning", example=False)
 _KINDS: dict[Problem, tuple[str, Severity]] = {
     "error": ("getitem-error", "error"),
     "crash": ("worker-killed", "error"),
     "hang": ("hang", "error"),
     "non-finite": ("non-finite", "warning"),
-    "odd-structure": ("odd-structure", "warning"),
+    "odd-structure": (ODD_STRUCTURE.name, ODD_STRUCTURE.severity),
 }
 _MOST_LISTED = 300
 _FEWEST_FOR_A_SHARE = 5

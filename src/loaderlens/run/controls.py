@@ -103,6 +103,7 @@ def _pointless(loader: Any, recording: Recording) -> str | None:
 
 def shared_with_a_copy(recording: Recording | None, held: list[StateEntry]) -> str | None:
     """What the dataset holds that a worker's copy would share with the user's, if anything."""
+    held = [entry for entry in held if "closed" not in entry.traits]
     hazards = [(entry, _HAZARDS[entry.kind]) for entry in held if entry.kind in _HAZARDS]
     hazards += [(entry, "shared memory") for entry in held if "shared" in entry.traits]
     # Spawning moves ordinary tensors to shared memory, which matters only if workers write there.

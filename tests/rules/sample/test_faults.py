@@ -2,14 +2,16 @@
 
 import sys
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import loaderlens as ll
 from loaderlens.examples.loaders import odd_scale, scrambled_image, unused_transform
-from tests.rules.sample.scripts import check_fault, sample_alarms, write
-from tests.rules.support import only
+from tests.rules.sample.scripts import check_fault, dataset_of, photo, sample_alarms, write
+from tests.rules.support import Table, only
 
 PAIR = "image, mask = np.array(photo(i)), np.array(regions(i))\n"
 ROWS = "self.rows = np.stack([np.array(photo(n)).transpose(2, 0, 1).ravel() for n in range(8)])"
@@ -194,3 +196,22 @@ def test_a_dataset_that_holds_pictures_in_memory_is_inspected(tmp_path):
     check_fault(
         write(tmp_path, body, "self.pictures = [photo(n) for n in range(8)]"), "scrambled-image"
     )
+
+
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_pictures_from_files_are_inspected_once_their_files_are_closed(is_loaded, tmp_path):
+    pictures = []
+    for number in range(8):
+        photo(number).save(tmp_path / f"{number}.png")
+        pictures.append(Image.open(tmp_path / f"{number}.png"))
+    dataset = Table(lambda self, i: np.array(self.pictures[i]), 8, pictures=pictures)
+    trace = ll.diagnose(DataLoader(dataset, 2), epochs=1, max_batches=None if is_loaded else 1)
+    assert bool(trace.recording.inspections) == is_loaded
+    assert all(np.array_equal(pictures[number], photo(number)) for number in range(8))
+
+
+def test_a_transform_without_a_return_is_named(tmp_path):
+    setup = "class Double:\n    def __call__(self, x):\n        x = x * 2"
+    script = write(tmp_path, "return self.t(torch.ones(2))", "self.t = Double()", setup)
+    finding = only(ll.diagnose(DataLoader(dataset_of(script), 4), epochs=1), "none-value")
+    assert (finding.step, finding.advice) == ("Double", "Have `Double` return its result.")

@@ -30,7 +30,7 @@ from loaderlens.record.state.digests import (
     state_kind,
     stored_length,
 )
-from loaderlens.values.containers import attributes
+from loaderlens.values.containers import attributes, loaded_image
 from loaderlens.values.hashing import hash_text
 
 _WHOLE_ARRAY = 1 << 16
@@ -80,8 +80,19 @@ def describe_attribute(
         return _describe_ctype(entry, value, values), 5
     if cls is types.GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED:
         name = "spent generator"
+    if kind == "handle" and _has_closed_its_file(value):
+        return entry(name, hash_text(name), kind, traits=("closed",)), 1
     shared = ("shared",) if cls.__module__.startswith("multiprocessing.") else ()
     return entry(name, hash_text(name), kind, traits=shared), 1
+
+
+def _has_closed_its_file(value: Any) -> bool:
+    """PIL does so once it has decoded an image, unless the file has more frames."""
+    files = [attributes(value).get(name) for name in ("fp", "_fp")]
+    return loaded_image(value) and all(
+        type(file) not in (*_FILE_WRAPPERS, io.FileIO) or getattr(file, "closed", False)
+        for file in files
+    )
 
 
 def _describe_container(entry: NewEntry, container: Any, contents: bool) -> tuple[StateEntry, int]:

@@ -1,7 +1,7 @@
 """Asks each reader in turn for the cause, and words the first answer as a finding."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from loaderlens.model.finding import Family, Finding, Kind
@@ -14,6 +14,7 @@ from loaderlens.rules.loop import (
     layers,
     loaders,
     losses,
+    measures,
     others,
     sizes,
     unpacking,
@@ -25,6 +26,9 @@ LOOP_ERROR = Kind("loop-error", Family.LOOP, "error", view="samples")
 
 # A cause comes before what it can cause: a wrong object has a wrong shape too.
 _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
+    measures.loop_never_ran,
+    measures.refused_by_check,
+    measures.axis_before_tokens,
     expressions.taken_for_array,
     others.plainly_not_data,
     loaders.no_loader,
@@ -36,6 +40,7 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
     others.wrong_device,
     others.unwanted_keys,
     sizes.failed_view,
+    measures.row_beyond_last_batch,
     sizes.assumed_batch_size,
     embeddings.too_long,
     embeddings.refused_ids,
@@ -46,16 +51,25 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
     expressions.assumed_dimensions,
     expressions.mixed_operands,
     others.many_for_one,
+    measures.batch_as_condition,
     others.non_finite_field,
+    measures.assumed_size,
 )
 
 
 def find_cause(scene: Scene) -> Cause:
     for reader in _READERS if scene.loop.stage == "loop" else ():
-        # A reader that trips over a value it did not foresee leaves the error to the later ones.
-        with suppress(Exception):
+        try:
             if cause := reader(scene):
                 return cause
+        except Exception as error:
+            # It leaves the error to the later readers. In the tests, this warning is an error.
+            warnings.warn(
+                f"loaderlens's check {reader.__name__} failed with {type(error).__name__}, so the "
+                "cause may go unnamed. Please report it.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
     return others.unlisted(scene)
 
 

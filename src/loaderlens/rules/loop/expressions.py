@@ -9,24 +9,29 @@ from loaderlens.rules.loop.scene import Scene
 from loaderlens.text.grammar import capital, counted
 
 _ALL_AXES = ("permute", "transpose")
+_NEED_FLOATS = ("mean", "std", "var", "norm")
 
 
-def _from_batch(scene: Scene) -> list[Traced]:
+def _from_batch(scene: Scene, also: tuple[Traced, ...] = ()) -> list[Traced]:
     """The tensors and arrays of the failing expression that no layer has touched."""
     return [
         each
-        for each in scene.involved
+        for each in (*scene.involved, *also)
         if each.origin and not each.origin.layers and each.value and each.value.shape is not None
     ]
 
 
 def assumed_dimensions(scene: Scene) -> Cause | None:
     """``b, c, h, w = x.shape``, ``permute``, ``x[:, 0]``, ``max(x, 1)``."""
-    frame, traced = scene.frame, next(iter(_from_batch(scene)), None)
+    frame, subject = scene.frame, scene.operand("subject")
+    # ``x.shape[1]``, or a shape that was given a name first.
+    is_shape = subject and subject.value and subject.value.type_name == "Size"
+    traced = next(iter(_from_batch(scene, scene.loop.measured if is_shape else ())), None)
     if frame is None or traced is None or traced.value is None or traced.value.shape is None:
         return None
     shape, needed = traced.value.shape, _dimensions_needed(scene)
-    if needed == len(shape) or not (needed or "dimension" in scene.signs):
+    lacks_one = "dimension" in scene.signs or (is_shape and scene.error == "IndexError")
+    if needed == len(shape) or not (needed or lacks_one):
         return None
     because, advice = "", "Make the line and the samples' shape agree."
     if len(shape) == needed + 1 and needed:
@@ -95,6 +100,14 @@ def mixed_operands(scene: Scene) -> Cause | None:
     value, field = traced.value, scene.field_of(traced) or ""
     if frame.name == "one_hot":
         return _for_one_hot(scene, traced, field)
+    if "dtype" in scene.signs and frame.name in _NEED_FLOATS and "int" in value.dtype:
+        return Cause(
+            f"{capital(scene.named(field))} is {value.dtype}",
+            Side(f"`{frame.name}` wants", "floats"),
+            scene.holds(traced, contents=True),
+            advice="Convert it with `.float()`, here or where the dataset makes it.",
+            field=field,
+        )
     others = [(e.name, e.value) for e in scene.involved if e.value and e.value.sort == "tensor"]
     rows = (value.shape or ())[:1]
     for name, other in others:

@@ -15,6 +15,7 @@ from loaderlens.run.inspection.code import Code, arguments_of
 from loaderlens.run.inspection.parameters import dataset_visit, parameters_of
 from loaderlens.run.inspection.pictures import picked_pictures
 from loaderlens.run.inspection.positions import Positions
+from loaderlens.run.inspection.readers import pictures_read_within
 from loaderlens.run.inspection.tracer import Hook, Observer, Span
 from loaderlens.run.inspection.value_table import ValueTable
 from loaderlens.values.containers import attributes, kind_of
@@ -75,6 +76,7 @@ class Describer(Observer):
         notes.inputs = self._numbered(given)
         if span.statement:
             notes.picking = picked_pictures(span.statement.subscripts, given)
+            notes.picking |= pictures_read_within(span.statement.source, frame)
         if span.kind != "line":
             notes.module = span.code.module if owner is None else type(owner).__module__
         if span.kind == "transform" and owner is not None:

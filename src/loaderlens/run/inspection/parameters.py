@@ -14,6 +14,7 @@ from loaderlens.run.inspection.methods import has_use_for, index_parameter, leng
 from loaderlens.values.arrays import view
 from loaderlens.values.containers import attributes
 from loaderlens.values.summary import is_a
+from loaderlens.values.surroundings.endless import endless_getitem
 
 MAX_PARAMETERS = 24
 _MAX_ITEMS = 8
@@ -79,4 +80,5 @@ def dataset_visit(dataset: Any, index: str, called: set[int]) -> DatasetVisit:
         index_name=index_name,
         ignores_index=ignores_index,
         length_line=length_line(type(dataset)),
+        endless_at=endless_getitem(type(dataset)),
     )

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Sampler
 from loaderlens.model.loop_failure import Access, LoopReading, Origin, Stage, Traced
 from loaderlens.model.text import safe_str
 from loaderlens.values.arrays import view
-from loaderlens.values.frames import feeds
+from loaderlens.values.frames import feeds, measures
 from loaderlens.values.frames.bindings import (
     Place,
     argument_of,
@@ -104,6 +104,10 @@ class _LoopReader:
         # Of two loaders, the one whose field is used as it came says more.
         direct_first = sorted(filter(None, flows), key=lambda flow: bool(flow.origin.layers))
         feed = direct_first[0].feed if direct_first else self.running_feed()
+        unrun = None if feed else self.unrun_feed()
+        feed = feed or unrun
+        here = place_of(self.users) if self.users and self.users.node else None
+        check = here and measures.failed_check(here)
         held = list(self.held(feed))
         for _, value, flow in held:
             self.known.add(value, flow)
@@ -128,6 +132,9 @@ class _LoopReader:
             layer=models.layer(call.callee) if call and is_layer else None,
             layers=models.linear_layers() if feed else (),
             surroundings=None if in_a_loop else read_surroundings(self.error, values=self.values),
+            check=check.code if check else None,
+            measured=tuple(traced(*each) for each in self.measured(check or here, bool(check))),
+            never_ran=unrun is not None,
         )
         loader = self.failing_loader(feed) if stage == "loader" else feed and feed.loader
         return LiveLoop(reading, loader, feed)
@@ -186,6 +193,18 @@ class _LoopReader:
             place = here.at(node)
             flow = None if role == "callee" else self.follower.argument(place)
             yield place.code.expression, place.value, flow
+
+    def measured(self, here: Place | None, is_check: bool) -> list[tuple[str, Any, Flow | None]]:
+        found = islice(measures.measured(here, with_contents=is_check), 8) if here else ()
+        return [(each.code.expression, value, self.follower.flow(each)) for each, value in found]
+
+    def unrun_feed(self) -> LiveFeed | None:
+        if self.users is None or self.users.node is None:
+            return None
+        flows = map(
+            self.follower.flow, measures.loops_never_entered(place_of(self.users), self.error)
+        )
+        return next((flow.feed for flow in flows if flow and flow.feed.sort == "loader"), None)
 
     def running_feed(self) -> LiveFeed | None:
         """The innermost loop over a loader, or the ``next`` that was running."""

@@ -17,6 +17,7 @@ _SIGNS: dict[Sign, str] = {
     "strides": r"view size is not compatible",
     "dimension": r"Dimension out of range|too many indices for",
     "too-many": r"too many values to unpack",
+    "truth": r"Boolean value of Tensor with more than one",
     "no-loss": r"did not return a loss",
 }
 

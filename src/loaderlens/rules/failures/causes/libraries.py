@@ -96,6 +96,25 @@ def attribute_of_subset(scene: Scene) -> Cause | None:
     )
 
 
+def iterated_past_length(scene: Scene) -> Cause | None:
+    """``for sample in dataset`` asks for index ``len(dataset)`` too."""
+    dataset = scene.around.dataset
+    if dataset is None or dataset.index is None or dataset.length is None:
+        return None
+    for frame in scene.reading.frames if dataset.index.minimum == dataset.length else ():
+        for name, value in frame.reads.items() if frame.operation == "iterate" else ():
+            iterated = (name, f"enumerate({name})", f"tqdm({name})")
+            if value.sort == "dataset" and frame.code.expression in iterated:
+                return Cause(
+                    "A `for` over the dataset runs past its end",
+                    f"It ignores `__len__`, and goes on until it meets an `IndexError`. For index "
+                    f"{dataset.length:,}, the first beyond the end, it got `{scene.error}`.",
+                    "Iterate a `DataLoader`, or begin `__getitem__` by raising `IndexError` for an "
+                    "index of `len(self)` or more.",
+                )
+    return None
+
+
 def index_past_dataset(scene: Scene) -> Cause | None:
     dataset = scene.around.dataset
     if dataset is None or dataset.index is None or scene.error != "IndexError" or scene.frame:

@@ -31,6 +31,8 @@ _SIGNS = {
     "no padding": r"does not have a padding token",
     "no length": r"has no len\(\)",
     "not an iterator": r"returned non-iterator",
+    "joins no tensors": r"expected Tensor as element \d+",
+    "joins numbers": r"as element \d+ in argument 0, but got (numpy\.\w+|list|int|float)$",
     "not an integer": r"cannot be interpreted as an integer",
 }
 
