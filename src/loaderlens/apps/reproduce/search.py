@@ -1,0 +1,53 @@
+"""Runs a post until it gives its error or a trace, and else tries the error alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from loaderlens.apps.reproduce.attempt import Attempt, judge
+from loaderlens.apps.reproduce.runner import Runner
+from loaderlens.fixes.reproduce.post import Post
+from loaderlens.fixes.reproduce.script import Script, script_of, smallest_script
+from loaderlens.fixes.reproduce.structure import statement_at
+
+_MOST_ATTEMPTS = 5
+_LEAST_SECONDS = 2
+_SHARE_FOR_THE_POST = 0.8
+
+
+def run_post(runner: Runner, post: Post, script: Script, fill: Mapping[str, str]) -> Attempt:
+    """A statement that fails for a reason other than the asker's is left out of the next run."""
+    attempts: list[Attempt] = []
+    failed: set[str] = set()
+    while True:
+        attempt = judge(post, script, *runner.run(script.code, _SHARE_FOR_THE_POST))
+        attempts.append(attempt)
+        lines = attempt.outcome.lines
+        if attempt.matches or not lines or (attempt.error_counts and not post.errors):
+            break
+        failed.add(statement_at(script.code, lines[0]))
+        script = script_of(post, fill, failed)
+        is_new = script.is_usable and script.code != attempt.script.code
+        if not is_new or len(attempts) == _MOST_ATTEMPTS or runner.seconds_left < _LEAST_SECONDS:
+            break
+    best = max(attempts, key=_worth)
+    for attempt in attempts[: attempts.index(best) + 1]:
+        if attempt.is_blocked or (attempt.error and attempt is not best):
+            best.script.missing.append(f"A line could not run here: {attempt.error}")
+    return best
+
+
+def run_smallest(runner: Runner, post: Post) -> Attempt | None:
+    """Kept only if it does raise the post's error."""
+    for error in post.errors:
+        if (script := smallest_script(error)) and runner.seconds_left > 0:
+            alone = replace(post, errors=[error], traceback="")
+            attempt = judge(alone, script, *runner.run(script.code))
+            if attempt.matches:
+                return attempt
+    return None
+
+
+def _worth(attempt: Attempt) -> tuple[bool, ...]:
+    has_trace = attempt.has_samples or (bool(attempt.traces) and attempt.error_counts)
+    is_clear = attempt.error is None or attempt.error_counts
+    return bool(attempt.matches), has_trace, is_clear

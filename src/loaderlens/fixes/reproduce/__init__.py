@@ -1,0 +1,1 @@
+"""Turns a posted question into a script. Text goes in and text comes out: nothing is run."""
