@@ -75,6 +75,9 @@ class LoaderLensMagics(Magics):
         action="store_true",
         help="Let classes that are defined in a cell fail in spawned workers, as in plain torch.",
     )
+    @magic_arguments.argument(
+        "--no-repairs", action="store_true", help="Run the code without imports or other repairs."
+    )
     @no_var_expand
     @cell_magic
     def loaderlens(self, line: str, cell: str) -> None:
@@ -88,7 +91,7 @@ class LoaderLensMagics(Magics):
         error = None
         watched.__enter__()
         try:
-            error = self._run(cell, options.raises)
+            error = self._run(cell, options.raises, repairs=not options.no_repairs)
         finally:
             # IPython caught the error, and the watch must hear of an interrupt or a lost worker.
             watched.__exit__(None if error is None else type(error), error, None)
@@ -138,9 +141,20 @@ class LoaderLensMagics(Magics):
             raise UsageError(f"{wanted}. {expression} is a {type(function).__name__}.")
         return function
 
-    def _run(self, cell: str, raises: str | None) -> BaseException | None:
+    def _repaired(self, code: str) -> tuple[str, str]:
+        from loaderlens.fixes.reproduce.cell import repaired_cell
+        from loaderlens.render.markup import Remark
+
+        imports, script = repaired_cell(code, self.shell.user_ns)
+        if script.repairs:
+            repairs = " ".join(dict.fromkeys(script.repairs))
+            display(Remark(f"{repairs} (`--no-repairs` runs the cell as it is.)"))
+        return imports, script.code
+
+    def _run(self, cell: str, raises: str | None, *, repairs: bool) -> BaseException | None:
         """Run the body as a cell of its own, so that IPython shows its results and its error."""
         shell, pasted = self.shell, read_pasted(cell)
+        imports, code = self._repaired(pasted.code) if repairs else ("", pasted.code)
         show_traceback = shell._showtraceback
 
         def show_error(kind: type, error: BaseException, lines: list[str]) -> None:
@@ -161,9 +175,9 @@ class LoaderLensMagics(Magics):
             # A pasted script's argparse must not read the kernel's arguments.
             _replaced(sys, "argv", sys.argv[:1]),
         ):
-            # A comment in place of the magic's line keeps the cell's line numbers.
-            first_line = "" if pasted.code.lstrip().startswith("%%") else "# %%loaderlens\n"
-            result = shell.run_cell(first_line + pasted.code)
+            # A line in place of the magic's keeps the cell's line numbers.
+            first_line = "" if code.lstrip().startswith("%%") else f"{imports}# %%loaderlens\n"
+            result = shell.run_cell(first_line + code)
         error: BaseException | None = result.error_before_exec or result.error_in_exec
         return None if _is_clean_exit(error) else error
 

@@ -8,7 +8,7 @@ from loaderlens.analysis.analysis import Analysis
 from loaderlens.api.load import load, load_all
 from loaderlens.api.trace import Trace
 from loaderlens.api.why import explained
-from loaderlens.apps.reproduce.runner import RECORDING, SCRIPT, Outcome
+from loaderlens.apps.reproduce.runner import MOST_TRACES, RECORDING, SCRIPT, Outcome
 from loaderlens.apps.reproduce.stand_ins import LOG
 from loaderlens.fixes.reproduce.errors import Raised, innermost, likeness
 from loaderlens.fixes.reproduce.post import Post
@@ -86,6 +86,8 @@ class Attempt:
     def allows(self, finding: Finding) -> bool:
         if finding.severity == "error" and (self.matches or self.is_blocked):
             return bool(self.matches)
+        if self.script.invents_dataset:
+            return False
         if not (self.made_up or self.guessed) or finding.kind in _OF_THE_CODE:
             return True
         return not self.guessed and (finding.severity == "error" or finding.kind in _OF_THE_SHAPES)
@@ -106,10 +108,10 @@ def judge(post: Post, script: Script, outcome: Outcome, folder: Path) -> Attempt
     for trace, findings in found:
         attempt.traces.append(ChosenTrace(trace.recording, list(filter(attempt.allows, findings))))
     everything = [finding for _, findings in found for finding in findings]
-    if outcome.loop is not None:
+    if outcome.loop is not None and all(each.severity != "error" for each in everything):
         everything += explained(outcome.loop).findings
     # Loaders for training and testing tend to share their faults.
-    distinct = {(each.kind, each.field): each for each in reversed(everything)}
+    distinct = {(each.kind, each.title): each for each in reversed(everything)}
     attempt.findings = worst_first(filter(attempt.allows, reversed(distinct.values())))
     attempt.withheld = len(distinct) - len(attempt.findings)
     return attempt
@@ -124,8 +126,13 @@ def _compare(attempt: Attempt, post: Post) -> None:
         if how == "none":
             continue
         # Made-up data can raise the same words for a reason of its own.
-        is_bland = ours.type_name in _SAY_LITTLE and not re.search(r"\d|\w+ \w+ between", ours.message)
-        may_be_chance = attempt.guessed and (how == "numbers" or is_bland)
+        is_bland = ours.type_name in _SAY_LITTLE and not re.search(
+            r"\d|\w+ \w+ between", ours.message
+        )
+        # The number in a KeyError is the row that was drawn, unless the stand-in is too short.
+        key = ours.message.removeprefix("np.int64(").rstrip(")")
+        is_row = ours.type_name == "KeyError" and key.isdecimal() and int(key) < attempt.script.rows
+        may_be_chance = attempt.guessed and ((how == "numbers" and not is_row) or is_bland)
         if may_be_chance or _is_elsewhere(attempt, post):
             attempt.is_similar = True
         else:
@@ -149,12 +156,14 @@ def _is_elsewhere(attempt: Attempt, post: Post) -> bool:
 def _traces(folder: Path) -> list[tuple[Trace, list[Finding]]]:
     """For each loader, the script's own run, or the diagnosis if that has more to say."""
     try:
-        watched = load_all(folder / RECORDING)
+        # A process that was killed has saved nothing, but has left its recording.
+        saved = sorted(folder.glob("watched-?"))
+        watched = list(map(load, saved)) or load_all(folder / RECORDING)[:MOST_TRACES]
     except (TraceFileError, FileNotFoundError):
         return []
     found = []
     for number, trace in enumerate(watched):
-        findings, file = trace.findings, folder / f"{number}.lltrace"
+        findings, file = trace.findings, folder / f"diagnosed-{number}"
         if file.exists():
             again = load(file)
             seen = {each.kind for each in findings}

@@ -23,11 +23,12 @@ import torch
 
 from loaderlens.api.tracing import diagnose
 from loaderlens.api.watch import Watch, watch
-from loaderlens.apps.reproduce.runner import DONE, OUTCOME, RECORDING, SCRIPT, Outcome
+from loaderlens.apps.reproduce.runner import DONE, MOST_TRACES, OUTCOME, RECORDING, SCRIPT, Outcome
 from loaderlens.apps.reproduce.stand_ins import FOLDER_VARIABLE
 from loaderlens.model.errors import TimeUp
 from loaderlens.model.text import safe_str
 from loaderlens.run.deadline import Deadline
+from loaderlens.values.frames.loop import read_loop
 
 _MOST_PRINTED = 20_000
 _MOST_DIAGNOSED = 3
@@ -67,7 +68,9 @@ def _attempt(folder: Path, seconds: float) -> None:
     os.chdir(folder / "work")
     os.environ[FOLDER_VARIABLE] = str(folder / "stand-ins")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    sys.stdout = sys.stderr = _Printed((folder / "printed.txt").open("wb"), "utf-8", "replace", line_buffering=True)
+    sys.stdout = sys.stderr = _Printed(
+        (folder / "printed.txt").open("wb"), "utf-8", "replace", line_buffering=True
+    )
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__, sys.argv = SCRIPT, [SCRIPT]
     for seed in (random.seed, np.random.seed, torch.manual_seed):
@@ -81,8 +84,10 @@ def _attempt(folder: Path, seconds: float) -> None:
         outcome = Outcome(timed_out=True)
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
-            outcome = _failed(error, watched)
+            outcome = _failed(error)
     (folder / OUTCOME).write_bytes(msgspec.json.encode(outcome))
+    for number, trace in enumerate(watched.traces[:MOST_TRACES]):
+        trace.save(folder / f"watched-{number}")
     if not outcome.timed_out:
         _diagnose(watched, folder, due)
 
@@ -97,13 +102,13 @@ def _run(main: types.ModuleType, seconds: float) -> None:
         raise KeyboardInterrupt().with_traceback(error.__traceback__) from None
 
 
-def _failed(error: BaseException, watched: Watch) -> Outcome:
+def _failed(error: BaseException) -> Outcome:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == SCRIPT]
     return Outcome(
         type(error).__name__,
         safe_str(error, 20_000),
         lines=[each.lineno or 0 for each in frames],
-        loop=watched._loop,
+        loop=read_loop(error).reading,
     )
 
 
@@ -115,7 +120,7 @@ def _diagnose(watched: Watch, folder: Path, due: float) -> None:
         if loader is not None and left > 1:
             with suppress(Exception):  # the watched trace stands without it
                 run = diagnose(loader, max_seconds=min(left / 4, 4), progress=False)
-                run.save(folder / f"{number}.lltrace")
+                run.save(folder / f"diagnosed-{number}")
 
 
 def main() -> None:

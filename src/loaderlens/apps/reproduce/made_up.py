@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -76,14 +77,10 @@ class MadeUp:
         torch.save(torch.from_numpy(self._array(Path(name).stem, name)), file)
 
     def mat(self, file: Path, name: str, **_options: Any) -> None:
-        from scipy.io import savemat
-
-        savemat(str(file), self._named_arrays(name), appendmat=False)
+        import_module("scipy.io").savemat(str(file), self._named_arrays(name), appendmat=False)
 
     def hdf5(self, file: Path, name: str, **_options: Any) -> None:
-        import h5py
-
-        with h5py.File(file, "w") as output:
+        with import_module("h5py").File(file, "w") as output:
             output.update(self._named_arrays(name))
 
     def names(self, ending: str = "") -> list[str]:

@@ -43,6 +43,8 @@ class Reproduction:
 
     def __init__(self, post: Post, own: "Attempt | None", smallest: "Attempt | None") -> None:
         has_run = own is not None and (own.has_samples or own.error_counts)
+        if own is not None and own.script.invents_dataset and not own.matches:
+            has_run = False  # a trace of made-up samples tells nothing of the asker's
         shown = own if has_run or smallest is None else smallest
         assert shown is not None
         self._post, self._shown = post, shown
@@ -68,7 +70,10 @@ class Reproduction:
     @property
     def diff(self) -> str:
         """The first fix of `code` that was proved, as a unified diff. Empty if none was."""
-        return next((each.diff for each in self._shown.findings if each.diff and each.proof), "")
+        return next(
+            (each.diff for each in self._shown.findings if each.diff and each.proof),
+            "",
+        )
 
     def to_markdown(self) -> str:
         """An answer to post."""
@@ -93,7 +98,7 @@ class Reproduction:
         shown = self._shown
         return view.View(
             verdict=self.verdict,
-            posted=str(shown.matches or (self._post.errors or [""])[0]),
+            posted=str(shown.matches or next(iter(self._post.errors), "")),
             raised=str(shown.error or ""),
             remarks=_remarks(shown),
             findings=shown.findings,
@@ -101,7 +106,7 @@ class Reproduction:
             repairs=self.repairs,
             missing=self.missing,
             printed=shown.printed,
-            smallest=self.smallest and self.smallest._view,
+            smallest=self.smallest._view if self.smallest else None,
         )
 
 
@@ -188,6 +193,8 @@ def _remarks(attempt: "Attempt") -> list[str]:
         remarks.append("It was stopped before its end, at `max_seconds`.")
     if attempt.outcome.crashed:
         remarks.append("Its process ended abruptly.")
+    if attempt.script.is_thinned and not attempt.matches:
+        remarks.append("Some of its lines were left out.")
     if attempt.is_similar:
         remarks.append("The words are the post's, but the line or the data behind them differ.")
     if attempt.guessed:
@@ -195,5 +202,7 @@ def _remarks(attempt: "Attempt") -> list[str]:
     elif attempt.made_up:
         remarks.append("The data is made up, in the real dataset's shapes and types.")
     if attempt.withheld and not attempt.is_blocked:
-        remarks.append(f"Not shown, as it may rest on that: {counted(attempt.withheld, 'finding')}.")
+        remarks.append(
+            f"Not shown, as it may rest on that: {counted(attempt.withheld, 'finding')}."
+        )
     return remarks

@@ -16,6 +16,7 @@ import msgspec
 from loaderlens.model.loop_failure import LoopReading
 
 SCRIPT, RECORDING, OUTCOME, DONE = "post.py", "recording", "outcome.json", "done"
+MOST_TRACES = 10
 _START = "from loaderlens.apps.reproduce.child import main; main()"
 _SETTINGS = {"MPLBACKEND": "agg", "HF_HUB_OFFLINE": "1", "NO_ALBUMENTATIONS_UPDATE": "1"}
 _POLL_SECONDS = 0.01

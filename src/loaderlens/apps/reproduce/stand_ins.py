@@ -86,7 +86,9 @@ def train_test_split(*arrays: Any, test_size: float = 0.25, **_options: Any) -> 
     order = np.random.default_rng(0).permutation(len(arrays[0]))
     count = int(test_size if test_size >= 1 else np.ceil(test_size * len(order)))
     return [
-        [each[row] for row in rows] if isinstance(each, list | range) else getattr(each, "iloc", each)[rows]
+        [each[row] for row in rows]
+        if isinstance(each, list | range)
+        else getattr(each, "iloc", each)[rows]
         for each in arrays
         for rows in (order[count:], order[:count])
     ]
@@ -128,7 +130,9 @@ class _Files:
         digest = hashlib.sha256(f"{sort} {name}".encode(errors="replace")).hexdigest()[:16]
         file = self.folder / (digest + {"image": ".png", "mat": ".mat"}.get(sort, ""))
         if not file.exists():
-            self.note({"image": "images", "csv": "tables", "text": "text files"}.get(sort, "arrays"))
+            self.note(
+                {"image": "images", "csv": "tables", "text": "text files"}.get(sort, "arrays")
+            )
             own = self.folder / f"{digest}.{os.getpid()}"  # workers may make the same one
             getattr(self.made_up, sort)(own, name, **options)
             own.replace(file)
@@ -198,11 +202,11 @@ class _Files:
 
         def initialize(real: Any, dataset: Any, *arguments: Any, **options: Any) -> None:
             import torch
-            from torchvision.datasets import VisionDataset
 
             given = inspect.signature(real).bind(dataset, *arguments, **options).arguments
             transforms = {name: given.get(name) for name in ("transform", "target_transform")}
-            VisionDataset.__init__(dataset, given["root"], **transforms)
+            parent = importlib.import_module("torchvision.datasets").VisionDataset
+            parent.__init__(dataset, given["root"], **transforms)
             dataset.split = given.get("split", "train")
             dataset.train = given.get("train", dataset.split != "test")
             shape, *lengths = _DATASETS[base]

@@ -38,7 +38,9 @@ class PasteBox(ControlPanel):
         self._preview, self._blanks = ipywidgets.HTML(), ipywidgets.VBox()
         self._button = ipywidgets.Button(description="Run this code", disabled=True)
         self._button.add_class("ll-run").on_click(self._on_run)
-        self._lay_out(box, self._preview, self._blanks, ipywidgets.HBox([self._button, self._status]))
+        self._lay_out(
+            box, self._preview, self._blanks, ipywidgets.HBox([self._button, self._status])
+        )
 
     def paste(self, text: str) -> None:
         """Put a post in the box."""

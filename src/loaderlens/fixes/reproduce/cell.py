@@ -43,6 +43,8 @@ def repaired_cell(code: str, defined: Collection[str]) -> tuple[str, Script]:
         script.apply((thinned, repairs))
     loops, repairs = added_loops(script.code, batch_size=4, only_unread=True)
     script.apply((script.code + loops, repairs))
-    imports = added_imports([each for each in undefined(script.code) if each not in defined], script)
+    imports = added_imports(
+        [each for each in undefined(script.code) if each not in defined], script
+    )
     script.code = _HIDDEN.sub(r"\1", script.code)
     return "; ".join(line.strip() for line in imports), script

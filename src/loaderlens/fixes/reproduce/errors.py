@@ -42,7 +42,7 @@ class KnownError(NamedTuple):
     any_numbers: bool = False
 
     def values_in(self, error: Raised) -> dict[str, str] | None:
-        text = re.sub("[‘’“”\"]", "'", str(error))
+        text = re.sub('[‘’“”"]', "'", str(error))
         match = next(filter(None, (re.search(each, text) for each in self.wordings)), None)
         return match and {name: value for name, value in match.groupdict().items() if value}
 

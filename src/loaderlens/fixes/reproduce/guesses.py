@@ -24,12 +24,16 @@ _SETTINGS = {
 _NUMBERS = {
     r"^(im|img|image|crop|patch|resize)_?(size|h|w|height|width)$|^(height|width|size)$": "32",
     r"^(n|num)_?(class|label)(es|s)?$": "10",
-    r"^(max|seq|sequence|window)_?(len|length|size)$|^(hidden|input|output|embed\w*)_(size|dim)$": "8",
+    r"^(max|seq|sequence|window)_?(len|length|size)$": "8",
+    r"^(hidden|input|output|embed\w*)_(size|dim)$": "8",
     r"(split|ratio|fraction)$": "0.2",
     r"^(mean|std)$": "(0.5,)",
 }
 _LABELS = r"(^|_)(y|labels?|targets?|classes)(_|$)|^y(train|test)|^(train|test)y$"
-_DATA = r"(^|_)(x|data|features?|inputs?|images|imgs|arr|array|tensors?|samples)(_|$)|^x(train|test)|^(train|test)x$"
+_DATA = (
+    r"(^|_)(x|data|features?|inputs?|images|imgs|arr|array|tensors?|samples)(_|$)"
+    r"|^x(train|test)|^(train|test)x$"
+)
 
 
 class Guess(NamedTuple):
@@ -104,7 +108,9 @@ def _data(name: str, asked: set[str], has_keys: bool, hints: Hints) -> str | Non
         return None
     if hints.unequal is not None and not stated:
         return f"[torch.rand(shape) for shape in {hints.arrays} * {hints.rows // 2}]"
-    return _array(hints.bounded(stated) if stated else (rows, *(first or (0, 8))[1:]), is_tensor, hints)
+    return _array(
+        hints.bounded(stated) if stated else (rows, *(first or (0, 8))[1:]), is_tensor, hints
+    )
 
 
 def _array(shape: Shape, is_tensor: bool, hints: Hints) -> str:

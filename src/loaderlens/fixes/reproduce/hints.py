@@ -36,7 +36,9 @@ class Hints:
 
     @cached_property
     def batch_size(self) -> int:
-        found = re.search(r"(?i)\b(?:batch[_ ]?size|bs)\W{0,4}(?:of |is )?([1-9]\d{0,3})\b", self.post.text)
+        found = re.search(
+            r"(?i)\b(?:batch[_ ]?size|bs)\W{0,4}(?:of |is )?([1-9]\d{0,3})\b", self.post.text
+        )
         return int(found[1]) if found else 4
 
     @property
@@ -120,7 +122,12 @@ class Hints:
             for each in ast.walk(node.slice)
             if text_of(each)
         ]
-        dropped = (each for call in calls(self.tree) if last_name(call) == "drop" for each in ast.walk(call))
+        dropped = (
+            each
+            for call in calls(self.tree)
+            if last_name(call) == "drop"
+            for each in ast.walk(call)
+        )
         keys += [each for each in dropped if text_of(each)]
         keys.sort(key=lambda each: (getattr(each, "lineno", 0), getattr(each, "col_offset", 0)))
         named = [text_of(each) or "" for each in keys] + _attribute_columns(nodes)

@@ -75,7 +75,7 @@ class _Blocks:
         end = self.end(start + 1, limit)
         if header.word in ("def", "for", "while", "with"):
             end = self.end_of_use(start, end, limit)
-        if limit > start + 2 and self.all[start + 2].word != "return":
+        if limit > start + 2:
             self.guessed.append(header.text)
         return end
 

@@ -35,7 +35,9 @@ _REMOVED = [
     _Rewrite(r"\.ix\[", ".iloc[", "ix"),
     _Rewrite(r"\bImage\.ANTIALIAS\b", "Image.LANCZOS", "ANTIALIAS"),
     _Rewrite(r"\btransforms\.Scale\(", "transforms.Resize(", "Scale"),
-    _Rewrite(r"\btransforms\.RandomSizedCrop\(", "transforms.RandomResizedCrop(", "RandomSizedCrop"),
+    _Rewrite(
+        r"\btransforms\.RandomSizedCrop\(", "transforms.RandomResizedCrop(", "RandomSizedCrop"
+    ),
     _Rewrite(r"\b(\w*loss)\.data\[0\]", r"\1.item()", "data"),
 ]
 _CUDA = [
@@ -50,12 +52,12 @@ _WEIGHTS = [
 ]
 
 
-def modernized(code: str, blames: Callable[[str], bool], *, downloads: bool = False) -> tuple[str, list[str]]:
+def modernized(
+    code: str, blames: Callable[[str], bool], *, downloads: bool = False
+) -> tuple[str, list[str]]:
     """The code, and the repairs. What the asker's error `blames` is left as it is."""
     repairs = []
-    removed = [
-        each for each in _REMOVED if not (blames(each.name) or f"def {each.name}(" in code)
-    ]
+    removed = [each for each in _REMOVED if not (blames(each.name) or f"def {each.name}(" in code)]
     for rewrites, reason in [
         (removed, "the old form has been removed"),
         ([] if torch.cuda.is_available() else _CUDA, "there is no GPU here"),

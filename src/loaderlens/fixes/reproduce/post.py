@@ -55,7 +55,7 @@ def read_post(text: str) -> Post:
     text = re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode())
     if _HTML.search(text) and not re.search(r"(?m)^\s*```", text.partition("<pre")[0]):
         text = _from_html(text)
-    elif re.search(r"&(gt|lt|quot|#39);", text):
+    elif re.search(r"&(gt|lt|quot|#39|#x27);", text):
         text = html.unescape(text)
     text = re.sub(r"\x1b\[[\d;]*m", "", _ANSWERS.split(text)[0])
     if text.count("\n") > MAX_LINES:
@@ -72,6 +72,7 @@ def split(text: str) -> Post:
     while number < len(lines):
         line, count = lines[number], 1
         stripped, snippet = line.strip(), snippets[-1]
+        before = snippet[-1] if snippet else None
         if not stripped or (stripped.startswith("#") and not _TRACEBACK.search(line)):
             above.append(stripped)
             said.append(line)
@@ -84,7 +85,7 @@ def split(text: str) -> Post:
         elif SHELL.match(line):
             post.repairs.append(f"Left out the shell line {brief(line)}.")
             above.append("")
-        elif (read := read_statement(lines, number)) and is_code(read[0], (snippet or [None])[-1]):
+        elif (read := read_statement(lines, number)) and is_code(read[0], before):
             statement, count, notes = read
             snippet.append(replace(statement, above=tuple(above)))
             post.repairs += notes

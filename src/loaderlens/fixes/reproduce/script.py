@@ -39,13 +39,19 @@ _NEEDS_LENGTH = re.compile(r"random_split\(.*\d{3}|range\((\d+, )?\d{3}|\.(data|
 
 @dataclass
 class Script:
-    """`blanks` has each undefined name, with its stand-in or an empty text."""
+    """`blanks` has each undefined name, with its stand-in or an empty text.
+
+    `rows` is the length of what is made up, and `is_thinned` says that statements were left out.
+    """
 
     code: str = ""
     repairs: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     blanks: dict[str, str] = field(default_factory=dict)
     guesses_data: bool = False
+    invents_dataset: bool = False
+    is_thinned: bool = False
+    rows: int = 0
 
     def apply(self, result: tuple[str, list[str]]) -> None:
         self.code = result[0]
@@ -94,6 +100,7 @@ def script_of(post: Post, fill: Mapping[str, str], failed: Collection[str] = ())
     script.apply(structure.with_two_epochs(script.code))
     lacking = _lacking(script, post, lost)
     script.code, left_out = structure.without(script.code, lacking, set(failed))
+    script.is_thinned, script.rows = bool(left_out), hints.rows
     if left_out:
         script.repairs.append(f"Left out what cannot run here: {join(left_out, 6)}.")
     is_batched = re.search(r"(?i)data ?loader|batch", post.text)
@@ -107,7 +114,7 @@ def script_of(post: Post, fill: Mapping[str, str], failed: Collection[str] = ())
         script.repairs.append("Workers are spawned, as on Windows and macOS, since they pickle.")
     wanted = [name for name in undefined(prelude + script.code) if name not in lacking]
     imports = added_imports([name for name in wanted if not post.blames(name)], script)
-    script.code = re.sub(r"\n{4,}", "\n\n\n", f"{prelude}{''.join(imports)}\n{script.code}")
+    script.code = re.sub(r"\n{3,}", "\n\n", f"{prelude}\n{''.join(imports)}\n{script.code}")
     if "torch.multiprocessing.set" in prelude:
         script.code = f"import torch\n{script.code}"
     script.code = script.code.strip() + "\n"
@@ -121,7 +128,14 @@ def added_imports(names: list[str], script: Script) -> list[str]:
     found = {name: line for name in names if (line := _import(name, tree)) and _is_there(line)}
     if found:
         script.repairs.append(f"Imported {join([f'`{name}`' for name in found], 12)}.")
-    return [f"{line}\n" for line in sorted(found.values(), key=lambda line: (line[0] == "f", line))]
+    starts: dict[str, list[str]] = {}
+    for line in sorted(found.values(), key=lambda line: (line.startswith("from"), line)):
+        start, _, name = line.rpartition(" ")
+        starts.setdefault(start if line.startswith("from") else line, []).append(name)
+    return [
+        f"{start} {', '.join(names)}\n" if start.startswith("from") else f"{start}\n"
+        for start, names in starts.items()
+    ]
 
 
 def _import(name: str, tree: ast.Module) -> str | None:
@@ -169,7 +183,9 @@ def _define_names(
     for _ in range(4):  # a loader needs a dataset, which needs its arguments
         tree = hints.tree = script.tree
         for name in undefined(script.code):
-            if name not in fill and (name in lost or hints.post.blames(name) or _import(name, tree)):
+            if name not in fill and (
+                name in lost or hints.post.blames(name) or _import(name, tree)
+            ):
                 continue
             datasets = structure.made_by(tree, loaders=False)
             if name in fill:
@@ -182,6 +198,7 @@ def _define_names(
             elif _is_dataset(name, tree):
                 found = guess(name, hints) if hints.shape_of(name) else None
                 rows = f"torch.rand({hints.rows}, 8), torch.randint(2, ({hints.rows},))"
+                script.invents_dataset = True
                 found = found or Guess(f"TensorDataset({rows})", is_data=True)
             elif "transform" in name.lower() and is_installed("torchvision"):
                 is_needed = hints.has_images or re.search("MNIST|CIFAR", script.code)
@@ -236,7 +253,16 @@ def _stand_ins(script: Script, hints: Hints) -> str:
     ):
         return ""
     text = script.code + " ".join(_import(name, tree) or "" for name in undefined(script.code))
-    libraries = ("pandas", "torchvision", "cv2", "skimage", "imageio", "scipy", "h5py", "matplotlib")
+    libraries = (
+        "pandas",
+        "torchvision",
+        "cv2",
+        "skimage",
+        "imageio",
+        "scipy",
+        "h5py",
+        "matplotlib",
+    )
     given: dict[str, object] = {
         "libraries": [each for each in libraries if each in text and is_installed(each)],
         "rows": hints.rows,
@@ -247,4 +273,6 @@ def _stand_ins(script: Script, hints: Hints) -> str:
         "whole": bool(_NEEDS_LENGTH.search(script.code)),
     }
     arguments = "".join(f"    {name}={value!r},\n" for name, value in given.items() if value)
-    return f"from {STAND_INS} import make_up_missing_files\n\nmake_up_missing_files(\n{arguments})\n"
+    return (
+        f"from {STAND_INS} import make_up_missing_files\n\nmake_up_missing_files(\n{arguments})\n"
+    )

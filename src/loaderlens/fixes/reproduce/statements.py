@@ -9,7 +9,7 @@ from loaderlens.fixes.reproduce.source import STRING_OR_COMMENT, last_name, pars
 
 _MOST_LINES = 120
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_CURLY = str.maketrans("“”„‘’…", "\"\"\"''.")
+_CURLY = str.maketrans("“”„‘’…", '"""\'\'.')
 _BEFORE_CLAUSE = {"elif": "if 0: 0\n", "else": "if 0: 0\n", "except": "try: 0\n"}
 _BEFORE_CLAUSE |= {"finally": "try: 0\n", "case": "match 0:\n "}
 _PRINTED_CALLS = re.compile(r"(tensor|array|torch\.Size|dict_keys|odict_keys|dtype|device)\(")

@@ -43,7 +43,9 @@ def of_fragments(code: str, blamed: bool) -> tuple[str, list[str]]:
     for chunk in chunks(code):
         node = tree_of(chunk).body[0]
         if not compiles(chunk):
-            repairs.append(f"Left out {brief(node)}, which is part of a function that is not shown.")
+            repairs.append(
+                f"Left out {brief(node)}, which is part of a function that is not shown."
+            )
         elif isinstance(node, ast.FunctionDef) and re.search(r"def __\w+__\(self", chunk):
             methods.append(chunk)
         else:
@@ -91,7 +93,9 @@ def made_by(tree: ast.Module, *, loaders: bool) -> list[str]:
         if not isinstance(node, ast.Call):
             return False
         name = last_name(node)
-        return name.endswith("DataLoader") if loaders else name in own or bool(_DATASET.search(name))
+        return (
+            name.endswith("DataLoader") if loaders else name in own or bool(_DATASET.search(name))
+        )
 
     makers = {}
     for function in tree.body:
@@ -132,7 +136,7 @@ def unused(tree: ast.Module) -> ast.ClassDef | ast.FunctionDef | None:
     ]
     used = {call.func.id for call in calls(tree) if isinstance(call.func, ast.Name)}
     candidates: list[ast.ClassDef | ast.FunctionDef] = [*(functions or dataset_classes(tree))]
-    return None if used & {each.name for each in candidates} else (candidates or [None])[-1]
+    return candidates[-1] if candidates and not used & {c.name for c in candidates} else None
 
 
 def added_loops(
@@ -231,7 +235,9 @@ def _cannot_run(body: list[ast.stmt], lost: set[str], failed: set[str]) -> Itera
         blocks += [each.body for each in getattr(node, "handlers", ())]
         parts = (ast.stmt, ast.ExceptHandler)
         header = [each for each in ast.iter_child_nodes(node) if not isinstance(each, parts)]
-        wanted = set().union(*map(reads, header), binds(node) if isinstance(node, ast.AugAssign) else ())
+        wanted = set().union(
+            *map(reads, header), binds(node) if isinstance(node, ast.AugAssign) else ()
+        )
         fetches = any(_FETCHES.search(ast.unparse(c.func)) for each in header for c in calls(each))
         if wanted & lost or fetches or ast.dump(node) in failed:
             lost |= binds(node)

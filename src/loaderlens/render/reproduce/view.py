@@ -72,7 +72,10 @@ def _body(view: View, markdown: str) -> Markup:
 
 def as_text(view: View) -> str:
     def listed(heading: str, items: Sequence[str]) -> str:
-        lines = (textwrap.fill(each, 96, initial_indent="  - ", subsequent_indent="    ") for each in items)
+        lines = (
+            textwrap.fill(each, 96, initial_indent="  - ", subsequent_indent="    ")
+            for each in items
+        )
         return "\n".join([heading, *lines]) if items else ""
 
     blocks = [
@@ -93,7 +96,10 @@ def answer(view: View) -> str:
         blocks += _finding_blocks(finding)
     if view.code.strip():
         blocks += ["The code that was run:", _fenced(view.code, "python")]
-    for heading, items in [("Changes to the posted code:", view.repairs), ("Missing:", view.missing)]:
+    for heading, items in [
+        ("Changes to the posted code:", view.repairs),
+        ("Missing:", view.missing),
+    ]:
         blocks += [heading, "\n".join(f"- {_prose(each)}" for each in items)] if items else []
     blocks += [answer(view.smallest).rstrip()] if view.smallest else []
     return without_controls("\n\n".join(filter(None, blocks))) + "\n"
