@@ -1,5 +1,6 @@
 """Posts, run in a real child process."""
 
+import re
 import socket
 
 import nbformat
@@ -38,6 +39,13 @@ def test_each_known_error_is_raised_by_its_smallest_loader(reproduce, name):
     result = reproduce(f"I get this:\n\n{known_errors()[name].example}")
     assert (result.verdict, result.reproduced) == ("explained", False)
     assert result.findings[0].severity == "error"
+
+
+def test_the_diff_mends_the_code(reproduce):
+    result = reproduce(POSTS["console"].text)
+    (old,), (new,) = (re.findall(rf"(?m)^\{sign}(?!\{sign})(.+)", result.diff) for sign in "-+")
+    assert result.findings[0].proof == "rerun"
+    assert reproduce(result.code.replace(old, new)).verdict == "none"
 
 
 def test_another_error_is_not_called_reproduced(reproduce):

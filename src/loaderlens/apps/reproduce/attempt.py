@@ -1,6 +1,10 @@
 """One run of a script, and which of its findings can be believed."""
 
+import io
+import linecache
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -83,6 +87,10 @@ class Attempt:
     def has_samples(self) -> bool:
         return any(each.recording.delivered_batches for each in self.traces)
 
+    @property
+    def faults(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity != "note"]
+
     def allows(self, finding: Finding) -> bool:
         if finding.severity == "error" and (self.matches or self.is_blocked):
             return bool(self.matches)
@@ -91,6 +99,16 @@ class Attempt:
         if not (self.made_up or self.guessed) or finding.kind in _OF_THE_CODE:
             return True
         return not self.guessed and (finding.severity == "error" or finding.kind in _OF_THE_SHAPES)
+
+
+@contextmanager
+def source_at_hand(code: str) -> Iterator[None]:
+    """Diffs are made from the text that ran. As for a cell, that is looked up in `linecache`."""
+    linecache.cache[SCRIPT] = len(code), None, io.StringIO(code).readlines(), SCRIPT
+    try:
+        yield
+    finally:
+        linecache.cache.pop(SCRIPT, None)
 
 
 def judge(post: Post, script: Script, outcome: Outcome, folder: Path) -> Attempt:
@@ -104,12 +122,13 @@ def judge(post: Post, script: Script, outcome: Outcome, folder: Path) -> Attempt
         printed=_read(folder / "printed.txt"),
     )
     _compare(attempt, post)
-    found = _traces(folder)
+    with source_at_hand(script.code):
+        found = _traces(folder)
+        everything = [finding for _, findings in found for finding in findings]
+        if outcome.loop is not None and all(each.severity != "error" for each in everything):
+            everything += explained(outcome.loop).findings
     for trace, findings in found:
         attempt.traces.append(ChosenTrace(trace.recording, list(filter(attempt.allows, findings))))
-    everything = [finding for _, findings in found for finding in findings]
-    if outcome.loop is not None and all(each.severity != "error" for each in everything):
-        everything += explained(outcome.loop).findings
     # Loaders for training and testing tend to share their faults.
     distinct = {(each.kind, each.title): each for each in reversed(everything)}
     attempt.findings = worst_first(filter(attempt.allows, reversed(distinct.values())))

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from loaderlens.apps.reproduce.attempt import Attempt, judge
+from loaderlens.apps.reproduce.attempt import Attempt, judge, source_at_hand
 from loaderlens.apps.reproduce.runner import Runner
 from loaderlens.fixes.reproduce.post import Post
 from loaderlens.fixes.reproduce.script import Script, script_of, smallest_script
 from loaderlens.fixes.reproduce.structure import statement_at
+from loaderlens.rules.offers import patches_of
 
 _MOST_ATTEMPTS = 5
 _LEAST_SECONDS = 2
@@ -33,7 +34,7 @@ def run_post(runner: Runner, post: Post, script: Script, fill: Mapping[str, str]
     for attempt in attempts[: attempts.index(best) + 1]:
         if attempt.is_blocked or (attempt.error and attempt is not best):
             best.script.missing.append(f"A line could not run here: {attempt.error}")
-    return best
+    return _proved(runner, post, best)
 
 
 def run_smallest(runner: Runner, post: Post) -> Attempt | None:
@@ -43,8 +44,34 @@ def run_smallest(runner: Runner, post: Post) -> Attempt | None:
             alone = replace(post, errors=[error], traceback="")
             attempt = judge(alone, script, *runner.run(script.code))
             if attempt.matches:
-                return attempt
+                return _proved(runner, alone, attempt)
     return None
+
+
+def _proved(runner: Runner, post: Post, attempt: Attempt) -> Attempt:
+    """An error's fix is proved by the whole script: a loader's own rerun leaves out the loop."""
+    finding = next((each for each in attempt.faults if each.diff), None)
+    if not (finding and finding.edit and attempt.error and runner.seconds_left > _LEAST_SECONDS):
+        return attempt
+    with source_at_hand(attempt.script.code):
+        recordings = [*(each.recording for each in attempt.traces), None]
+        patches = [patch for each in recordings for patch in patches_of(finding.edit, each)]
+    code = next((patch.new for patch in patches if patch.diff == finding.diff), None)
+    if code is None:
+        return attempt
+    after = judge(post, replace(attempt.script, code=code), *runner.run(code, _SHARE_FOR_THE_POST))
+    is_new = {each.kind for each in after.faults} - {each.kind for each in attempt.faults}
+    remains = finding.kind in {each.kind for each in after.faults}
+    if after.error is not None:
+        told = f"With this fix alone, the script raises `{after.error.type_name}`."
+        proved = replace(finding, proof=None, evidence=told)
+    elif is_new or remains or after.outcome.timed_out or after.outcome.crashed:
+        return attempt
+    else:
+        told = "With this fix, the whole script was run again, and raised nothing."
+        proved = replace(finding, proof="rerun", evidence=told)
+    attempt.findings = [proved if each is finding else each for each in attempt.findings]
+    return attempt
 
 
 def _worth(attempt: Attempt) -> tuple[bool, ...]:

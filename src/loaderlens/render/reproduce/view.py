@@ -10,7 +10,7 @@ from markupsafe import Markup
 from loaderlens.model.finding import Finding
 from loaderlens.model.text import clip, without_controls
 from loaderlens.render.findings import as_shown, findings_html, findings_text
-from loaderlens.render.markdown import _fenced, _finding_blocks, _prose
+from loaderlens.render.markdown import fenced, finding_blocks, prose
 from loaderlens.render.markup import environment, framed, render
 
 Verdict = Literal["same", "another", "none", "explained", "not-run"]
@@ -90,17 +90,17 @@ def as_text(view: View) -> str:
 
 
 def answer(view: View) -> str:
-    blocks = [f"**{view.headline}.** {_prose(' '.join(view.remarks))}".strip()]
-    blocks += [_fenced(view.raised)] if view.raised else []
+    blocks = [f"**{view.headline}.** {prose(' '.join(view.remarks))}".strip()]
+    blocks += [fenced(view.raised)] if view.raised else []
     for finding in as_shown(view.findings[:5]):
-        blocks += _finding_blocks(finding)
+        blocks += finding_blocks(finding)
     if view.code.strip():
-        blocks += ["The code that was run:", _fenced(view.code, "python")]
+        blocks += ["The code that was run:", fenced(view.code, "python")]
     for heading, items in [
         ("Changes to the posted code:", view.repairs),
         ("Missing:", view.missing),
     ]:
-        blocks += [heading, "\n".join(f"- {_prose(each)}" for each in items)] if items else []
+        blocks += [heading, "\n".join(f"- {prose(each)}" for each in items)] if items else []
     blocks += [answer(view.smallest).rstrip()] if view.smallest else []
     return without_controls("\n\n".join(filter(None, blocks))) + "\n"
 
@@ -109,7 +109,7 @@ def notebook(view: View, post: str) -> Any:
     from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
     cells = [
-        new_markdown_cell(f"# The question\n\n{_fenced(without_controls(post))}"),
+        new_markdown_cell(f"# The question\n\n{fenced(without_controls(post))}"),
         new_markdown_cell("# The code\n\nRead it before you run it: it runs in this kernel."),
         new_code_cell("import loaderlens"),
     ]
