@@ -25,6 +25,8 @@ dependencies:
   - traitlets>=5
   - ipython>=8
   - libcst>=1.4
+  - beautifulsoup4>=4.13
+  - nbformat>=5.7
   - pip
   - pip:
       # loaderlens itself, and with it msgspec

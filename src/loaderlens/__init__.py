@@ -5,6 +5,7 @@ as every worker does, costs almost nothing.
 """
 
 import importlib
+import sys
 
 import lazy_loader
 
@@ -17,3 +18,8 @@ __all__.remove("examples")  # a star import must not replace the user's variable
 def load_ipython_extension(shell: object) -> None:
     """``%load_ext loaderlens`` adds the ``%%loaderlens`` cell magic."""
     importlib.import_module(f"{__name__}.magic").register(shell)
+
+
+# Only a shell that is already running is asked, so that no other process imports IPython.
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)

@@ -20,6 +20,8 @@ from .api.why import Why as Why
 from .api.why import why as why
 from .apps.gallery.widget import gallery as gallery
 from .apps.playground.widget import playground as playground
+from .apps.reproduce.result import Reproduction as Reproduction
+from .apps.reproduce.result import reproduce as reproduce
 from .model.errors import RecordedError as RecordedError
 from .model.errors import TraceFileError as TraceFileError
 from .model.finding import Finding as Finding

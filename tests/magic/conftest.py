@@ -71,7 +71,7 @@ def kernel(tmp_path_factory):
     manager, client = start_new_kernel(startup_timeout=120, cwd=folder, env=environment)
     try:
         kernel = Kernel(manager, client)
-        setup = "%load_ext loaderlens\nimport torch\nfrom torch.utils.data import *"
+        setup = "import loaderlens\nimport torch\nfrom torch.utils.data import *"
         assert kernel.run(setup).reply["status"] == "ok"
         yield kernel
     finally:

@@ -102,9 +102,9 @@ def test_only_the_expected_error_lets_the_cell_pass(kernel, option, status, show
 @pytest.mark.parametrize(
     ("cell", "status", "remark"),
     [
-        ("\nloader = DataLoader([1])", "ok", "this cell iterated no DataLoader"),
-        ("\nfrom torch.utils.data import DataLoader2", "error", "stopped with the ImportError"),
-        ("\nprint 'old'", "error", "stopped with the SyntaxError"),
+        ("\nsize = len(DataLoader([1]))", "ok", "this cell iterated no DataLoader"),
+        ("\nfrom torch import Loader", "error", "stopped with the ImportError"),
+        (" --no-repairs\nprint 'old'", "error", "stopped with the SyntaxError"),
         ("\nraise SystemExit(2)", "error", "stopped with the SystemExit"),
         (" --raises\npass", "ok", "expected to fail (`--raises`), but it ran to its end"),
     ],

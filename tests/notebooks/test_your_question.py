@@ -14,6 +14,11 @@ PASTED = """\
 """
 
 
+def test_the_posted_question_is_reproduced(run):
+    assert run.says("has lost its indentation")
+    assert run.value("result.verdict, result.findings[0].indices") == ("same", [9])
+
+
 def test_the_stand_in_fails_and_its_sample_is_found(run):
     assert "stack expects each tensor to be equal size" in run.output("--out before")
     assert run.value("[(f.kind, list(f.indices)) for f in before[0].findings]") == [

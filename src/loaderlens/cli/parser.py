@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import loaderlens
+from loaderlens.cli.reproduce_arguments import add_reproduce_arguments
 from loaderlens.cli.scan_arguments import USAGE, add_scan_arguments
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -45,6 +46,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     scan = add("scan", "scan", "list every bad sample of a script's datasets", USAGE)
     add_scan_arguments(scan)
+
+    add_reproduce_arguments(add("reproduce", "reproduce", "run a question as it was posted"))
 
     show = add("show", "saved", "print a saved trace")
     _add_source(show)

@@ -23,7 +23,7 @@ def to_markdown(analysis: Analysis) -> str:
     summary = " · ".join(headline(analysis))
     versions = ", ".join(f"{name} {version}" for name, version in recording.about.versions.items())
     blocks = [f"**{_escaped(recording.settings.dataset)}** · {summary}", _escaped(versions)]
-    blocks += map(_prose, caveats(recording))
+    blocks += map(prose, caveats(recording))
     if pictures := leading_pictures(analysis):
         settings = pictures.view.epoch.settings
         facts = ["iterable-style dataset" if settings.stream else "map-style dataset"]
@@ -31,32 +31,32 @@ def to_markdown(analysis: Analysis) -> str:
             facts.append(f"workers started by {settings.start_method}")
         where = pictures.view.name and f" ({pictures.view.name})"
         blocks += [
-            _fenced(f"# {', '.join(facts)}\n{loader_line(settings)}", "python"),
+            fenced(f"# {', '.join(facts)}\n{loader_line(settings)}", "python"),
             f"Samples per worker{where}:",
-            _fenced(workers_text(pictures.workers)),
+            fenced(workers_text(pictures.workers)),
             f"Shape of each batch{where}:",
-            _fenced(shapes_text(pictures.shapes)),
+            fenced(shapes_text(pictures.shapes)),
         ]
     for finding in as_shown(findings[:MAX_FINDINGS]):
-        blocks += _finding_blocks(finding)
+        blocks += finding_blocks(finding)
     if len(findings) > MAX_FINDINGS:
         blocks.append(f"{counted(len(findings) - MAX_FINDINGS, 'more finding')} left out.")
     if recording.error:
-        blocks += ["The loader raised:", _fenced(error_text(recording.error, brief=True))]
+        blocks += ["The loader raised:", fenced(error_text(recording.error, brief=True))]
     return without_controls("\n\n".join(block for block in blocks if block)) + "\n"
 
 
-def _finding_blocks(finding: Finding) -> list[str]:
-    title = _prose(" ".join(finding.title.split()))
+def finding_blocks(finding: Finding) -> list[str]:
+    title = prose(" ".join(finding.title.split()))
     return [
         f"**{finding.severity.capitalize()}: {title}** (`{finding.kind}`)",
-        _prose(finding.message),
-        finding.advice and f"Fix: {_prose(finding.advice)}",
-        _fenced(finding.diff, "diff")
+        prose(finding.message),
+        finding.advice and f"Fix: {prose(finding.advice)}",
+        fenced(finding.diff, "diff")
         if finding.diff
-        else finding.code and _fenced(finding.code, "python"),
-        "" if finding.alternative and finding.diff else _prose(finding.tried),
-        _prose(proof_words(finding)),
+        else finding.code and fenced(finding.code, "python"),
+        "" if finding.alternative and finding.diff else prose(finding.tried),
+        prose(proof_words(finding)),
     ]
 
 
@@ -64,12 +64,12 @@ def _escaped(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", text)
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     """Escape all but the code spans, so that no text becomes a link, a tag or a formula."""
     parts = _CODE_SPAN.split(text)
     return "".join(part if number % 2 else _escaped(part) for number, part in enumerate(parts))
 
 
-def _fenced(text: str, language: str = "text") -> str:
+def fenced(text: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
