@@ -40,6 +40,12 @@ def test_workers_that_start_in_each_epoch():
     assert "num_workers=0" in found(watched(1e-5, **options), "slow-step").advice
 
 
+def test_workers_that_start_before_the_loop_asks():
+    recording = watched(1e-3, length=80, epochs=5, step=0.01, start_up=1.0, num_workers=2)
+    recording.fetches.wait_start[:] = recording.fetches.wait_end
+    assert "persistent_workers=True" in found(recording, "slow-step").advice
+
+
 def test_batches_that_take_long_to_move():
     recording = watched(1e-4, step=0.01, num_workers=2)
     recording.fetches.wait_end[:] += 0.009

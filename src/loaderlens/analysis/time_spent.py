@@ -47,11 +47,13 @@ def stages_of(recording: Recording, epochs: tuple[Epoch, ...]) -> Stages:
         waits = rows.wait_end - rows.wait_start
         in_worker = rows.worker >= 0
         first_fetch = np.fmin.reduce(rows.start[in_worker], initial=np.inf)
+        # After a worker's first batch, the recorder itself has work to do.
+        is_later = in_worker & (rows.batch >= epoch.settings.num_workers)
         totals += [
             max(first_fetch - epoch.start, 0) if np.isfinite(first_fetch) else 0,
             _sum(rows.fetch_end - rows.start),
             _sum(rows.collate_end - rows.collate_start),
-            _sum((rows.wait_end - np.maximum(rows.wait_start, rows.collate_end))[in_worker]),
+            _sum((rows.wait_end - np.maximum(rows.wait_start, rows.collate_end))[is_later]),
             _sum(waits),
             _sum(waits[rows.batch == 0]),
             epoch.end - epoch.start,

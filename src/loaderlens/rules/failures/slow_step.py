@@ -50,9 +50,11 @@ def slow_finding(ctx: Context) -> Finding | None:
     usual, driven = ctx.shared(_usual_sample), ctx.recording.about.driver != "user"
     # With no loop to compare with, slow is by the median, which a busy machine hardly moves.
     is_slow = usual * len(ctx.recording.samples) >= _SLOW_RUN if driven else loop_waits(ctx)
-    if not is_slow or ctx.shared(repeated_finding):
+    if not (is_slow or _starts_slowly(ctx)) or ctx.shared(repeated_finding):
         return None
     spent, costs = ctx.shared(stages), step_costs(ctx.recording)
+    if not is_slow:
+        return _workers(ctx, spent)
     if finding := _single_rows(ctx, spent) or (None if driven else _workers(ctx, spent)):
         return finding
     if spent.fetching < spent.collating:
@@ -64,6 +66,13 @@ def slow_finding(ctx: Context) -> Finding | None:
     if finding is None and (usual >= _SLOW_SAMPLE or not (driven or is_in_memory(ctx))):
         finding = _costly(ctx, step, usual)
     return finding and replace(finding, where=step.where, step=step.name)
+
+
+def _starts_slowly(ctx: Context) -> bool:
+    """Workers start within `iter(loader)`, which is no wait for a batch."""
+    spent, epochs = ctx.shared(stages), len({epoch.epoch for epoch in ctx.recording.epochs})
+    least = max(0.5 * len(ctx.recording.epochs), 0.3 * spent.elapsed)
+    return ctx.recording.about.driver == "user" and epochs >= 5 and spent.starting >= least
 
 
 def _usual_sample(ctx: Context) -> float:
@@ -114,19 +123,20 @@ def _workers(ctx: Context, spent: Stages) -> Finding | None:
     """Time that is lost to having workers at all."""
     settings = ctx.settings
     restarts = settings.num_workers and not settings.persistent_workers
-    if restarts and len(ctx.recording.epochs) > 1 and spent.starting > spent.waiting / 2:
+    steady = spent.waiting - spent.waiting_for_first
+    if restarts and len(ctx.recording.epochs) > 1 and spent.starting > steady:
         return ctx.finding(
             SLOW_STEP,
             title="Workers start anew in each epoch",
             message=f"Starting them took {duration(spent.starting)} in "
-            f"{len(ctx.recording.epochs):,} epochs, and the loop waited "
-            f"{duration(spent.waiting)} in all.",
+            f"{len(ctx.recording.epochs):,} epochs, which lasted "
+            f"{duration(spent.elapsed)} in all.",
             advice="Pass `num_workers=0`, since the samples cost next to nothing."
             if is_in_memory(ctx)
             else "Pass `persistent_workers=True`. The workers then keep their memory, and do not "
             "see changes that you make to the dataset between epochs.",
         )
-    if spent.moving <= max(spent.waiting / 2, spent.fetching + spent.collating):
+    if spent.moving <= max(0.25, spent.waiting / 2, spent.fetching + spent.collating):
         return None
     return ctx.finding(
         SLOW_STEP,

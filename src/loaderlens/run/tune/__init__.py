@@ -1,0 +1,1 @@
+"""Tries a loader with other settings."""
