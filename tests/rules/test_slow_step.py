@@ -12,6 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import loaderlens as ll
 from loaderlens import examples
+from loaderlens.analysis.memory import WorkerCost
+from loaderlens.rules.failures import speed
 from tests.rules.timed import found, timed
 
 
@@ -50,6 +52,21 @@ def test_batches_that_take_long_to_move():
     recording = watched(1e-4, step=0.01, num_workers=2)
     recording.fetches.wait_end[:] += 0.009
     assert "Moving" in found(recording, "slow-step").title
+
+
+@pytest.mark.parametrize(
+    ("cost", "more"),
+    [
+        (WorkerCost(10**8, False, 10**10, 4), True),
+        (WorkerCost(10**8, False, 10**10, 2), False),
+        (WorkerCost(10**8, True, 10**10, 4), False),
+        (WorkerCost(2 * 10**9, False, 10**10, 4), False),
+    ],
+    ids=["room", "no core", "growing", "no memory"],
+)
+def test_more_workers_only_where_there_is_room(cost, more, monkeypatch):
+    monkeypatch.setattr(speed, "worker_cost", lambda recording: cost)
+    assert ("above 2" in found(watched(0.02, num_workers=2), "input-bound").advice) == more
 
 
 def test_rows_in_memory_are_indexed_by_the_batch_and_come_out_the_same():

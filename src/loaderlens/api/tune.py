@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.api.arguments import checked_limits, require_loader
+from loaderlens.api.arguments import checked_seconds, require_loader
 from loaderlens.model.finding import Finding
 from loaderlens.model.text import text_twin
 from loaderlens.model.tuning import Setting, TuneRecord
@@ -113,5 +113,5 @@ def tune(
     if not (is_number and 0 <= step_time < math.inf):
         problem = f"step_time must be a number of seconds, at least 0, not {step_time!r}."
         raise (ValueError if is_number else TypeError)(problem)
-    record = run_tuning(loader, float(step_time), checked_limits(1, None, max_seconds).max_seconds)
+    record = run_tuning(loader, float(step_time), checked_seconds(max_seconds))
     return Tuning(record, arguments_of(loader, record.best))

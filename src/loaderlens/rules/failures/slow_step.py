@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from loaderlens.analysis.memory import worker_cost
 from loaderlens.analysis.time_spent import Stages, StepCost, stages_of, step_costs
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.failures.repeated_work import repeated_finding
@@ -124,7 +125,9 @@ def _workers(ctx: Context, spent: Stages) -> Finding | None:
     settings = ctx.settings
     restarts = settings.num_workers and not settings.persistent_workers
     steady = spent.waiting - spent.waiting_for_first
-    if restarts and len(ctx.recording.epochs) > 1 and spent.starting > steady:
+    cost = worker_cost(ctx.recording)
+    can_persist = not (settings.dataset_has_set_epoch or (cost and cost.grows))
+    if restarts and can_persist and len(ctx.recording.epochs) > 1 and spent.starting > steady:
         return ctx.finding(
             SLOW_STEP,
             title="Workers start anew in each epoch",

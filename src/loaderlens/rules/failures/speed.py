@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loaderlens.analysis.memory import worker_cost
 from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import NO_INDEX, Status
@@ -145,14 +146,24 @@ def _against_waiting(ctx: Context) -> str:
         return "The `slow-step` note has the cause and its fix."
     if is_in_memory(ctx) and settings.collates:
         return "The samples cost next to nothing. Pass `num_workers=0`, or a larger `batch_size`."
+    cost = worker_cost(ctx.recording)
+    if cost and (cost.grows or settings.num_workers >= cost.most_workers):
+        why = "keep growing" if cost.grows else "fill the memory"
+        return f"{less_work} Add no workers, which would {why}."
+    if cost and settings.num_workers >= cost.usable_cores:
+        return (
+            f"{less_work} This process may use {counted(cost.usable_cores, 'core')}, so further "
+            "workers help only if they wait, as for a disk. `ll.tune(loader)` measures that."
+        )
     if settings.num_workers:
         return (
-            f"{less_work} Or raise `num_workers` above {settings.num_workers}; `ll.tune(loader)` "
-            "finds how far."
+            f"{less_work} Or, if cores are idle, raise `num_workers` above "
+            f"{settings.num_workers}. `ll.tune(loader)` finds how far."
         )
     if settings.stream:
         return f"{less_work} Workers help only a stream that gives each of them its own part."
+    workers = min(2, cost.usable_cores, cost.most_workers) if cost else 2
     return (
-        "Pass `num_workers=2`, so that batches load while your loop "
+        f"Pass `num_workers={workers}`, so that batches load while your loop "
         "computes. `ll.tune(loader)` finds the best number."
     )
