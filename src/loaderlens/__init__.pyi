@@ -15,6 +15,8 @@ from .api.trace import Trace as Trace
 from .api.traced_loader import TracedDataLoader as TracedDataLoader
 from .api.tracing import diagnose as diagnose
 from .api.tracing import trace as trace
+from .api.tune import Tuning as Tuning
+from .api.tune import tune as tune
 from .api.watch import watch as watch
 from .api.why import Why as Why
 from .api.why import why as why

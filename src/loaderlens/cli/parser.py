@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import loaderlens
 from loaderlens.cli.reproduce_arguments import add_reproduce_arguments
-from loaderlens.cli.scan_arguments import USAGE, add_scan_arguments
+from loaderlens.cli.scan_arguments import USAGE, add_scan_arguments, add_tune_arguments
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _LOCAL_RANK = re.compile(r"--local[-_]rank(=\d+)?")
@@ -48,6 +48,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add_scan_arguments(scan)
 
     add_reproduce_arguments(add("reproduce", "reproduce", "run a question as it was posted"))
+    tune_usage = USAGE.replace("scan", "tune")
+    tune = add("tune", "tune", "find the fastest settings for a script's loader", tune_usage)
+    add_tune_arguments(tune)
 
     show = add("show", "saved", "print a saved trace")
     _add_source(show)
@@ -80,7 +83,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add("doctor", "doctor", "check this machine: versions, widgets, workers and shared memory")
 
     local_rank, argv = _split_off_local_rank(list(argv))
-    with_target = {"run": run, "scan": scan}.get(argv[0]) if argv else None
+    with_target = {"run": run, "scan": scan, "tune": tune}.get(argv[0]) if argv else None
     own, passed_on = _split_off_target(list(argv), with_target) if with_target else (list(argv), [])
     if own[:1] == ["lab"]:
         own, passed_on = _split_off_jupyter_options(own)

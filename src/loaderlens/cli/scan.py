@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
@@ -20,6 +21,13 @@ _FOUND, _CANNOT_RUN = 1, 2
 
 
 def scan(arguments: argparse.Namespace) -> int:
+    return with_targets(arguments, _scan_all)
+
+
+def with_targets(
+    arguments: argparse.Namespace, work: Callable[[list[Any], argparse.Namespace, TextIO], int]
+) -> int:
+    """Run the script up to its loaders, and end the process with the exit code of `work`."""
     if not arguments.owns_process:  # the script gets a process to itself, which ends with the scan
         command = [sys.executable, "-m", "loaderlens", *arguments.argv]
         return hand_over(command, dict(os.environ), owns_process=False)
@@ -31,9 +39,9 @@ def scan(arguments: argparse.Namespace) -> int:
     def finish(targets: list[Any]) -> NoReturn:
         code = _CANNOT_RUN
         try:
-            code = _scan_all(distinct_datasets(targets), arguments, output)
+            code = work(distinct_datasets(targets), arguments, output)
         except (UsageError, TypeError, RuntimeError) as error:
-            print(f"loaderlens scan: {error}", file=sys.stderr)
+            print(f"loaderlens {arguments.command}: {error}", file=sys.stderr)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -48,7 +56,8 @@ def scan(arguments: argparse.Namespace) -> int:
         raise
     except Exception as error:
         traceback.print_exc()
-        raise UsageError(f"{type(error).__name__} before there was a dataset to scan.") from None
+        problem = f"{type(error).__name__} before there was a dataset to {arguments.command}."
+        raise UsageError(problem) from None
 
 
 def _scan_all(targets: list[Any], arguments: argparse.Namespace, output: TextIO) -> int:

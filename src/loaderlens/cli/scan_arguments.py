@@ -1,4 +1,4 @@
-"""The options of ``loaderlens scan``."""
+"""The options of ``loaderlens scan`` and ``loaderlens tune``."""
 
 import argparse
 from contextlib import suppress
@@ -16,14 +16,35 @@ def add_scan_arguments(scan: argparse.ArgumentParser) -> None:
     scan.add_argument(
         "--max-seconds", type=_seconds, metavar="S", help="stop each dataset's scan after this"
     )
-    scan.add_argument(
+    scan.add_argument("--json", action="store_true", help="print JSON in place of text")
+    _add_loaders(scan)
+
+
+def add_tune_arguments(tune: argparse.ArgumentParser) -> None:
+    tune.add_argument(
+        "--step-time", type=_step_time, default=0, metavar="S", help="your loop's time for a batch"
+    )
+    tune.add_argument(
+        "--max-seconds", type=_seconds, default=60, metavar="S", help="for each loader; 60"
+    )
+    _add_loaders(tune)
+
+
+def _step_time(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds.")
+
+
+def _add_loaders(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--loaders",
         type=_count,
         default=1,
         metavar="N",
         help="let the script run on until it has made loaders of N datasets",
     )
-    scan.add_argument("--json", action="store_true", help="print JSON in place of text")
 
 
 def _count(text: str) -> int:

@@ -46,9 +46,16 @@ def _run_until_first_batch(words: list[str], loaders: int, finish: Finish) -> No
             "module with -m, or a dataset as FILE.py:NAME."
         )
 
+    finishing = False
+
+    def finish_once() -> NoReturn:
+        nonlocal finishing
+        finishing = True  # `finish` may iterate loaders of its own
+        finish(built)
+
     def finish_if_enough() -> None:
-        if len(distinct_datasets(built)) >= loaders:
-            finish(built)
+        if not finishing and len(distinct_datasets(built)) >= loaders:
+            finish_once()
 
     built = _follow_loaders(finish_if_enough)
     try:
@@ -67,7 +74,7 @@ def _run_until_first_batch(words: list[str], loaders: int, finish: Finish) -> No
         raise UsageError(
             "The script made no DataLoader in its own process. Name the dataset, as FILE.py:NAME."
         )
-    finish(built)
+    finish_once()
 
 
 def _import_until_named(source: str, name: str, finish: Finish) -> NoReturn:
