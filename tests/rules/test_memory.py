@@ -123,3 +123,9 @@ def test_objects_in_a_table_are_counted():
     (held,) = holdings_of(Table(None, frame=frame), None)
     assert (held.attribute, held.item_type) == ("dataset.frame", "str")
     assert held.object_bytes == pytest.approx(5 * MB, rel=0.1)
+
+
+def test_workers_with_a_large_cache_are_not_told_to_persist():
+    found = {each.kind: each for each in findings_of(ll.trace(load(Table(cache, 96, kept={}), 1)))}
+    assert found["memory-growth"].severity == "warning"
+    assert "mapped file" in found["worker-state-lost"].advice

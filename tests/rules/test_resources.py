@@ -16,6 +16,8 @@ from loaderlens.model.resource_errors import resource_of
 from tests.rules.support import Table, findings_of, load, needs_fork
 
 pytestmark = needs_fork
+# A tensor needs descriptors too, and which use of one fails first is a race.
+LEAKY = {"worker_init_fn": allow_few_files, "collate_fn": list}
 
 
 def errors(trace):
@@ -64,7 +66,7 @@ def test_many_tensors_and_the_fix_as_printed():
 @pytest.mark.parametrize("values", [True, False])
 def test_a_leak_blames_no_sample(values):
     dataset = Table(lambda self, index: os.open(os.devnull, os.O_RDONLY), 400)
-    (found,) = errors(ll.trace(load(dataset, 1, worker_init_fn=allow_few_files), values=values))
+    (found,) = errors(ll.trace(load(dataset, 1, **LEAKY), values=values))
     assert (found.kind, found.indices) == ("too-many-files", []) and "Close" in found.advice
 
 
@@ -94,3 +96,27 @@ def test_cuda_in_a_forked_worker(monkeypatch):
 def test_the_words_for_pinning_are_those_of_torch():
     source = Path(torch.utils.data._utils.pin_memory.__file__).read_text()
     assert resource_of(source) == "pinning"
+
+
+def test_why_meets_a_leak_again_in_a_worker_only():
+    dataset = Table(lambda self, index: os.open(os.devnull, os.O_RDONLY), 400)
+    loader = load(dataset, 1, **LEAKY)
+    with pytest.raises(OSError, match="open files") as caught:
+        for _ in loader:
+            pass
+    assert [each.kind for each in ll.why(caught.value).findings] == ["too-many-files"]
+
+
+def why_kept_batches():
+    allow_few_files(0)
+    kept = []
+    try:
+        for batch in load(range(400), 1):
+            kept.append(batch)
+    except (RuntimeError, OSError) as error:
+        kept.clear()
+        return ll.why(error).findings
+
+
+def test_why_speaks_of_kept_batches():
+    assert "clone" in in_child(why_kept_batches)[0].advice

@@ -35,7 +35,7 @@ class Holdings(Table):
     fetch: FetchRow
     attribute: Label
     item_type: Label
-    keyed: NDArray[np.bool_]  # a dict, as a cache is
+    is_cache: NDArray[np.bool_]  # a dict, or a deque with a limit
     entries: NDArray[np.int64]
     total_bytes: NDArray[np.int64]
     object_bytes: NDArray[np.int64]  # the part that lies beside reference counts

@@ -24,3 +24,8 @@ def known_phrase(message: str) -> str:
 
 def resource_of(message: str) -> Resource | None:
     return PHRASES.get(known_phrase(message))
+
+
+def is_own_lack_of_files(message: str) -> bool:
+    """Not one that torch passed on from a worker."""
+    return resource_of(message) == "files" and "in DataLoader worker process" not in message

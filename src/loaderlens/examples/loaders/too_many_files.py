@@ -10,6 +10,7 @@ Close each file before the sample is returned.
 import os
 from pathlib import Path
 
+import numpy as np
 import psutil
 from torch.utils.data import DataLoader, Dataset
 
@@ -38,8 +39,12 @@ class Closed(LeftOpen):
 
 
 def broken() -> DataLoader:
-    return DataLoader(LeftOpen(), 8, num_workers=1, worker_init_fn=allow_few_files)
+    return DataLoader(
+        LeftOpen(), 8, num_workers=1, collate_fn=np.array, worker_init_fn=allow_few_files
+    )
 
 
 def fixed() -> DataLoader:
-    return DataLoader(Closed(), 8, num_workers=1, worker_init_fn=allow_few_files)
+    return DataLoader(
+        Closed(), 8, num_workers=1, collate_fn=np.array, worker_init_fn=allow_few_files
+    )

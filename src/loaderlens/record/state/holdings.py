@@ -3,7 +3,7 @@
 import gc
 import mmap
 import sys
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Holding(NamedTuple):
 
     attribute: str
     item_type: str
-    keyed: bool
+    is_cache: bool
     entries: int
     total_bytes: int
     object_bytes: int
@@ -35,16 +35,17 @@ def holdings_of(dataset: Any, collate_fn: Any, *, least_length: int = 1) -> list
     """Those of a megabyte or more, largest first."""
     found = {}
     for path, value in held_values(dataset, collate_fn).items():
-        with suppress(RuntimeError):  # another thread is changing it
+        with suppress(RuntimeError, IndexError):  # another thread is changing it
             length, items = _some_items(value, _ITEMS)
             if length >= least_length and id(value) not in found:
                 total, objects = length * np.mean([_size(item, _DEPTH) for item in items], axis=0)
                 keyed = issubclass(type(value), dict)
                 names = Counter(type(item[1] if keyed else item).__name__ for item in items)
+                is_cache = keyed or (type(value) is deque and value.maxlen is not None)
+                item_type = names.most_common(1)[0][0]
                 found[id(value)] = Holding(
-                    without_keys(path), max(names, key=names.__getitem__), keyed, length,
-                    int(total), int(objects),
-                )  # fmt: skip
+                    without_keys(path), item_type, is_cache, length, int(total), int(objects)
+                )
     large = [each for each in found.values() if each.total_bytes >= MEGABYTE]
     return sorted(large, key=lambda each: -each.total_bytes)[:_MOST_HOLDINGS]
 

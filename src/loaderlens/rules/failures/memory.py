@@ -59,7 +59,7 @@ def memory_growth(ctx: Context) -> Iterator[Finding]:
     if life.to_come:
         message += f" At this rate it holds about {size(cause.bytes_at_end)} at the epoch's end."
     if (count := ctx.settings.num_workers) > 1:
-        message += f" For {count} workers that is about {size(count * cause.bytes_at_end)}."
+        message += f" {count} such workers take about {size(count * cause.bytes_at_end)}."
     usable = int(life.readings.usable_bytes[0])
     is_tight = max(count, 1) * cause.bytes_at_end > usable / 2
     if is_tight:
@@ -85,9 +85,9 @@ def _kept_results(ctx: Context, life: Life) -> _Cause | None:
         f"The dataset keeps results in {name}, which has come to "
         f"{counted(int(held.entries[row]), 'entry')} and about {size(held.total_bytes[row])}."
     )
-    advice = f"Stop adding to {name}, or keep only the last few, in a `deque(maxlen=100)`."
+    advice = f"Stop adding to {name}, or keep only the last few, in a `deque(maxlen=8)`."
     is_serious = True
-    if held.keyed[row] or lengths[0] == lengths[-1]:
+    if held.is_cache[row] or lengths[0] == lengths[-1]:
         # A cache stops at the dataset's size, and one epoch cannot show that.
         is_single = life.worker == MAIN and len(life.epochs) == 1
         is_serious = not is_single and life.bytes_at_end - life.readings.private_bytes[0] >= _MUCH
@@ -148,5 +148,6 @@ def _unexplained(ctx: Context, life: Life) -> _Cause | None:
         "Look for a `functools.cache`, a library's own cache, or files and figures that are never "
         "closed. `tracemalloc` around some calls of `dataset[index]` shows the line.",
         life.bytes_at_end,
-        is_serious=life.worker != MAIN or len(life.epochs) > 1,
+        # A stream that was cut short may only be filling its shuffle buffer.
+        is_serious=life.to_come is not None and (life.worker != MAIN or len(life.epochs) > 1),
     )

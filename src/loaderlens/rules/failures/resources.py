@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from loaderlens.analysis.memory import lives_of
 from loaderlens.model.epoch import ErrorInfo
 from loaderlens.model.events import Failure, Unpicklable, WorkerExit
 from loaderlens.model.memory import MemoryReadings
@@ -19,7 +22,7 @@ TOO_MANY_FILES = Kind("too-many-files", Family.FAILURES, "error")
 SHARED_MEMORY_FULL = Kind("shared-memory-full", Family.FAILURES, "error", example=False)
 DEVICE_ERROR = Kind("device-error", Family.FAILURES, "error", example=False)
 
-_MANY_TENSORS = 16
+_MANY_TENSORS = _MANY_FILES = 16
 _COPY_KEPT = "import copy\n\nbatch = copy.deepcopy(batch)  # first in the loop's body"
 _CLONE = "Keep a copy, as `.clone()` or `copy.deepcopy` makes, in place of the batch's own tensors."
 _DOING = {
@@ -73,10 +76,23 @@ def first_shortage(ctx: Context) -> Shortage | None:
     for death in recording.events_of(WorkerExit):
         if is_shared_memory_death(recording, death):
             return Shortage("shared memory", "send", death.worker, death.fetch, None)
+    if leak := _leak_behind_lost_tensor(recording):
+        return leak
     # Without workers, torch does nothing but pin between collating a batch and handing it over.
     was_collated = (fetches.failed & (fetches.status == Status.DONE)).any()
     if ctx.settings.pin_memory and not ctx.settings.num_workers and was_collated:
         return Shortage("pinning", "receive", MAIN, -1, recording.error)
+    return None
+
+
+def _leak_behind_lost_tensor(recording: Recording) -> Shortage | None:
+    """A worker with no descriptor left cannot hand a tensor over, and the loop gets EOFError."""
+    error = recording.error
+    if error is None or "in recvfds" not in error.frames or recording.events_of(WorkerExit):
+        return None
+    for life in lives_of(recording):
+        if np.ptp(life.readings.open_files) >= _MANY_FILES:
+            return Shortage("files", "send", life.worker, int(life.readings.fetch[-1]), error)
     return None
 
 
@@ -133,7 +149,7 @@ def _files(ctx: Context, found: Shortage) -> _Cause:
     own = fetches.worker[readings.fetch] == found.worker
     own &= found.fetch < 0 or fetches.epoch[readings.fetch] == fetches.epoch[found.fetch]
     counts = readings.open_files[own]
-    has_fetched = ctx.recording.samples.returned.sum() >= _MANY_TENSORS
+    has_fetched = ctx.recording.samples.returned.sum() >= _MANY_FILES
     if found.stage in ("fetch", "collate", "send") and has_fetched:
         rose = len(counts) > 1 and counts.max() > counts[0]
         seen = f"Its open files rose from {counts[0]:,} to {counts.max():,}. " if rose else ""
