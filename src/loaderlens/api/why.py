@@ -13,6 +13,7 @@ from loaderlens.model.events import LoopFailure
 from loaderlens.model.finding import Finding
 from loaderlens.model.loop_failure import LoopReading
 from loaderlens.model.merge import empty_recording
+from loaderlens.model.resource_errors import is_own_lack_of_files, resource_of
 from loaderlens.model.structure import Node
 from loaderlens.model.text import text_twin
 from loaderlens.record.options import Options
@@ -75,7 +76,9 @@ def why(
         The limit for each run that tries to meet a loader's error again. None lifts it.
     """
     live = read_loop(_chosen(error), values=values)
-    if live.reading.stage == "loader" and live.loader is not None:
+    # Running the loader again would take more files, and would not keep batches as the loop did.
+    can_run = not is_own_lack_of_files(live.reading.reading.message)
+    if live.reading.stage == "loader" and live.loader is not None and can_run:
         return _met_again(live, values, max_seconds)
     structure = None
     if live.reading.stage == "loop" and Scene(live.reading).needs_a_batch:
@@ -152,7 +155,10 @@ def _first_batch(live: LiveLoop) -> Node | None:
 def _met_again(live: LiveLoop, values: bool, max_seconds: float | None) -> Why:
     """First in this process, where all can be seen. Some errors need the workers."""
     reading, run = live.reading.reading, None
-    for workers in (False, True) if vars(live.loader)["num_workers"] else (False,):
+    attempts: tuple[bool, ...] = (False, True) if vars(live.loader)["num_workers"] else (False,)
+    if is_shortage := resource_of(reading.message) is not None:
+        attempts = attempts[-1:]  # these depend on the workers and on pinning
+    for workers in attempts:
         loader = copy_of_loader(live.loader, workers=workers)
         if loader is None:
             continue
@@ -163,6 +169,7 @@ def _met_again(live: LiveLoop, values: bool, max_seconds: float | None) -> Why:
                 if workers
                 else "in this process"
             )
+            where = "as it was set up" if is_shortage else where
             remark = f"The loader raised this, so it was made to happen again on a copy, {where}."
             if type(run.error).__name__ != reading.type_name:
                 remark += (

@@ -58,6 +58,8 @@ _READERS: tuple[Callable[[Scene], Cause | None], ...] = (
 
 
 def find_cause(scene: Scene) -> Cause:
+    if cause := others.ran_out(scene):
+        return cause
     for reader in _READERS if scene.loop.stage == "loop" else ():
         try:
             if cause := reader(scene):

@@ -3,6 +3,7 @@
 from math import prod
 
 from loaderlens.model.loop_failure import Cause, Side, Traced
+from loaderlens.model.resource_errors import resource_of
 from loaderlens.rules.loop import edits
 from loaderlens.rules.loop.scene import Scene, described, shape_of
 from loaderlens.text.grammar import capital, counted, join
@@ -25,6 +26,17 @@ def made_by_model(scene: Scene, wanted: Side, traced: Traced, detail: str) -> Ca
         "The batch got through the layers before this.",
         f"Look at the model: {detail}.",
     )
+
+
+def ran_out(scene: Scene) -> Cause | None:
+    if (resource := resource_of(scene.reading.message)) in ("files", "shared memory"):
+        return not_the_data(
+            f"The process has no room for more {resource}. Each tensor from a worker holds shared "
+            "memory and an open file for as long as it lives.",
+            "If the loop keeps batches or parts of them, keep a `.clone()`. Close the files that "
+            "you open. Or raise the limit: `ulimit -n` for files, `--shm-size` in Docker.",
+        )
+    return None
 
 
 def plainly_not_data(scene: Scene) -> Cause | None:

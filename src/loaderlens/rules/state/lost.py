@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loaderlens.analysis.memory import worker_cost
 from loaderlens.analysis.rows import distinct
 from loaderlens.analysis.state import Change, is_inside, is_of_dataset
 from loaderlens.model.finding import Family, Finding, Kind, Severity
@@ -12,7 +13,7 @@ from loaderlens.model.tables import MAIN
 from loaderlens.rules.context import Context, rule
 from loaderlens.rules.phrases import quoted, quoted_all
 from loaderlens.text.grammar import capital, counted, join, plural
-from loaderlens.text.units import worker_names
+from loaderlens.text.units import size, worker_names
 
 WORKER_STATE_LOST = Kind("worker-state-lost", Family.STATE, "warning", view="state")
 
@@ -145,8 +146,15 @@ def _is_lookup(ctx: Context, changes: list[Change]) -> bool:
 
 def _lost_advice(ctx: Context, entry: StateEntry) -> str:
     if entry.kind == "mapping" and "counter" not in entry.traits:
+        cost = worker_cost(ctx.recording)
+        as_cache = "pass `persistent_workers=True`, so that each worker keeps its own"
+        if cost and cost.grows:
+            as_cache = (
+                "fill it once, into a mapped file: with `persistent_workers=True` each worker "
+                f"would keep {size(cost.private_bytes)} or more"
+            )
         return (
-            "If it is a cache, pass `persistent_workers=True`, so that each worker keeps its own. "
+            f"If it is a cache, {as_cache}. "
             "If all workers must agree on it, as on a vocabulary, fill it in `__init__`. If your "
             "loop needs it, return it with the sample."
         )
