@@ -36,6 +36,8 @@ def test_a_post_gets_its_verdict_and_its_cause(reproduce, name):
 @pytest.mark.extended
 @pytest.mark.parametrize("name", known_errors())
 def test_each_known_error_is_raised_by_its_smallest_loader(reproduce, name):
+    if "transforms." in known_errors()[name].code:
+        pytest.importorskip("torchvision")
     result = reproduce(f"I get this:\n\n{known_errors()[name].example}")
     assert (result.verdict, result.reproduced) == ("explained", False)
     assert result.findings[0].severity == "error"

@@ -14,7 +14,7 @@ from loaderlens.api.trace import Trace
 from loaderlens.api.why import explained
 from loaderlens.apps.reproduce.runner import MOST_TRACES, RECORDING, SCRIPT, Outcome
 from loaderlens.apps.reproduce.stand_ins import LOG
-from loaderlens.fixes.reproduce.errors import Raised, innermost, likeness
+from loaderlens.fixes.reproduce.errors import Raised, innermost, is_quoted, likeness
 from loaderlens.fixes.reproduce.post import Post
 from loaderlens.fixes.reproduce.script import Script
 from loaderlens.model.errors import TraceFileError
@@ -140,7 +140,7 @@ def _compare(attempt: Attempt, post: Post) -> None:
     ours = attempt.error
     if ours is None or ours.type_name in _OF_THIS_MACHINE:
         return
-    for posted in post.errors:
+    for posted in post.errors or ([ours] if is_quoted(ours, post.said) else []):
         how = likeness(posted, ours)
         if how == "none":
             continue

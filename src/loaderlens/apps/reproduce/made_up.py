@@ -1,6 +1,7 @@
 """Writes files with made-up contents, in the shapes that a post reveals."""
 
 import csv
+import json
 import re
 import zlib
 from collections.abc import Sequence
@@ -60,6 +61,11 @@ class MadeUp:
     def text(self, file: Path, name: str, **_options: Any) -> None:
         is_table = name.endswith(".csv")
         self.csv(file, name, sep="," if is_table else " ", header=0 if is_table else None)
+
+    def records(self, file: Path, name: str, **_options: Any) -> None:
+        columns = {key: self._column(key, _generator(key + name)) for key in self._names()}
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        file.write_text(json.dumps(rows, default=np.generic.item), encoding="utf-8")
 
     def npy(self, file: Path, name: str, **_options: Any) -> None:
         with file.open("wb") as output:

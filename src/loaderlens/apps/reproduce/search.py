@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from loaderlens.apps.reproduce.attempt import Attempt, judge, source_at_hand
+from loaderlens.apps.reproduce.attempt import Attempt, ChosenTrace, judge, source_at_hand
 from loaderlens.apps.reproduce.runner import Runner
 from loaderlens.fixes.reproduce.post import Post
 from loaderlens.fixes.reproduce.script import Script, script_of, smallest_script
 from loaderlens.fixes.reproduce.structure import statement_at
+from loaderlens.model.finding import Finding
 from loaderlens.rules.offers import patches_of
 
 _MOST_ATTEMPTS = 5
@@ -70,7 +71,12 @@ def _proved(runner: Runner, post: Post, attempt: Attempt) -> Attempt:
     else:
         told = "With this fix, the whole script was run again, and raised nothing."
         proved = replace(finding, proof="rerun", evidence=told)
-    attempt.findings = [proved if each is finding else each for each in attempt.findings]
+
+    def updated(findings: list[Finding]) -> list[Finding]:
+        return [proved if each is finding else each for each in findings]
+
+    attempt.findings = updated(attempt.findings)
+    attempt.traces = [ChosenTrace(t.recording, updated(t.findings)) for t in attempt.traces]
     return attempt
 
 

@@ -128,10 +128,14 @@ class _Files:
     def file(self, sort: str, path: Any, options: dict[str, Any]) -> str:
         name = os.fspath(path)
         digest = hashlib.sha256(f"{sort} {name}".encode(errors="replace")).hexdigest()[:16]
-        file = self.folder / (digest + {"image": ".png", "mat": ".mat"}.get(sort, ""))
+        file = self.folder / (
+            digest + {"image": Path(name).suffix[:5], "mat": ".mat"}.get(sort, "")
+        )
         if not file.exists():
             self.note(
-                {"image": "images", "csv": "tables", "text": "text files"}.get(sort, "arrays")
+                {"image": "images", "csv": "tables", "text": "text files", "records": "JSON"}.get(
+                    sort, "arrays"
+                )
             )
             own = self.folder / f"{digest}.{os.getpid()}"  # workers may make the same one
             getattr(self.made_up, sort)(own, name, **options)
@@ -152,6 +156,8 @@ class _Files:
             ending = Path(file).suffix.lower()
             if ending in (".jpg", ".jpeg", ".png"):
                 file = self.file("image", file, {})
+            elif ending == ".json":
+                file = self.file("records", file, {})
             elif ending in (".txt", ".csv", ".tsv"):
                 file = self.file("text", file, {})
         return real(file, mode, *rest, **options)

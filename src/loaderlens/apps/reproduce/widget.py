@@ -118,5 +118,6 @@ class PasteBox(ControlPanel):
         if result is not None:
             failed_first = sorted(result.traces, key=lambda trace: not trace.findings)
             self._explorer = failed_first[0].explore() if failed_first else None
-            summary = ipywidgets.HTML(result._repr_html_())
+            below = themed("<h4>The loader, in the explorer</h4>") if self._explorer else ""
+            summary = ipywidgets.HTML(result._repr_html_() + below)
             self._result.children = list(filter(None, [summary, self._explorer]))

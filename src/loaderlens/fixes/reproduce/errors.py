@@ -68,6 +68,8 @@ def errors_in(traceback: str, said: str) -> list[Raised]:
     for line in [*traceback.split("\n"), *said.split("\n")]:
         line = line.strip(" *`#>")
         match = EXCEPTION.search(line)
+        if match and match["type"] == "Error":  # a label, as in "Error: TypeError: ..."
+            match = EXCEPTION.search(line, match.end("type"))
         if match and (match["message"] or match.start() == 0):
             message = re.split(r"`(?:[ .,]|$)(?<!\w` )|``", match["message"] or "")[0]
             if line[: match.start()].endswith(("`", '"', "“")):
@@ -85,6 +87,12 @@ def errors_in(traceback: str, said: str) -> list[Raised]:
         if not (is_wrapper or is_repeat):
             found.append(error)
     return found[:10]
+
+
+def is_quoted(ours: Raised, said: str) -> bool:
+    """Whether a post has all the words of an error, though not its class."""
+    words = _plain(ours.message)
+    return len(words) >= _ENOUGH_TO_KNOW and f" {words} " in f" {_plain(said)} "
 
 
 def innermost(type_name: str, message: str) -> Raised:

@@ -56,7 +56,20 @@ def guess(name: str, hints: Hints) -> Guess | None:
     if any(getattr(call.func, "id", "") == name for call in calls(hints.tree)):
         return None
     code = _data(name, asked, bool(keys), hints)
-    return Guess(code, is_data=True) if code else None
+    return Guess(code or "4", is_data=True) if code or _is_count(name, nodes) else None
+
+
+def _is_count(name: str, nodes: list[ast.AST]) -> bool:
+    """It bounds a slice or a range, or sizes a layer; also as an attribute of that name."""
+    sizers = ("range", "Linear", "Embedding", "LSTM", "GRU", "Conv2d", "zeros", "view", "reshape")
+    places = [
+        each
+        for node in nodes
+        if isinstance(node, ast.Slice) or (isinstance(node, ast.Call) and last_name(node) in sizers)
+        for each in getattr(node, "args", None) or ast.iter_child_nodes(node)
+    ]
+    places += [side for n in places if isinstance(n, ast.BinOp) for side in (n.left, n.right)]
+    return any(not isinstance(each, ast.Call) and last_name(each) == name for each in places)
 
 
 def _setting(name: str, hints: Hints) -> Guess | None:
@@ -96,7 +109,8 @@ def _data(name: str, asked: set[str], has_keys: bool, hints: Hints) -> str | Non
         return f'[f"{lowered}/{{number}}.{ending}" for number in range({rows})]'
     if re.search(r"(^|_)(texts?|sentences|reviews|corpus)(_|$)", lowered):
         return f'[" ".join(["word"] * (3 + number % 5)) for number in range({rows})]'
-    is_tensor = "from_numpy" not in given_to and bool(
+    is_array = re.search(r"(?i)(numpy|np|nd)[ .]?array|'int' object is not call", hints.post.said)
+    is_tensor = not (is_array or "from_numpy" in given_to) and bool(
         "TensorDataset" in given_to
         or "tensor" in lowered
         or asked & {"float", "long", "view", "unsqueeze", "permute", "to"}

@@ -75,6 +75,8 @@ def usual_import(name: str, tree: ast.Module) -> str | None:
         return f"import torch.utils.data as {name}"
     if name in torch.utils.data.__all__:
         return f"from torch.utils.data import {name}"
+    if name == "io" and asked & {"loadmat", "BytesIO", "StringIO"}:
+        return "from scipy import io" if "loadmat" in asked else "import io"
     if name == "glob" and is_called:
         return "from glob import glob"
     if name in _MODULES and asked - {"shape", "to", "size"}:

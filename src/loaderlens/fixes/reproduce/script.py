@@ -95,8 +95,9 @@ def script_of(post: Post, fill: Mapping[str, str], failed: Collection[str] = ())
     script.code = re.sub(r"(?m)^pass\n", "", script.code)
 
     hints = Hints(post, script.tree)
+    posted_count = len(structure.chunks(script.code))
     guesses = _define_names(script, hints, fill, lost)
-    script.apply(structure.in_order(script.code))
+    script.apply(structure.in_order(script.code, posted_count))
     script.apply(structure.with_two_epochs(script.code))
     lacking = _lacking(script, post, lost)
     script.code, left_out = structure.without(script.code, lacking, set(failed))
@@ -202,7 +203,9 @@ def _define_names(
                 found = found or Guess(f"TensorDataset({rows})", is_data=True)
             elif "transform" in name.lower() and is_installed("torchvision"):
                 is_needed = hints.has_images or re.search("MNIST|CIFAR", script.code)
-                found = Guess("ToTensor()" if is_needed else "None", is_data=True)
+                one = "ToTensor()" if is_needed else "None"
+                is_keyed = f"{name}[" in script.code
+                found = Guess(f"defaultdict(lambda: {one})" if is_keyed else one, is_data=True)
             else:
                 found = guess(name, hints)
             script.blanks[name] = found.code if found else ""

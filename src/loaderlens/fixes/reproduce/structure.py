@@ -172,8 +172,11 @@ def with_two_epochs(code: str) -> tuple[str, list[str]]:
     return edited(code, edits), ["Cut the loop over epochs to two."] if edits else []
 
 
-def in_order(code: str) -> tuple[str, list[str]]:
-    """Move a definition that the post gives later above its first use."""
+def in_order(code: str, posted_count: int) -> tuple[str, list[str]]:
+    """Move a definition that the post gives later above its first use.
+
+    The statements after the first `posted_count` are our own, and moving them is no repair.
+    """
     parts = chunks(code)
     trees = [tree_of(each) for each in parts]
     gives, needs = [binds(each) for each in trees], [globals_read(each) for each in parts]
@@ -204,7 +207,8 @@ def in_order(code: str) -> tuple[str, list[str]]:
     for number in range(len(parts)):
         if number not in begun:
             place(number)
-    moved = ["Moved definitions above their first use."] if order != sorted(order) else []
+    posted = [number for number in order if number < posted_count]
+    moved = ["Moved definitions above their first use."] if posted != sorted(posted) else []
     return "".join(parts[number] for number in order), moved
 
 
