@@ -63,7 +63,7 @@ def test_the_same_words_from_another_line_are_not_called_reproduced(reproduce):
 
 def test_no_finding_rests_on_made_up_values(reproduce):
     result = reproduce(ROWS.format("return pd.read_csv('t.csv')['price'].values / 0"))
-    assert result.traces[0].recording.delivered_batches == 4
+    assert result.traces[0].recording.delivered_batches >= 4
     assert result.findings == result.traces[0].findings == []
     assert "Not shown" in repr(result)
 

@@ -62,6 +62,7 @@ class _Blocks:
             return stop
         limit = next((n for n in range(start + 1, stop) if self.begins_anew(n, start)), stop)
         if limit == start + 1:
+            self.guessed.append(header.text)
             return limit
         if header.word == "def":
             returns = [n for n in range(start, limit) if self.all[n].word == "return"]
@@ -119,7 +120,8 @@ class _Blocks:
     def begins_anew(self, number: int, header: int) -> bool:
         statement = self.all[number]
         return (
-            statement.word in ("def", "class", "@", "import", "from")
+            statement.word in ("def", "class", "@")
+            or (statement.word in ("import", "from") and not self.all[number - 1].opens)
             or "__name__" in statement.text
             or (statement.starts_snippet and number > header + 1)
             or statement.indent < self.all[header + 1].indent

@@ -67,7 +67,7 @@ def is_code(statement: Statement, before: Statement | None) -> bool:
     node = statement.node
     inside = before is not None and (before.opens or statement.indent >= before.indent > 0)
     if isinstance(node, ast.AnnAssign):
-        is_field = inside and before is not None and isinstance(node.target, ast.Name)
+        is_field = isinstance(node.target, ast.Name) and node.target.id.islower()
         if node.value is not None:
             return bool(re.match(r"[a-z_.\d]+ ?:", statement.text))
         return is_field and isinstance(before and before.node, ast.ClassDef | ast.AnnAssign)
