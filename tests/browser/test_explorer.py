@@ -39,6 +39,19 @@ def test_the_slider_and_the_keys_step_through_batches(lab):
     expect(part(output, "samples")).to_be_visible()
 
 
+def test_keys_on_a_focused_control_leave_the_notebook_alone(lab):
+    output = explore(lab, "healthy()")
+    cells = lab.page.locator(".jp-Notebook:visible .jp-CodeCell")
+    before = cells.count()
+    controls = output.locator("button:visible, select:visible, input[type=range]:visible").all()
+    assert len(controls) > 5
+    for control in controls:
+        for key in "xddma":
+            control.press(key)
+    assert lab.value("explorer.batch") == 0
+    expect(cells).to_have_count(before)
+
+
 def test_a_click_selects_everywhere(lab):
     output = explore(lab, "healthy()")
     output.get_by_role("tab", name="Samples").click()
