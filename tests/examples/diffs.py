@@ -75,3 +75,6 @@ SHOWN = {
     "stale-workers": (first_number(), floats(range(12))),
 }
 """Only the user's own loop shows these, and loaderlens never runs that."""
+
+PASTED = {"getitem-error", "rank-overlap", "sampler-coverage", "sampler-padding", "split-leak"}
+"""These have code and no diff, and each has a test that pastes it."""

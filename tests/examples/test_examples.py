@@ -18,7 +18,7 @@ import loaderlens as ll
 from loaderlens import examples
 from loaderlens.examples import loaders
 from loaderlens.rules.catalogue import KINDS
-from tests.examples.diffs import PROVED, SHOWN
+from tests.examples.diffs import PASTED, PROVED, SHOWN
 from tests.rules.support import alarms, findings_of, kinds
 
 ROOT = Path(__file__).parents[2]
@@ -71,6 +71,7 @@ def test_broken(kind, tmp_path, snapshot):
     assert found[0].severity in example.severity.split(" or ")
     assert found[0].fix
     assert bool(found[0].edit) == (kind in PROVED | SHOWN)
+    assert bool(found[0].edit) or bool(found[0].code) == (kind in PASTED)
     assert set(alarms(trace)) <= {kind}
     assert wording(found[0]) == snapshot
 

@@ -58,34 +58,42 @@ def test_a_printed_fix_mends_the_loader_and_keeps_the_loop(kind, tmp_path):
     assert train(fixed["broken"](), read) == Counter(map(repr, labels))
 
 
-def pasted(kind, **variables):
-    """The variables after the finding's code has run beside the example's dataset."""
+def pasted(kind, *arguments):
+    """The loader after the finding's code has run, with no name defined but the loader's own."""
     example = examples.get(kind)
-    names = {**vars(torch.utils.data), "torch": torch, "dataset": example.broken().dataset}
-    names |= variables
+    names = {"loader": example.broken(*arguments)}
     exec(only(example.run(), kind).code, names)
-    return names
+    return names["loader"]
 
 
 def test_the_printed_weights_reach_every_sample():
     torch.manual_seed(0)
-    dataset = examples.get("sampler-coverage").broken().dataset
-    sampler = pasted("sampler-coverage", labels=dataset.tensors[1])["sampler"]
-    loader = DataLoader(dataset, 6, sampler=sampler)
+    loader = pasted("sampler-coverage")
     assert "sampler-coverage" not in kinds(ll.trace(loader))
-    assert {index for _ in range(30) for index in sampler} == set(range(30))
+    assert {index for _ in range(30) for index in loader.sampler} == set(range(30))
     assert set(train(loader, keys(0, 1))) == {"0", "1"}
 
 
-@pytest.mark.parametrize(
-    ("kind", "ranks"), [("sampler-padding", 4), ("rank-overlap", 2), ("rank-gap", 2)]
-)
+@pytest.mark.parametrize(("kind", "ranks"), [("sampler-padding", 4), ("rank-overlap", 2)])
 def test_the_printed_shares_of_the_ranks_hold_each_sample_once(kind, ranks, monkeypatch):
     seen = Counter()
     for rank in range(ranks):
         monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
         monkeypatch.setattr(torch.distributed, "get_world_size", lambda: ranks)
-        names = pasted(kind, rank=rank, world_size=ranks)
-        loader = names["loader"] if "loader" in names else DataLoader(names["shard"], 4)
+        loader = pasted(kind)
         seen += train(loader, first_number(0))
-    assert seen == train(DataLoader(names["dataset"], 4), first_number(0))
+    assert seen == train(DataLoader(loader.dataset, 4), first_number(0))
+
+
+def test_the_printed_line_raises_the_error_of_the_dataset():
+    error = examples.get("getitem-error").run().error
+    with pytest.raises(type(error)):
+        pasted("getitem-error")
+
+
+def test_the_printed_subset_lacks_the_leaked_samples_only():
+    example, names = examples.get("split-leak"), {}
+    exec(only(example.run(), "split-leak").code, names)
+    whole = example.broken()["train"].dataset
+    kept = names["without_leaked"](whole).indices
+    assert names["leaked"] and sorted([*kept, *names["leaked"]]) == list(range(len(whole)))

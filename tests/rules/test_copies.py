@@ -418,7 +418,7 @@ def test_stale_workers(name):
 def test_a_shared_number_is_offered_only_if_it_can_hold_the_new_value(first, second, offered):
     loader = load(Table(lambda self, index: row(index), rate=first), 1, persistent_workers=True)
     trace = watch_epochs(loader, before=lambda e: e and setattr(loader.dataset, "rate", second))
-    _, *shared = only(trace, "stale-workers").code.split("\n\n")
+    shared = [code] if (code := only(trace, "stale-workers").code) else []
     assert bool(shared) == offered
     if offered:
         exec(shared[0], {"self": loader.dataset, "loader": loader, "torch": torch})

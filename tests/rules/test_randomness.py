@@ -73,7 +73,7 @@ def test_suggested_code_cures_it(name):
     loader = HELD[name]()
     code = only(ll.diagnose(loader), "repeated-random").code
     namespace = {"torch": torch, "np": np, "MODULE_RNG": MODULE_RNG}
-    exec(code.partition("\n\nloader =")[0], namespace)
+    exec(code, namespace)
     loader.worker_init_fn = namespace["seed_worker"]
     assert alarms(ll.diagnose(loader)) == []
 

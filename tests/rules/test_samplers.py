@@ -77,7 +77,7 @@ def test_same_order_is_a_note_when_loaderlens_drives():
     assert only(ll.diagnose(loader), "same-order").severity == "note"
     finding = only(watch_epochs(loader, 3), "same-order")
     assert finding.severity == "warning"
-    assert "sampler.set_epoch(epoch)" in finding.code
+    assert "sampler.set_epoch`" in finding.advice
 
 
 def test_same_order_does_not_matter_in_an_evaluation():
@@ -99,8 +99,8 @@ def test_same_order_from_a_custom_sampler():
 def test_same_order_reaches_a_sampler_inside_a_batch_sampler():
     batches = BatchSampler(DistributedSampler(table(), 2, 0), 4, drop_last=False)
     loader = DataLoader(table(), batch_sampler=batches)
-    code = only(watch_epochs(loader), "same-order").code
-    assert "sampler.set_epoch(epoch)  # your DistributedSampler" in code
+    advice = only(watch_epochs(loader), "same-order").advice
+    assert "`loader.batch_sampler.sampler.set_epoch`" in advice
 
 
 def test_order_that_may_repeat_is_quiet():
@@ -126,7 +126,7 @@ class EpochSeeded(Stream):
 
 def test_shuffled_stream_without_set_epoch():
     stream = EpochSeeded(shuffle=True)
-    assert "loader.dataset.set_epoch" in only(watch_epochs(load(stream, 0)), "same-order").code
+    assert ".dataset.set_epoch" in only(watch_epochs(load(stream, 0)), "same-order").advice
     assert alarms(watch_epochs(load(stream, 0), before=stream.set_epoch)) == []
     assert alarms(watch_epochs(load(EpochSeeded(shuffle=False), 0))) == []
 
@@ -160,7 +160,7 @@ def test_early_stop_is_the_only_alarm(workers):
 
 def test_spent_sampler():
     trace = ll.diagnose(load(table(), 0, sampler=(index for index in range(40))))
-    assert only(trace, "exhausted").code == "sampler = list(sampler)"
+    assert only(trace, "exhausted").advice.startswith("Pass a list as the sampler")
 
 
 def test_empty_dataset():

@@ -64,7 +64,7 @@ def test_every_generator_gets_a_seed_of_its_own():
     generators = {"first": random.Random(0), "second": random.Random(1)}
     loader = load(Table(draws, third=np.random.default_rng(0), **generators))
     names = {"torch": torch}
-    exec(only(ll.trace(loader), "repeated-random").code.partition("\n\nloader =")[0], names)
+    exec(only(ll.trace(loader), "repeated-random").code, names)
     loader.worker_init_fn = names["seed_worker"]
     drawn = torch.cat([*loader, *loader])
     assert len(drawn.unique()) == drawn.numel()

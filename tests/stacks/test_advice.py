@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,7 +32,7 @@ def quoted(advice, start):
 
 def seed_worker_for(loader):
     code = finding(ll.diagnose(loader), "repeated-random").code
-    return run(code.partition("\n\nloader =")[0])["seed_worker"]
+    return run(code)["seed_worker"]
 
 
 class Augmented(Dataset):
@@ -178,13 +177,12 @@ def first_epoch(dataset):
 
 
 @pytest.mark.parametrize("advise", [ranks._split_stream, ranks._one_seed])
-def test_a_hugging_face_stream_is_split_between_ranks(advise):
+def test_a_hugging_face_stream_is_split_between_ranks(advise, monkeypatch):
     code, got = advise(first_epoch(parts.stream())).code, []
     for rank in range(2):
-        dist = SimpleNamespace(get_rank=lambda rank=rank: rank, get_world_size=lambda: 2)
-        got.append(
-            [int(row["id"]) for row in run(code, dataset=parts.stream(), dist=dist)["dataset"]]
-        )
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
+        monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+        got.append([int(row["id"]) for row in run(code)["share_of_this_rank"](parts.stream())])
     assert all(got)
     assert sorted(itertools.chain(*got)) == list(range(parts.ROWS))
 
@@ -205,14 +203,17 @@ def tar_epoch(urls):
 @pytest.mark.parametrize("advise", [ranks._split_stream, ranks._one_seed])
 def test_tar_shards_are_split_between_ranks_and_workers(advise, tmp_path, monkeypatch):
     urls = parts.write_shards(tmp_path)
-    code = advise(tar_epoch(urls)).code.replace("...", STAGES)
+    splitter = quoted(advise(tar_epoch(urls)).advice, "wds.split_by_node")
+    code = f"wds.DataPipeline(wds.SimpleShardList(urls), {splitter}, wds.split_by_worker, {STAGES})"
     got = on_each_rank(monkeypatch, run(f"dataset = {code}", urls=urls)["dataset"])
     assert sorted(itertools.chain(*got)) == list(range(parts.ROWS))
 
 
 def test_resampled_tar_shards_give_each_rank_one_length(tmp_path, monkeypatch):
     urls = parts.write_shards(tmp_path, (4, 8, 20))
-    names = run(ranks.for_imbalance(tar_epoch(urls)).code, urls=urls, samples_per_worker=10)
+    argument = quoted(ranks.for_imbalance(tar_epoch(urls)).advice, "resampled")
+    code = f"dataset = wds.WebDataset(urls, shardshuffle=False, {argument}).with_epoch(10)"
+    names = run(code, urls=urls)
     got = on_each_rank(monkeypatch, names["dataset"].decode().to_tuple("npy"))
     assert list(map(len, got)) == [20, 20]
 
@@ -221,7 +222,9 @@ def test_the_worker_splitter_ends_the_repeats(tmp_path):
     urls = parts.write_shards(tmp_path)
     unsplit = run(f"dataset = wds.DataPipeline(wds.SimpleShardList(urls), {STAGES})", urls=urls)
     trace = ll.trace(DataLoader(unsplit["dataset"], 4, num_workers=2))
-    names = run(finding(trace, "duplicated-stream").code.replace("...", STAGES), urls=urls)
+    splitter = quoted(finding(trace, "duplicated-stream").advice, "wds.")
+    code = f"dataset = wds.DataPipeline(wds.SimpleShardList(urls), {splitter}, {STAGES})"
+    names = run(code, urls=urls)
     assert sum(len(x) for (x,) in DataLoader(names["dataset"], 4, num_workers=2)) == parts.ROWS
 
 
@@ -231,8 +234,9 @@ def test_a_generator_gets_its_shards_as_a_list():
     def read(shards):
         yield from ({"id": row} for shard in shards for row in range(shard, parts.ROWS, 4))
 
-    _, code = shards._split_fix(first_epoch(parts.stream()).settings)
-    dataset = run(code, datasets=datasets, read=read, files=[0, 1, 2, 3])["dataset"]
+    advice, _ = shards._split_fix(first_epoch(parts.stream()).settings)
+    arguments = {quoted(advice, "gen_"): {"shards": [0, 1, 2, 3]}}
+    dataset = datasets.IterableDataset.from_generator(read, **arguments)
     got = torch.cat([batch["id"] for batch in DataLoader(dataset, 4, num_workers=2)])
     assert sorted(got.tolist()) == list(range(parts.ROWS))
 
@@ -249,19 +253,25 @@ def test_lightning_takes_the_arguments_that_are_named():
         return parts.lightning_trainer(max_epochs=1, **options)
 
     seen = []
-    names = run(ranks.for_imbalance(epoch).code, Trainer=trainer, steps_per_epoch=3)
-    names["trainer"].fit(parts.regressor(seen), loader)
+    trainer(**{quoted(ranks.for_imbalance(epoch).advice, "limit"): 3}).fit(
+        parts.regressor(seen), loader
+    )
     assert len(seen) == 3
-    made = run(ranks.for_dividing_twice(epoch).code, Trainer=lightning.Trainer)["trainer"]
+    argument = quoted(ranks.for_dividing_twice(epoch).advice, "use_")
+    made = run(f"trainer = Trainer({argument})", Trainer=lightning.Trainer)["trainer"]
     assert not made._accelerator_connector.use_distributed_sampler
 
 
-def test_accelerate_prepares_the_loader_that_is_printed():
+def test_accelerate_divides_the_whole_dataset_by_itself():
     from accelerate import Accelerator
 
     accelerator = Accelerator(cpu=True)
     with ll.watch() as watched:
         list(accelerator.prepare(DataLoader(parts.points(), 4)))
-    code = ranks.for_dividing_twice(watched.traces[0].recording.epochs[0]).code
-    loader = run(code, accelerator=accelerator, whole_dataset=parts.points())["loader"]
+    advice = ranks.for_dividing_twice(watched.traces[0].recording.epochs[0]).advice
+    loader = run(
+        f"loader = accelerator.{quoted(advice, 'prepare').replace('()', '(whole)')}",
+        accelerator=accelerator,
+        whole=DataLoader(parts.points(), 4),
+    )["loader"]
     assert sum(len(accelerator.gather_for_metrics(batch["x"])) for batch in loader) == parts.ROWS

@@ -38,7 +38,7 @@ def test_a_shuffled_stream_without_set_epoch():
     dataset = parts.stream().shuffle(seed=0, buffer_size=8)
     trace = watch_two_epochs(DataLoader(dataset, 4))
     assert alarms(trace) == {"same-order"}
-    assert "dataset.set_epoch(epoch)" in finding(trace, "same-order").fix
+    assert "dataset.set_epoch" in finding(trace, "same-order").fix
     assert not alarms(watch_two_epochs(DataLoader(dataset, 4), dataset.set_epoch))
 
 

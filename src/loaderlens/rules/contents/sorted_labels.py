@@ -133,8 +133,10 @@ def _edit(settings: LoaderSettings) -> SetArgument | None:
 
 def _shuffling(settings: LoaderSettings) -> tuple[str, str]:
     if stream_library(settings) == "datasets":
-        advice = "To train on it, shuffle with a buffer that spans several classes."
-        return advice, "dataset = dataset.shuffle(seed=0, buffer_size=10_000)"
+        return (
+            "To train on it, shuffle the stream with a buffer that spans several classes, as "
+            "`.shuffle(seed=0, buffer_size=10_000)` does."
+        ), ""
     if settings.stream:
         return (
             "A DataLoader cannot shuffle a stream. To train on it, mix the classes in its files, "

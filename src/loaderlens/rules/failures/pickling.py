@@ -53,13 +53,14 @@ def _cannot_start(ctx: Context, event: Unpicklable) -> Finding:
             "Define it with `def` or `class` at the top level of a module, not as a lambda or "
             "inside a function. To give a function arguments, use `functools.partial`."
         )
-        code = ""
     else:
         advice = "Make it inside the worker, on first use, and not in `__init__`."
-        held = as_code(event.path)
-        code = f"{held} = None  # in __init__\n\n"
-        code += f"if {held} is None:  # in __getitem__\n    {held} = ..."
-        code = code if event.path.startswith("dataset.") else ""
+        if event.path.startswith("dataset."):
+            method_name = "__iter__" if ctx.settings.stream else "__getitem__"
+            advice += (
+                f" Set `{as_code(event.path)} = None` there, and move the line that makes it into "
+                f"`{method_name}`, under `if {as_code(event.path)} is None:`."
+            )
     return ctx.finding(
         UNPICKLABLE_SPAWN,
         title=f"`{event.path}` cannot be sent to a worker",
@@ -68,7 +69,6 @@ def _cannot_start(ctx: Context, event: Unpicklable) -> Finding:
         "new Python process, which gets the dataset and `collate_fn` by pickle. Under `fork` it "
         "inherits them, so the same code may work on another machine.",
         advice=advice,
-        code=code,
     )
 
 

@@ -96,12 +96,10 @@ def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
             "generator, or an iterator such as `map` or `zip`, can be read only once."
         )
         advice = "Pass a list as the sampler, or an object whose `__iter__` starts afresh."
-        code = "sampler = list(sampler)"
     else:
         spent = quoted(held.attribute) if held else "a generator, or a cursor that is not reset,"
         why = f"torch calls `__iter__` again for each epoch, but {spent} can be read only once."
         advice = f"Make the generator, or open the file, inside `{settings.dataset}.__iter__`."
-        code = ""
     got = len(delivered_rows(ctx.recording, full))
     samples = f"{counted(got, 'sample')} in " if full.seen else ""
     return ctx.finding(
@@ -110,7 +108,6 @@ def _exhausted(ctx: Context, full: Epoch, empty: list[Epoch]) -> Finding:
         message=f"Epoch {full.epoch} gave {samples}{counted(full.delivered_batches, 'batch')}, and "
         f"{numbered('epoch', [epoch.epoch for epoch in empty])} gave none. {why}",
         advice=advice,
-        code=code,
     )
 
 

@@ -14,6 +14,7 @@ from loaderlens.model.epoch import Epoch
 from loaderlens.model.tables import NO_INDEX
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.fetching.samplers import is_a
+from loaderlens.rules.snippets import loader_name
 from loaderlens.rules.state.seeding import SHARED_SEED
 from loaderlens.text.grammar import counted, numbered
 
@@ -126,14 +127,13 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
     settable = next((s for s in settings.samplers if s.has_set_epoch), None)
     if settings.stream:
         fact = f"the same {counted(len(order), 'sample')} in the same order"
-        owner, name = "loader.dataset", settings.dataset
+        name = settings.dataset
     else:
         start = ", ".join(map(str, order[:6].tolist())) + (", …" if len(order) > 6 else "")
         fact = f"the same {counted(len(order), 'index')} in the same order ({start})"
         name = (settable or settings.samplers[-1]).name if settings.samplers else "The sampler"
-        owner = "sampler"
     epochs_set = {s.attributes.get("epoch") for e in epochs for s in e.settings.samplers} - {None}
-    edit = None
+    edit, code, needs_the_loop = None, "", False
     if _keeps_worker_seed(ctx):
         why = (
             f"`{name}` shuffles with `info.seed`, and a persistent worker keeps the seed that it "
@@ -144,12 +144,13 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
     elif settings.stream or (settable and len(epochs_set) < 2):
         stuck = f", and its epoch stayed {epochs_set.pop()}" if epochs_set else ""
         why = f"`{name}` gets a new order only when `set_epoch` is called{stuck}."
-        advice = "Call `set_epoch` before each epoch."
-        code = f"for epoch in range(epochs):\n    {owner}.set_epoch(epoch)  # your {name}\n"
-        code += "    for batch in loader:\n        ..."
+        attribute = _owner_of_set_epoch(ctx)
+        owner = f"{loader_name(epochs[0])}.{attribute}" if attribute else name
+        advice = f"Before each epoch, call `{owner}.set_epoch` with that epoch's number."
+        needs_the_loop = True
         if settings.stream and settings.persistent_workers and not stream_library(settings):
             advice += " Persistent workers will not see that call, so turn them off."
-        elif attribute := _owner_of_set_epoch(ctx):
+        elif attribute:
             edit = CallSetEpoch(attribute)
     else:
         why = f"`{name}` shuffles, but started from the same seed each time."
@@ -157,9 +158,8 @@ def _finding(ctx: Context, epochs: list[Epoch], order: NDArray[Any]) -> Finding:
             "Seed once, before the first epoch. A `manual_seed` inside the epoch loop, or in the "
             "sampler's `__iter__`, starts the shuffle over."
         )
-        code = ""
     driven = ctx.recording.about.driver == "trace" and not _keeps_worker_seed(ctx)
-    if driven and code:
+    if driven and needs_the_loop:
         why += " loaderlens ran this loop and never calls it, so check that your own loop does."
     rank = next((s.attributes for s in settings.samplers if "num_replicas" in s.attributes), None)
     where = f" on rank {rank.get('rank')} of {rank['num_replicas']}" if rank else ""

@@ -13,6 +13,7 @@ from loaderlens.model.settings import SamplerInfo
 from loaderlens.model.tables import NO_INDEX
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import quoted, sample_names, seen_in
+from loaderlens.rules.snippets import RANK, WORLD_SIZE, loader_name, with_sampler
 from loaderlens.text.grammar import capital, counted, numbered
 
 SAMPLER_COVERAGE = Kind("sampler-coverage", Family.FETCHING, "warning", view="map")
@@ -50,8 +51,7 @@ def sampler_coverage(ctx: Context) -> Iterator[Finding]:
             f"drawn: all {len(drawn):,} draws were among {numbered('index', distinct(drawn))}. It "
             "picks positions in its list of weights, and never sees the labels.",
             advice="Give it one weight for each sample of this dataset, not one for each class.",
-            code="class_weights = 1 / torch.bincount(labels)  # labels: one for each sample\n"
-            "sampler = WeightedRandomSampler(class_weights[labels], num_samples=len(labels))",
+            code=_weights_for_each_sample(ctx, epoch),
         )
         return
     sharded = epoch.world_size > 1 or any(_SHARDING & s.attributes.keys() for s in samplers)
@@ -93,6 +93,28 @@ def sampler_coverage(ctx: Context) -> Iterator[Finding]:
         )
 
 
+def _weights_for_each_sample(ctx: Context, epoch: Epoch) -> str:
+    """Empty unless just one field is a whole number, and so can be the label."""
+    fields = {
+        path
+        for sample in ctx.analysis.sample_fields.fields.get("", {}).values()
+        for path, leaf in sample.leaves()
+        if not leaf.shape and (leaf.element_type or leaf.type_name).startswith(("int", "uint"))
+    }
+    if len(fields) != 1:
+        return ""
+    (field,), dataset = fields, f"{loader_name(epoch)}.dataset"
+    setup = (
+        f"# This reads every sample once, and takes {field or 'it'} for its label.\n"
+        f"each_label = [int({dataset}[i]{field}) for i in range(len({dataset}))]\n"
+        "label_counts = collections.Counter(each_label)\n"
+        "each_weight = [1 / label_counts[label] for label in each_label]\n"
+    )
+    sampler = "torch.utils.data.WeightedRandomSampler(each_weight, len(each_weight))"
+    code = with_sampler(epoch, sampler, setup=setup)
+    return f"import collections\n{code}" if code else ""
+
+
 @rule(SAMPLER_PADDING)
 def sampler_padding(ctx: Context) -> Iterator[Finding]:
     recording = ctx.recording
@@ -108,6 +130,7 @@ def sampler_padding(ctx: Context) -> Iterator[Finding]:
     here = "" if first is None else f" Here, {sample_names(recording, first)} is such a repeat."
     if sampler.attributes.get("shuffle") is False and total - length <= length:
         here = f" The repeats are {numbered('index', np.arange(total - length))}.{here}"
+    share = f"range({RANK}, len({loader_name(epoch)}.dataset), {WORLD_SIZE})"
     yield ctx.finding(
         SAMPLER_PADDING,
         title="The sampler repeats samples to even out the ranks",
@@ -118,7 +141,7 @@ def sampler_padding(ctx: Context) -> Iterator[Finding]:
         "which drops the repeats."
         if accelerate
         else "For an evaluation, give each rank a plain slice, and add up their sums and counts.",
-        code="" if accelerate else "shard = Subset(dataset, range(rank, len(dataset), world_size))",
+        code="" if accelerate else with_sampler(epoch, share),
         rows=repeated,
     )
 

@@ -269,7 +269,7 @@ class SplitByWorker(torch.utils.data.IterableDataset):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         return itertools.islice(self.stream, worker, None, workers)
 
-dataset = SplitByWorker(dataset)"""
+# Give the DataLoader a SplitByWorker of your dataset."""
 _AGREE_FIRST = (
     "Take each worker's share before the shuffle, as with `[worker::workers]` and "
     "`torch.utils.data.get_worker_info()`. Workers shuffle differently, so shares that are cut "
@@ -291,16 +291,17 @@ def _split_fix(settings: LoaderSettings) -> tuple[str, str]:
     if library == "webdataset":
         return (
             "Put `wds.split_by_worker` in the pipeline, right after the list of shards.",
-            "dataset = wds.DataPipeline(wds.SimpleShardList(urls), wds.split_by_worker, ...)",
+            "",
         )
     if library == "datasets":
         return (
-            "Hugging Face divides a stream by shards. Pass them as a list, so that it can.",
-            'dataset = datasets.IterableDataset.from_generator(read, gen_kwargs={"shards": files})',
+            "Hugging Face divides a stream by shards. Pass them to your generator as a list, in "
+            "the `gen_kwargs` of `from_generator`, so that it can.",
+            "",
         )
     if any(name.endswith(".IterDataPipe") for name in settings.dataset_classes):
         return (
-            "Add a sharding step to the pipe, after any shuffle.",
-            "pipe = pipe.sharding_filter()",
+            "Add `.sharding_filter()` to the pipe, after any shuffle.",
+            "",
         )
     return f"In `{settings.dataset}.__iter__`, yield only this worker's share.", _SPLIT_CODE

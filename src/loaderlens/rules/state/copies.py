@@ -8,6 +8,7 @@ from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.phrases import as_code, quoted, quoted_all
+from loaderlens.rules.snippets import loader_name
 from loaderlens.text.grammar import capital, numbered, plural
 from loaderlens.text.units import worker_names
 
@@ -47,13 +48,14 @@ def stale_workers(ctx: Context) -> Iterator[Finding]:
     change = f" from {held.description} to {now.description}" if legible else ""
     used = held.description if legible else "the old value"
     also = f" The same goes for {quoted_all(names[1:])}." if len(names) > 1 else ""
-    code = "loader = DataLoader(dataset, ..., persistent_workers=False)"
+    code = ""
     # A tensor that is made of a whole number would cut off a later fraction.
     numbers = held.is_number and now.is_number and held.type_name == now.type_name
     if numbers and is_of_dataset(names[0]):
-        inside, outside = as_code(names[0]), as_code(names[0], "loader.dataset")
-        code += (
-            f"\n\n# Or share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"
+        dataset = f"{loader_name(ctx.recording.epochs[0])}.dataset"
+        inside, outside = as_code(names[0]), as_code(names[0], dataset)
+        code = (
+            f"# To share the number:\n{inside} = torch.tensor({held.summary}).share_memory_()"
             f"  # in __init__\n{outside}.fill_({now.summary})  # in your loop"
         )
     yield ctx.finding(
@@ -63,8 +65,8 @@ def stale_workers(ctx: Context) -> Iterator[Finding]:
         f"but {worker_names(workers)} still used {used} in {numbered('epoch', stale_epochs)}."
         f"{also} Workers copy the dataset when they start, and with `persistent_workers=True` "
         "they start only once.",
-        advice="Let the workers restart for each epoch, or keep the value in shared memory and "
-        "change it in place.",
+        advice="Let the workers restart for each epoch, with `persistent_workers=False`. Or keep "
+        "the value in shared memory and change it in place.",
         code=code,
         edit=SetArgument("persistent_workers", "False"),
         workers=workers,

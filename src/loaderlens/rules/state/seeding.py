@@ -78,7 +78,7 @@ def seeding_fix(
     # A `worker_init_fn` of the user's own would be lost, and a global may be another module's.
     applies = not settings.worker_init_fn and all(is_of_dataset(e.attribute) for e in entries)
     edit = SetArgument("worker_init_fn", "seed_worker", definition)
-    call = "loader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"
+    call = "# Give the DataLoader worker_init_fn=seed_worker."
     return Seeding(advice, f"{definition}\n\n{call}", edit if applies else None)
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 from loaderlens.analysis.epochs import comes_from
 from loaderlens.model.epoch import Epoch
 from loaderlens.rules.fetching.ranks.rounds import Round, parts_of
+from loaderlens.rules.snippets import RANK, WORLD_SIZE, loader_name, with_sampler
+
+_MADE_BY_A_LOADER = {"SequentialSampler", "RandomSampler", "BatchSampler"}
 
 
 class Fix(NamedTuple):
@@ -31,8 +34,8 @@ def for_overlap(job: Round, everything: bool) -> Fix:
     if job.draws_with_replacement:
         return Fix(
             "The ranks' samplers draw from the same random state.",
-            "Give each rank's sampler a generator with a seed of its own.",
-            "generator = torch.Generator().manual_seed(seed + dist.get_rank())",
+            "Give each rank's sampler a `generator` with a seed of its own, such as "
+            f"`torch.Generator().manual_seed({RANK})`.",
         )
     if not everything:
         return _one_seed(first)
@@ -41,25 +44,24 @@ def for_overlap(job: Round, everything: bool) -> Fix:
             "Lightning adds a `DistributedSampler` only to a DataLoader, not to a wrapper of one, "
             "and only with `use_distributed_sampler=True`.",
             "Hand Lightning the DataLoader itself, or give the loader that sampler yourself.",
-            _distributed_sampler(first),
         )
+    each_epoch = ""
+    if first.settings.shuffle:
+        each_epoch = " Call the sampler's `set_epoch` before each epoch."
     return Fix(
         "Each rank builds its own loader, and nothing in this one divides the data.",
         "Give each rank its share with a `DistributedSampler`; with Accelerate, pass the "
-        "DataLoader itself to `prepare()` instead.",
+        f"DataLoader itself to `prepare()` instead.{each_epoch}",
         _distributed_sampler(first),
     )
 
 
 def _distributed_sampler(epoch: Epoch) -> str:
     settings = epoch.settings
-    options = f", batch_size={settings.batch_size}" if settings.batch_size else ""
-    options += f", num_workers={settings.num_workers}" if settings.num_workers else ""
-    code = (
-        f"sampler = DistributedSampler(dataset, shuffle={settings.shuffle})\n"
-        f"loader = DataLoader(dataset, sampler=sampler{options})"
-    )
-    return code + ("\nsampler.set_epoch(epoch)  # before each epoch" if settings.shuffle else "")
+    if any(each.name not in _MADE_BY_A_LOADER for each in settings.samplers):
+        return ""  # it would replace a sampler that chooses the samples
+    arguments = f"{loader_name(epoch)}.dataset, shuffle={settings.shuffle}"
+    return with_sampler(epoch, f"torch.utils.data.DistributedSampler({arguments})")
 
 
 def _for_divided(job: Round) -> Fix:
@@ -72,8 +74,7 @@ def _for_divided(job: Round) -> Fix:
         return Fix(
             f"The samplers were told that they are ranks {values('rank')}.",
             "Give the sampler the global rank, not the local one or a constant. It finds that by "
-            "itself once the process group is up.",
-            "sampler = DistributedSampler(dataset)",
+            "itself once the process group is up, so leave `rank` out.",
         )
     for name in ("seed", "epoch"):
         if len(set(values(name))) > 1:
@@ -82,32 +83,30 @@ def _for_divided(job: Round) -> Fix:
                 "shuffles the whole dataset and takes its slice, so the slices fit together only "
                 "if all shuffle alike.",
                 f"Use one `{name}` on every rank.",
-                "sampler = DistributedSampler(dataset, seed=0)\nsampler.set_epoch(epoch)",
             )
     return _one_seed(job.first)
 
 
 def _by_node(stream: str) -> str:
     return (
-        "from datasets.distributed import split_dataset_by_node\n\n"
-        f"dataset = split_dataset_by_node({stream}, dist.get_rank(), dist.get_world_size())"
+        "import torch\nfrom datasets.distributed import split_dataset_by_node\n\n"
+        "def share_of_this_rank(stream):  # give the DataLoader what this returns\n"
+        f"    rank, ranks = {RANK}, {WORLD_SIZE}\n"
+        f"    return split_dataset_by_node({stream}, rank, ranks)"
     )
 
 
 def _one_seed(epoch: Epoch) -> Fix:
+    advice = "Shuffle with one seed on every rank and then split, or split first and then shuffle."
     code = ""
     if uses(epoch, "datasets") and epoch.settings.stream:
-        code = _by_node("dataset.shuffle(seed=0)")
+        code = _by_node("stream.shuffle(seed=0)")
     elif uses(epoch, "webdataset"):
-        code = (
-            "wds.DataPipeline(\n"
-            "    wds.SimpleShardList(urls), wds.split_by_node, wds.split_by_worker, wds.shuffle(), "
-            "...\n)"
-        )
+        advice += " Put `wds.split_by_node` and `wds.split_by_worker` before `wds.shuffle()`."
     return Fix(
         "The ranks' shares are not cut from one order, as happens when each shuffles with a seed "
         "of its own before the split.",
-        "Shuffle with one seed on every rank and then split, or split first and then shuffle.",
+        advice,
         code,
     )
 
@@ -120,21 +119,18 @@ def _split_stream(epoch: Epoch) -> Fix:
         return Fix(
             cause,
             "Split the stream by node before you build the loader.",
-            _by_node("dataset"),
+            _by_node("stream"),
         )
     if uses(epoch, "webdataset"):
         return Fix(
             cause,
             "Put `wds.split_by_node` after the shard list, or pass it as `nodesplitter`.",
-            "wds.DataPipeline(\n"
-            "    wds.SimpleShardList(urls), wds.split_by_node, wds.split_by_worker, ...\n)",
         )
     return Fix(
         cause,
-        f"Have `{epoch.settings.dataset}` keep only this rank's share. Read the rank in the main "
-        "process, since a spawned worker has no process group.",
-        "# in __init__\nself.rank, self.world_size = dist.get_rank(), dist.get_world_size()\n"
-        "# in __iter__\nrows = itertools.islice(rows, self.rank, None, self.world_size)",
+        f"Have `{epoch.settings.dataset}` keep only this rank's share: every n-th row, or its own "
+        f"files. Read `{RANK}` and `{WORLD_SIZE}` in `__init__`, since a spawned worker has no "
+        "process group.",
     )
 
 
@@ -147,22 +143,16 @@ def for_dividing_twice(epoch: Epoch) -> Fix:
         return Fix(
             f"The data is divided twice: by your {own}, and again by {who}.",
             f"Remove your {own}, and give {who} the whole dataset on every rank.",
-            ""
-            if who == "Trainer"
-            else "loader = accelerator.prepare(DataLoader(whole_dataset, "
-            f"batch_size={epoch.settings.batch_size}))",
         )
     if uses(epoch, "lightning"):
         return Fix(
             f"The data is divided twice: by your {own}, and by the sampler that Lightning adds.",
-            f"Remove your {own}, or tell Lightning to add no sampler.",
-            "trainer = Trainer(use_distributed_sampler=False)",
+            f"Remove your {own}, or give the Trainer `use_distributed_sampler=False`.",
         )
     return Fix(
         "That is what dividing the data twice looks like: each rank takes a share of its share.",
         "Divide it once: give every rank the whole dataset and a `DistributedSampler`, or its own "
         "part and an ordinary sampler.",
-        _distributed_sampler(epoch) if not epoch.settings.stream else "",
     )
 
 
@@ -171,29 +161,27 @@ def for_imbalance(epoch: Epoch) -> Fix:
         "Each training step waits for the gradients of all ranks, so a rank with batches left "
         "blocks until the job times out."
     )
-    join = "with model.join():  # a DistributedDataParallel model\n    for batch in loader:\n"
-    join += "        ..."
     if uses(epoch, "webdataset"):
         return Fix(
             cause,
-            "Give every rank one epoch length by resampling the shards. `with_epoch` counts in "
-            "each worker.",
-            "dataset = wds.WebDataset(\n"
-            "    urls, resampled=True, shardshuffle=False, nodesplitter=wds.split_by_node\n)\n"
-            "dataset = dataset.with_epoch(samples_per_worker)",
+            "Give every rank one epoch length: pass `resampled=True` to `WebDataset`, and call its "
+            "`with_epoch` with the number of samples that each worker should give.",
         )
     if uses(epoch, "datasets") and epoch.settings.stream:
         return Fix(
             cause,
             "`split_dataset_by_node` deals out whole shards where it can. Make the shards equal, "
             "or end every rank's epoch at the same step.",
-            "for batch in itertools.islice(loader, steps_per_epoch):\n    ...",
         )
     if uses(epoch, "lightning"):
         return Fix(
             cause,
-            "Deal out rows and not files, or end every rank's epoch at the same step.",
-            "trainer = Trainer(limit_train_batches=steps_per_epoch)",
+            "Deal out rows and not files, or end every rank's epoch at the same step, with the "
+            "Trainer's `limit_train_batches`.",
         )
     how = "rows and not files" if epoch.settings.stream else "the data with a `DistributedSampler`"
-    return Fix(cause, f"Deal out {how}, or let the ranks that finish early wait.", join)
+    return Fix(
+        cause,
+        f"Deal out {how}. Or let the ranks that finish early wait: run the loop inside the "
+        "`join()` context of your `DistributedDataParallel` model.",
+    )

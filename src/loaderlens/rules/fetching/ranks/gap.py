@@ -147,7 +147,6 @@ def _missed_indices(job: Round, shared: Shared | None) -> _Missed | None:
         fix = Fix(
             f"The sampler divides the data into {parts_of(job.divider)} parts.",
             "Leave `num_replicas` out, and the sampler asks the process group.",
-            "sampler = DistributedSampler(dataset)",
         )
     elif twice:
         fix = for_dividing_twice(job.first)

@@ -44,7 +44,6 @@ def rank_imbalance(ctx: Context) -> Iterator[Finding]:
         title="The ranks have different numbers of batches",
         message=message,
         advice=fix.advice,
-        code=fix.code,
         fetches=unmatched,
     )
 
