@@ -19,7 +19,7 @@ test-extended: .venv/.installed
 	$(PYTEST) -m extended $(ARGS)
 
 test-stacks: .venv-stacks/.installed
-	$(STACKS)/python -m pytest tests/stacks $(ARGS)
+	$(STACKS)/python -m pytest -n 2 --dist loadfile tests/stacks $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -43,6 +43,6 @@ screenshots: .venv/.installed
 .venv-stacks/.installed: pyproject.toml tests/stacks/requirements.txt
 	$(PYTHON) -m venv .venv-stacks
 	$(STACKS)/python -m pip install --quiet $(STACKS_TORCH)
-	$(STACKS)/python -m pip install --quiet $(STACKS_TORCH) pytest pytest-timeout --editable . \
+	$(STACKS)/python -m pip install --quiet $(STACKS_TORCH) pytest pytest-timeout pytest-xdist --editable . \
 		--requirement tests/stacks/requirements.txt
 	touch $@

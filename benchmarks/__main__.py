@@ -9,6 +9,6 @@ import torch
 
 print(f"{platform.platform()}, {os.cpu_count()} cores")
 print(f"Python {platform.python_version()}, torch {torch.__version__}", flush=True)
-for name in sys.argv[1:] or ("overhead", "stages", "scale", "explorer"):
+for name in sys.argv[1:] or ("overhead", "stages", "scale", "explorer", "scan", "tune"):
     print(flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
