@@ -62,6 +62,10 @@ PROVED = {
     "repeated-random": (keys("gain", "chirp"), range(16)),
     "requires-grad": (lambda batch: (batch["code"], batch["code"].isfinite().sum(1)), [3] * 6),
     "scrambled-image": (brightest, brightest_of_each),
+    "shared-file-handle": (
+        first_number(),
+        lambda names: names["PATH"].read_bytes()[: 24 * 64 : 64],
+    ),
     "unsupported-type": (keys("image", "label"), [0, 1] * 3),
     "unused-transform": (brightest, brightest_of_each),
     "wrong-dataset": (keys(0, 1), floats(range(12))),

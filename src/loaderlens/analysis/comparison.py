@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaderlens.analysis.identity import Deliveries, Match, match_samples, within_epochs
-from loaderlens.analysis.refetching import fetched_again
+from loaderlens.analysis.refetching import fetched_again, left_out
 from loaderlens.model.epoch import Epoch
 from loaderlens.model.events import LoopFailure
 from loaderlens.model.finding import Finding
@@ -17,11 +17,12 @@ from loaderlens.model.recording import Recording
 from loaderlens.model.structure import VARIES, Node
 
 Value = TypeVar("Value")
-Fate = Literal["fixed", "introduced", "remaining", "unconfirmed"]
+Fate = Literal["fixed", "introduced", "remaining", "unconfirmed", "left out"]
 Doubts = dict[tuple[str, str | None], str]
 """By a finding's kind and field: why the later run could not have shown it."""
 Shape = tuple[int | range | None, ...]
 """A size that differs between batches is a range, and one that differs within a batch None."""
+_NOT_DELIVERED = "did not deliver the samples at fault"
 
 
 class Pair(NamedTuple, Generic[Value]):
@@ -271,8 +272,14 @@ class Difference:
         ]
         for finding in self.before.findings:
             if (finding.kind, finding.field) not in later:
-                fates.append((finding, "unconfirmed" if self.doubt(finding) else "fixed"))
+                fates.append((finding, self._fate_of_gone(finding)))
         return fates
+
+    def _fate_of_gone(self, finding: Finding) -> Fate:
+        doubt = self.doubt(finding)
+        if doubt == _NOT_DELIVERED and left_out(finding, *(side.recording for side in self.sides)):
+            return "left out"
+        return "unconfirmed" if doubt else "fixed"
 
     @cached_property
     def got_as_far(self) -> bool:
@@ -304,7 +311,7 @@ class Difference:
         if self.after.loop_raised:
             return "raised in the loop"
         if not fetched_again(finding, before, after):
-            return "did not deliver the samples at fault"
+            return _NOT_DELIVERED
         if (finding.kind, finding.field) in self._doubts:
             return self._doubts[finding.kind, finding.field]
         in_common = any(epoch in self.epoch_numbers for epoch, _ in finding.batches)

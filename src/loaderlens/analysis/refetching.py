@@ -3,7 +3,7 @@
 import numpy as np
 
 from loaderlens.analysis.identity import Hashes, SampleKeys
-from loaderlens.analysis.rows import Rows, rows_of_fetches
+from loaderlens.analysis.rows import Rows, distinct, rows_of_fetches
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.model.tables import NO_INDEX
@@ -34,6 +34,23 @@ def fetched_again(finding: Finding, before: Recording, after: Recording) -> bool
     others = np.setdiff1d(_rows_of_batches(finding, before), rows)
     contents = earlier.content, later.content
     return after.complete or delivered(*contents, rows) or delivered(*contents, others)
+
+
+def left_out(finding: Finding, before: Recording, after: Recording) -> bool:
+    """Whether `after` ran through a shorter `Subset` that lacks each sample of this error."""
+    rows = np.array(finding.rows, dtype=np.intp)
+    if finding.severity != "error" or not len(rows) or not after.complete:
+        return False
+    whole, length = (each.epochs[0].dataset_length or 0 for each in (before, after))
+    if not _same_indices(before, after) or not 0 < length < whole:
+        return False
+    odd, got = SampleKeys(before).source[rows], SampleKeys(after).source[after.samples.delivered]
+    # A sample that was merely not drawn may still be in the dataset.
+    settings = after.settings
+    reachable = length - length % (settings.batch_size or 1) if settings.drop_last else length
+    is_exact = whole - length == len(distinct(odd)) and len(distinct(got)) >= reachable
+    is_known = odd.all() and (is_exact or len(distinct(got)) == length)
+    return bool(is_known and not np.isin(odd, got).any())
 
 
 def _rows_of_batches(finding: Finding, recording: Recording) -> Rows:

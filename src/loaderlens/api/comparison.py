@@ -142,6 +142,11 @@ class Comparison:
         return self._kinds("unconfirmed")
 
     @property
+    def left_out(self) -> list[str]:
+        """The kinds of error that are gone because a `Subset` now leaves their samples out."""
+        return self._kinds("left out")
+
+    @property
     def introduced(self) -> list[str]:
         """The kinds of finding that only `after` has."""
         return self._kinds("introduced")

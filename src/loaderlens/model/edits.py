@@ -31,7 +31,10 @@ class ReplaceCode:
 
 @dataclass(frozen=True)
 class SetArgument:
-    """Give ``DataLoader(...)`` an argument. `value` is code, and may name a `definition`."""
+    """Give ``DataLoader(...)`` an argument. `value` is code, and may name a `definition`.
+
+    For ``dataset``, it names a function, which is called on the dataset that was there.
+    """
 
     name: str
     value: str
@@ -47,6 +50,38 @@ class UseCollateFn:
     @property
     def argument(self) -> SetArgument:
         return SetArgument("collate_fn", "collate_fn", self.code)
+
+
+@dataclass(frozen=True)
+class LeaveOut:
+    """Give the loader its dataset less the samples at these indices."""
+
+    indices: tuple[int, ...]
+
+    @property
+    def argument(self) -> SetArgument:
+        definition = (
+            "import torch\n\n"
+            "def without_odd_samples(whole):\n"
+            f"    kept = [i for i in range(len(whole)) if i not in {list(self.indices)}]\n"
+            "    return torch.utils.data.Subset(whole, kept)"
+        )
+        return SetArgument("dataset", "without_odd_samples", definition)
+
+
+@dataclass(frozen=True)
+class ReopenFiles:
+    """Let each worker open anew the binary files in these attributes, such as ``dataset.file``."""
+
+    attributes: tuple[str, ...]
+
+    @property
+    def argument(self) -> SetArgument:
+        lines = ["dataset = torch.utils.data.get_worker_info().dataset"]
+        for file in self.attributes:
+            lines += [f"{file}.close()", f'{file} = open({file}.name, "rb")']
+        function = "\n    ".join(["def reopen_files(worker_id):", *lines])
+        return SetArgument("worker_init_fn", "reopen_files", f"import torch\n\n{function}")
 
 
 @dataclass(frozen=True)
@@ -81,11 +116,20 @@ Edit = (
     ReplaceCode
     | SetArgument
     | UseCollateFn
+    | LeaveOut
+    | ReopenFiles
     | ConvertField
     | ConvertStored
     | ShardStream
     | CallSetEpoch
 )
+
+
+def argument_of(edit: Edit) -> SetArgument | None:
+    """What an edit sets in ``DataLoader(...)``, if that is where it applies."""
+    if isinstance(edit, UseCollateFn | LeaveOut | ReopenFiles):
+        return edit.argument
+    return edit if isinstance(edit, SetArgument) else None
 
 
 def key_of(edit: Edit) -> str:

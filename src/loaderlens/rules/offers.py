@@ -4,11 +4,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from loaderlens.fixes.patch.patches import Patch, patches_for
-from loaderlens.model.edits import Edit, ReplaceCode, SetArgument, UseCollateFn, UserCode, key_of
+from loaderlens.model.edits import (
+    Edit,
+    ReopenFiles,
+    ReplaceCode,
+    SetArgument,
+    UseCollateFn,
+    UserCode,
+    key_of,
+)
 from loaderlens.model.events import FixTried
 from loaderlens.model.finding import Finding, Fix
 from loaderlens.model.recording import Recording
 
+_NEEDS_NO_SOURCE = SetArgument, UseCollateFn, ReopenFiles, ReplaceCode
 _OPENINGS = {
     "rerun": "Applied to a copy and run again: ",
     "samples": "Applied to a copy and tried on part of the data: ",
@@ -39,7 +48,7 @@ def _offered(finding: Finding, recording: Recording | None) -> Finding:
             failure = trial
             continue
         patches = patches_of(fix.edit, recording)
-        if patches or trial or isinstance(fix.edit, SetArgument | UseCollateFn | ReplaceCode):
+        if patches or trial or isinstance(fix.edit, _NEEDS_NO_SOURCE):
             return _with_fix(finding, fix, patches, trial)
     if failure is None:
         return replace(finding, edit=None)

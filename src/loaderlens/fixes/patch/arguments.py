@@ -13,6 +13,7 @@ from loaderlens.model.edits import Place, SetArgument
 
 _POSITIONS = list(inspect.signature(DataLoader).parameters)
 _FORBIDDEN_BESIDE = {
+    "dataset": {"sampler", "batch_sampler"},  # they were made for the whole dataset
     "shuffle": {"sampler", "batch_sampler"},
     "batch_size": {"drop_last", "batch_sampler"},
     "drop_last": {"batch_sampler"},
@@ -62,6 +63,8 @@ def _with_keyword(call: cst.Call, name: str, value: str) -> cst.Call:
     expression = cst.parse_expression(value)
     if name in names:
         place = names.index(name)
+        if name == "dataset":
+            expression = cst.Call(expression, [cst.Arg(arguments[place].value)])
         arguments[place] = arguments[place].with_changes(value=expression)
         return call.with_changes(args=arguments)
     # The new argument ends as the last one did, which now ends as the one before it.

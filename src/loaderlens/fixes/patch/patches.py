@@ -15,12 +15,12 @@ from loaderlens.model.credentials import without_remembered, without_secrets
 from loaderlens.model.edits import (
     CallSetEpoch,
     ConvertField,
+    ConvertStored,
     Edit,
     ReplaceCode,
-    SetArgument,
     ShardStream,
-    UseCollateFn,
     UserCode,
+    argument_of,
 )
 from loaderlens.values.frames.definitions import compiled
 from loaderlens.values.frames.source import file_label
@@ -88,12 +88,11 @@ def _texts(edit: Edit, code: UserCode, stream: bool) -> Iterator[tuple[str, str,
             for change in sorted(edit.replacements, reverse=True):  # so that lines keep their place
                 new = with_replacement(new, change) if change.file == file else new
             yield file, old, new
-    elif isinstance(edit, SetArgument | UseCollateFn):
+    elif argument := argument_of(edit):
         if call := code.loader:
             old = text_of(call.within.file, call.within)
             from loaderlens.fixes.patch.arguments import with_argument
 
-            argument = edit.argument if isinstance(edit, UseCollateFn) else edit
             yield call.within.file, old, with_argument(old, call, argument)
     elif isinstance(edit, CallSetEpoch):
         if loop := code.loop:
@@ -109,5 +108,6 @@ def _texts(edit: Edit, code: UserCode, stream: bool) -> Iterator[tuple[str, str,
         elif isinstance(edit, ConvertField):
             rewrite = partial(methods.field_converted, edit=edit)
         else:
+            assert isinstance(edit, ConvertStored)
             rewrite = partial(methods.stored_converted, edit=edit)
         yield method.file, old, methods.with_method(old, method, rewrite)

@@ -20,6 +20,7 @@ _FATES: dict[Fate, tuple[str, Tone]] = {
     "introduced": ("new", "worse"),
     "remaining": ("still there", ""),
     "unconfirmed": ("not seen", "changed"),
+    "left out": ("samples left out", "changed"),
 }
 
 
@@ -74,6 +75,8 @@ def _findings(difference: Difference) -> Iterator[Row]:
         ]
         if not errors[1] and not difference.passed_the_failure:
             change, tone = _FATES["unconfirmed"]
+        elif not errors[1] and any(fate == "left out" for _, fate in difference.fates):
+            change, tone = _FATES["left out"]
         yield Row("Findings", "raised", before, after, change, tone)
     for finding, fate in difference.fates:
         subject = clip(f"{finding.kind} {finding.field or ''}".strip(), 70)

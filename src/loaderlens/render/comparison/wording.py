@@ -47,6 +47,8 @@ def _finding_changes(difference: Difference) -> list[str]:
         mild = severity == "note"
         if fixed := counts["fixed", severity]:
             parts.append(f"{counted(fixed, severity)} {'gone' if mild else 'fixed'}")
+        if avoided := counts["left out", severity]:
+            parts.append(f"{counted(avoided, severity)} avoided by leaving samples out")
         if new := counts["introduced", severity]:
             parts.append(counted(new, f"new {severity}"))
         if (left := counts["remaining", severity]) and not mild:

@@ -12,7 +12,12 @@ from loaderlens.model.tables import Status
 from loaderlens.model.text import clip
 from loaderlens.rules import Context, Family, Finding, Kind, rule
 from loaderlens.rules.collation.fault_words import WORDS, Fault
-from loaderlens.rules.collation.odd_sample import differs_in_channels, odd_sample_first, usual_count
+from loaderlens.rules.collation.odd_sample import (
+    differs_in_channels,
+    odd_sample_first,
+    usual_count,
+    with_leave_out,
+)
 from loaderlens.rules.collation.origins import with_step_to_blame
 from loaderlens.rules.collation.shared import failed_batches, failed_steps, with_collate_fix
 from loaderlens.rules.failures.collating import taken_for_samples, with_culprits
@@ -66,7 +71,8 @@ def find_failures(ctx: Context) -> Iterator[Finding]:
         )
         if kind is CollateFault.COLLATE_ERROR:
             finding = with_culprits(ctx, finding, fault.fetch)
-        yield with_step_to_blame(ctx, kind, with_collate_fix(ctx, finding))
+        finding = with_step_to_blame(ctx, kind, with_collate_fix(ctx, finding))
+        yield with_leave_out(kind, fault, finding)
 
 
 def _conversion(kind: CollateFault, fault: Fault) -> ConvertField | None:

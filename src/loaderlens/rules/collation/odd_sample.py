@@ -1,13 +1,20 @@
 """Where few samples among many are odd, the first offer is to mend those or leave them out."""
 
+from dataclasses import replace
+
 from loaderlens.analysis.rows import distinct_indices
 from loaderlens.collation.batch import size_of
 from loaderlens.collation.step import CollateFault
 from loaderlens.fixes.roles import Column
+from loaderlens.model.edits import LeaveOut
+from loaderlens.model.finding import Finding, Fix
 from loaderlens.rules.collation.fault_words import Fault
+from loaderlens.rules.snippets import loader_name
 from loaderlens.text.grammar import counted, plural
 
 _USUAL_SHARE = 0.75
+_RARE_SHARE = 1 / 8
+"""With more odd samples than this, sizes may be meant to differ, and the diff pads them."""
 _MOST_LISTED = 8
 _ANY_LENGTH = {"SequentialSampler", "RandomSampler", "BatchSampler"}
 """The samplers that a DataLoader makes by itself, and so makes anew for a shorter dataset."""
@@ -61,10 +68,35 @@ def _leave_out(kind: CollateFault, fault: Fault) -> str:
         if kind == CollateFault.RAGGED_LISTS and shape:
             return f" in `__iter__`: `if len({value}) != {shape[0]}: continue`."
         return ""
-    indices = distinct_indices(ctx.recording, fault.rows)
-    plain = 0 < len(indices) <= _MOST_LISTED and all(type(index) is int for index in indices)
-    if not plain or any(sampler.name not in _ANY_LENGTH for sampler in ctx.settings.samplers):
+    if not (indices := _indices(fault)):
         return ""
-    kept = f"[i for i in range(len(dataset)) if i not in {sorted(indices)}]"
-    more = "" if ctx.recording.complete else " `loaderlens.scan(dataset)` looks for more like it."
-    return f": `dataset = torch.utils.data.Subset(dataset, {kept})`.{more}"
+    dataset = f"{loader_name(ctx.recording.epochs[0])}.dataset"
+    kept = f"[i for i in range(len({dataset})) if i not in {indices}]"
+    more = (
+        "" if ctx.recording.complete else f" `loaderlens.scan({dataset})` looks for more like it."
+    )
+    return f": give the DataLoader `torch.utils.data.Subset({dataset}, {kept})`.{more}"
+
+
+def _indices(fault: Fault) -> list[int]:
+    """Empty unless a `Subset` can leave the odd samples out."""
+    ctx = fault.ctx
+    indices = distinct_indices(ctx.recording, fault.rows)
+    plain = len(indices) <= _MOST_LISTED and all(type(index) is int for index in indices)
+    any_length = all(sampler.name in _ANY_LENGTH for sampler in ctx.settings.samplers)
+    return sorted(indices) if plain and any_length and ctx.recording.epochs else []
+
+
+def with_leave_out(kind: CollateFault, fault: Fault, finding: Finding) -> Finding:
+    """For a rare size that no step explains. Odd channels are better converted."""
+    is_ragged = kind in (CollateFault.RAGGED_TENSORS, CollateFault.RAGGED_LISTS)
+    if not is_ragged or finding.step or finding.severity != "error" or differs_in_channels(fault):
+        return finding
+    usual, total = usual_count(kind, fault), int(fault.ctx.analysis.sample_fields.counts.sum())
+    indices = _indices(fault)
+    is_all = set(indices) == set(finding.indices)  # other fields may have other odd samples
+    if not indices or not is_all or total - usual > _RARE_SHARE * total:
+        return finding
+    edit = LeaveOut(tuple(indices))
+    advice = finding.first_choice.advice if finding.first_choice else finding.advice
+    return replace(finding, first_choice=Fix(advice, edit), edit=finding.edit or edit)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loaderlens.analysis.state import Change, ProcessState, Snapshots, is_inside, is_of_dataset
-from loaderlens.model.edits import SetArgument
+from loaderlens.model.edits import ReopenFiles, SetArgument
 from loaderlens.model.state import StateEntry
 from loaderlens.model.tables import MAIN
 from loaderlens.rules import Context, Family, Finding, Kind, rule
@@ -118,6 +118,8 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
         else "when one seeks while another reads, an index gets the wrong record"
     )
     method = "__iter__" if ctx.settings.stream else "__getitem__"
+    edit = _reopening(ctx, [parent.before[name] for name, (parent, _) in shared.items()])
+    use = "# Give the DataLoader worker_init_fn=reopen_files."
     yield ctx.finding(
         SHARED_FILE_HANDLE,
         severity="note" if guarded else "warning",
@@ -127,8 +129,24 @@ def shared_file_handle(ctx: Context) -> Iterator[Finding]:
         f"file.{moved} They move it for each other: {effect}, with no error and differently in "
         f"each run.{doubt}",
         advice=f"Open the file inside the worker, in `{method}`, and not in `__init__`.",
+        code=f"{edit.argument.definition}\n\n{use}" if edit else "",
+        edit=edit,
         workers=workers,
     )
+
+
+def _reopening(ctx: Context, files: list[StateEntry]) -> ReopenFiles | None:
+    """Only a plain binary file, which the dataset itself seeks in, reads the same when new."""
+    can_reopen = all(
+        file.type_name.rpartition(".")[2] in ("BufferedReader", "FileIO")
+        and "seeks" in file.traits
+        and file.attribute.removeprefix("dataset.").isidentifier()
+        and is_of_dataset(file.attribute)
+        for file in files
+    )
+    if not can_reopen or ctx.settings.stream or ctx.settings.worker_init_fn:
+        return None
+    return ReopenFiles(tuple(file.attribute for file in files))
 
 
 def _sharers(snapshots: Snapshots, parent: ProcessState, file: StateEntry) -> list[ProcessState]:

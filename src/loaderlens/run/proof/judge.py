@@ -6,14 +6,14 @@ import numpy as np
 
 from loaderlens.analysis.analysis import Analysis
 from loaderlens.analysis.epochs import delivered_rows
-from loaderlens.analysis.refetching import fetched_again
+from loaderlens.analysis.refetching import fetched_again, left_out
 from loaderlens.analysis.rows import distinct
-from loaderlens.model.edits import Edit, Outcome, ShardStream
+from loaderlens.model.edits import Edit, LeaveOut, Outcome, ShardStream
 from loaderlens.model.finding import Finding
 from loaderlens.model.recording import Recording
 from loaderlens.rules.catalogue import KINDS
 from loaderlens.rules.failures.speed import STRAGGLER
-from loaderlens.text.grammar import counted
+from loaderlens.text.grammar import counted, numbered
 
 _Key = tuple[str, str | None, str]
 
@@ -41,14 +41,19 @@ def judge(finding: Finding, edit: Edit, before: Analysis, after: Analysis) -> tu
             return "failed", f"{counted(missing, 'sample')} no longer arrived"
         if old.epochs[0].ending != "max_seconds":  # two runs get unequally far in their time
             return "unconfirmed", "the run was stopped before it had come as far as yours"
-    if not got or not fetched_again(finding, old, new):
+    if isinstance(edit, LeaveOut) and first.finished and not left_out(finding, old, new):
+        return "unconfirmed", "the run did not show that just those samples are gone"
+    if not got or not (isinstance(edit, LeaveOut) or fetched_again(finding, old, new)):
         return "unconfirmed", "the samples that had failed were not fetched again"
     saw_less = len(new.epochs) < len(old.epochs) or (old.inspections and not new.inspections)
     if saw_less and KINDS[finding.kind].needs_diagnose:
         return "unconfirmed", "there was no time for the runs that show this fault"
     account = f"the fault is gone, no warning is new, and {counted(got, 'sample')} arrived"
     if first.finished and not saw_less:
-        return "rerun", f"{account} in the epoch, with none lost"
+        lost = "none lost"
+        if isinstance(edit, LeaveOut):
+            lost = f"only {numbered('index', edit.indices)} left out"
+        return "rerun", f"{account} in the epoch, with {lost}"
     return "samples", f"{account} before the run was stopped"
 
 
@@ -71,8 +76,14 @@ def _is_elsewhere(other: Finding, finding: Finding, new: Recording) -> bool:
 
 
 def _missing(edit: Edit, before: Analysis, after: Analysis) -> int:
-    """No edit changes which indices a sampler can draw, so for those a count is enough."""
+    """No other edit changes which indices a sampler can draw, so for those a count is enough."""
     old, new = (delivered_rows(a.recording, a.recording.epochs[0]) for a in (before, after))
+    if isinstance(edit, LeaveOut):
+        whole, epoch = before.recording.epochs[0].dataset_length or 0, after.recording.epochs[0]
+        wanted = whole - len(edit.indices)
+        if epoch.settings.drop_last:
+            wanted -= wanted % (epoch.settings.batch_size or 1)
+        return max(wanted - len(new), 0) if epoch.finished else 0
     if not isinstance(edit, ShardStream):
         return max(len(old) - len(new), 0)
     recording = before.recording

@@ -15,7 +15,15 @@ from torch.utils.data import DataLoader
 
 from loaderlens.fixes.patch.patches import Patch
 from loaderlens.fixes.trial import SuggestedFunction
-from loaderlens.model.edits import CallSetEpoch, Edit, ReplaceCode, SetArgument, UseCollateFn
+from loaderlens.model.edits import (
+    CallSetEpoch,
+    Edit,
+    LeaveOut,
+    ReopenFiles,
+    ReplaceCode,
+    SetArgument,
+    argument_of,
+)
 from loaderlens.model.events import FailureRead
 from loaderlens.model.recording import Recording
 from loaderlens.record import torch_hooks
@@ -76,13 +84,15 @@ class Rerunner:
 
     def run(self, edit: Edit, recording: Recording, due: float | None) -> Recording | str:
         """The run with the edit, or why there is none. `due` is a moment of `time.monotonic`."""
-        argument = edit.argument if isinstance(edit, UseCollateFn) else edit
-        patches = [] if isinstance(argument, SetArgument) else patches_of(edit, recording)
-        if reason := self._obstacle(argument, patches, recording):
+        argument = argument_of(edit)
+        patches = [] if argument else patches_of(edit, recording)
+        if reason := self._obstacle(edit, patches, recording):
             return reason
         if due is not None and time.monotonic() >= due:
             return OUT_OF_TIME
-        arguments = {argument.name: _value(argument)} if isinstance(argument, SetArgument) else {}
+        arguments = {argument.name: _value(argument)} if argument else {}
+        if isinstance(edit, LeaveOut):
+            arguments["dataset"] = arguments["dataset"](self._loader.dataset)
         work = partial(_work, self._loader, arguments, patches, self._plan(), due)
         results, reason = run_apart(work, _Result, due)
         return pickle.loads(results[0].pickled) if results else reason
@@ -96,7 +106,7 @@ class Rerunner:
             return f"a `{recording.settings.loader}` cannot be rebuilt"
         if isinstance(edit, CallSetEpoch):
             return "it changes your loop, which loaderlens never runs"
-        if not patches and not isinstance(edit, SetArgument):
+        if not patches and not argument_of(edit):
             return "the source that ran is not at hand"
         if isinstance(edit, ReplaceCode):
             known, by_file = _fetching_lines(recording), {patch.file: patch for patch in patches}
@@ -104,7 +114,9 @@ class Rerunner:
             if not all(patch and ran_while_fetching(patch, line, known) for patch, line in places):
                 return "it changes code that ran before the first sample was fetched"
         held = take_snapshot(self._loader.dataset, None, values=False)
-        return shared_with_a_copy(recording, list(held))
+        # Workers that open a file anew leave the user's position in it alone.
+        reopened = edit.attributes if isinstance(edit, ReopenFiles) else ()
+        return shared_with_a_copy(recording, [e for e in held if e.attribute not in reopened])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,7 +165,8 @@ def _work(
     elif patches and given.num_workers and start_method_of(given) != "fork":
         arguments = {**arguments, "worker_init_fn": PatchingInit(patches, given.worker_init_fn)}
     with seeded(plan.seed):
-        loader = LoaderSpec.of(given).build(dataset=given.dataset, pin_memory=False, **arguments)
+        arguments = {"dataset": given.dataset, "pin_memory": False, **arguments}
+        loader = LoaderSpec.of(given).build(**arguments)
         held = take_snapshot(loader.dataset, loader.collate_fn, values=plan.options.values)
         recording, _ = record_run(loader, left(_SHARE_FOR_EPOCHS), plan.options)
         torch_hooks.shut_down_persistent_workers(loader)
