@@ -164,8 +164,9 @@ def for_imbalance(epoch: Epoch) -> Fix:
     if uses(epoch, "webdataset"):
         return Fix(
             cause,
-            "Give every rank one epoch length: pass `resampled=True` to `WebDataset`, and call its "
-            "`with_epoch` with the number of samples that each worker should give.",
+            "Give every rank one epoch length: pass `resampled=True, "
+            "nodesplitter=wds.split_by_node` to `WebDataset`, and call its `with_epoch` with the "
+            "number of samples that each worker should give.",
         )
     if uses(epoch, "datasets") and epoch.settings.stream:
         return Fix(
