@@ -130,8 +130,9 @@ def _ragged_tensors(fault: Fault) -> Words:
     differs = dims_text(dims)
     if dims and len(dims) == 1 and len(set(shapes)) > 3:
         differs += f" ({size_ranges(shapes, dims)})"
+    collation = "The default collation" if fault.ctx.settings.collates else "Collation"
     message = (
-        f"{fault.subject} differs in {differs}: its shape is {who}. Collation stacks the samples "
+        f"{fault.subject} differs in {differs}: its shape is {who}. {collation} stacks the samples "
         "into one tensor, so they must all have the same shape."
     )
     if dims is None:
