@@ -8,6 +8,7 @@ import time
 import msgspec
 import pandas as pd
 import pytest
+import torch
 from torch.utils.data import DataLoader
 
 import loaderlens as ll
@@ -110,3 +111,28 @@ def test_a_dataset_with_an_open_file_is_left_alone(tmp_path):
     assert "No sample was inspected step by step, because `dataset.log` holds an open file" in repr(
         trace
     )
+
+
+class KeepsItsLastTensor(torch.utils.data.Dataset):
+    def __init__(self):
+        self.last = torch.zeros(2)
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        # Sending a tensor shares it too, but in another thread, and so at no certain time.
+        self.last = torch.rand(2).share_memory_()
+        return self.last
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_tensor_that_a_worker_made_and_sent_does_not_prevent_inspection(persistent):
+    dataset = KeepsItsLastTensor()
+    loader = DataLoader(
+        dataset, None, num_workers=1, persistent_workers=persistent, multiprocessing_context="fork"
+    )
+    recording = ll.diagnose(loader, epochs=2).recording
+    assert recording.inspections, recording.uninspected_because
+    assert not dataset.last.is_shared()
+    assert dataset.last.tolist() == [0, 0]

@@ -9,7 +9,8 @@ from torch.utils.data import DataLoader
 from loaderlens.analysis.state import process_states
 from loaderlens.model.held_text import without_held_text
 from loaderlens.model.recording import Control, Recording
-from loaderlens.model.state import StateEntry
+from loaderlens.model.state import TENSOR, StateEntry
+from loaderlens.model.tables import MAIN
 from loaderlens.record.options import Options
 from loaderlens.record.state.snapshot import take_snapshot
 from loaderlens.run.driver import Limits, record_run
@@ -106,15 +107,33 @@ def shared_with_a_copy(recording: Recording | None, held: list[StateEntry]) -> s
     held = [entry for entry in held if "closed" not in entry.traits]
     hazards = [(entry, _HAZARDS[entry.kind]) for entry in held if entry.kind in _HAZARDS]
     hazards += [(entry, "shared memory") for entry in held if "shared" in entry.traits]
-    # Spawning moves ordinary tensors to shared memory, which matters only if workers write there.
-    hazards += [
-        (old, "shared memory")
-        for view in (process_states(recording) if recording else ())
-        for old, new in view.changes()
-        if "shared" in new.traits
-    ]
+    if recording:
+        hazards += [(entry, "shared memory") for entry in _changed_in_shared_memory(recording)]
     if not hazards:
         return None
     entry, hazard = hazards[0]
     name = entry.attribute.removeprefix("global ")
     return f"`{name}` holds {hazard}, and another run could change it"
+
+
+def _changed_in_shared_memory(recording: Recording) -> list[StateEntry]:
+    """Spawning moves ordinary tensors to shared memory, which matters if workers write there.
+
+    So does sending a batch: a tensor that a worker made, kept and sent is still its own.
+    """
+    processes = process_states(recording)
+    first_epoch = min((process.epoch for process in processes), default=0)
+    inherited = {
+        name
+        for process in processes
+        if process.worker == MAIN or process.epoch == first_epoch
+        for name, entry in process.before.items()
+        if "shared" in entry.traits
+    }
+    return [
+        old
+        for process in processes
+        for old, new in process.changes()
+        if "shared" in new.traits
+        if process.worker == MAIN or new.type_name != TENSOR or old.attribute in inherited
+    ]
