@@ -46,10 +46,10 @@ def texts(rows=ROWS):
     return [" ".join(draw.choices(WORDS, k=draw.randint(4, 20))) for _ in range(rows)]
 
 
-def tokenized(rows=ROWS, **options):
+def tokenized(rows=ROWS, start=0, **options):
     from datasets import Dataset
 
-    encoded = tokenizer()(texts(rows), **options)
+    encoded = tokenizer()(texts(start + rows)[start:], **options)
     return Dataset.from_dict({**encoded, "label": [row % 2 for row in range(rows)]})
 
 
@@ -104,8 +104,8 @@ def write_shards(folder, sizes=(12, 12, 12, 12)):
     return paths
 
 
-def points(rows=ROWS):
-    return [{"x": torch.tensor([row, row / 2])} for row in range(rows)]
+def points(rows=ROWS, start=0):
+    return [{"x": torch.tensor([row, row / 2])} for row in range(start, start + rows)]
 
 
 class PointStream(IterableDataset):

@@ -116,6 +116,8 @@ STACKS = {
     vision.h5py_lazy: (ROWS, PAIR),
     vision.scikit_image: (ROWS, {"['image']", "['mask']"}),
 }
+# Where `collate_fn` keeps samples whole, the collation names their fields, and not each row's.
+FIELDS_OF_KEPT_SAMPLES = {vision.torchvision_v2_detection: {"[0]", "[1]['boxes']"}}
 each_stack = pytest.mark.parametrize("build", STACKS, ids=lambda build: build.__name__)
 
 
@@ -148,7 +150,8 @@ def test_trace_takes_the_loader_that_the_library_hands_out(build, tmp_path):
     trace = ll.trace(build(tmp_path, num_workers=2))
     trace.check()
     assert trace.workers.samples.sum() == STACKS[build][0]
-    assert all(field in repr(trace.collation()) for field in STACKS[build][1])
+    fields = FIELDS_OF_KEPT_SAMPLES.get(build, STACKS[build][1])
+    assert all(field in repr(trace.collation()) for field in fields)
     assert trace.recording.settings.dataset in trace.to_html()
 
 
@@ -179,7 +182,7 @@ def test_trainer(workers, tmp_path):
             parts.training_arguments(tmp_path, dataloader_num_workers=workers, **options),
             data_collator=DataCollatorWithPadding(parts.tokenizer()),
             train_dataset=parts.tokenized(),
-            eval_dataset=parts.tokenized(10),
+            eval_dataset=parts.tokenized(10, start=ROWS),
         )
 
     loss = build().train().training_loss
@@ -198,7 +201,7 @@ def test_lightning(workers):
         seed_everything()
         seen = []
         training = DataLoader(parts.points(), 4, shuffle=True, num_workers=workers)
-        validation = DataLoader(parts.points(16), 4, num_workers=workers)
+        validation = DataLoader(parts.points(16, start=ROWS), 4, num_workers=workers)
         parts.lightning_trainer(max_epochs=2).fit(parts.regressor(seen), training, validation)
         return seen
 

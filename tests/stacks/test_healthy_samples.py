@@ -1,6 +1,10 @@
 """Pipelines as real projects have them. None may get more than a note."""
 
+import random
+
+import numpy as np
 import pytest
+from torch.utils.data import get_worker_info
 
 from tests.rules.sample.scripts import alarms_of, collate_lists, dataset_of, write
 from tests.stacks.test_sample_faults import ARRAYS, IMAGENET, PIL, SETUP
@@ -241,6 +245,25 @@ PIPELINES = {
 }
 
 
+def seed_albumentations(worker_id):
+    info = get_worker_info()
+    info.dataset.t.set_random_state(np.random.default_rng(info.seed), random.Random(info.seed))
+
+
+def seed_monai(worker_id):
+    info = get_worker_info()
+    info.dataset.t.set_random_state(seed=info.seed % 2**32)
+
+
+# These libraries keep generators of their own, so unseeded workers do draw alike.
+SEEDING = {
+    "detection with albumentations": seed_albumentations,
+    "segmentation with albumentations": seed_albumentations,
+    "segmentation replayed": seed_albumentations,
+    "medical volumes": seed_monai,
+}
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_healthy_pipeline_gets_no_alarm(name, workers, tmp_path):
@@ -248,5 +271,6 @@ def test_a_healthy_pipeline_gets_no_alarm(name, workers, tmp_path):
     collate_fn = collate_lists if name == "detection with v2" else None
     context = "fork" if workers else None
     options = {"num_workers": workers, "multiprocessing_context": context, "collate_fn": collate_fn}
+    options["worker_init_fn"] = SEEDING.get(name)
     found = alarms_of(dataset_of(script), epochs=2, shuffle=True, **options)
     assert [(each.kind, each.message) for each in found] == []

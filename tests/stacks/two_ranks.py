@@ -162,7 +162,8 @@ def fit(*loaders):
 
 @case
 def lightning():
-    return fit(DataLoader(parts.points(), 4, shuffle=True), DataLoader(parts.points(17), 4))
+    validation = DataLoader(parts.points(17, start=parts.ROWS), 4)
+    return fit(DataLoader(parts.points(), 4, shuffle=True), validation)
 
 
 @case
