@@ -61,7 +61,7 @@ def test_the_seed_decides_the_order_and_the_code_reproduces_it(opened):
     assert play.comparison.same_order is False
 
 
-def test_the_users_loader_and_random_state_are_left_alone(opened):
+def test_the_users_loader_and_random_state_are_left_alone(opened, new_children):
     data, generator = Noisy(), torch.Generator().manual_seed(3)
     sampler = WeightedRandomSampler([1.0] * 8, 8, generator=torch.Generator().manual_seed(4))
     loader = DataLoader(
@@ -78,7 +78,7 @@ def test_the_users_loader_and_random_state_are_left_alone(opened):
 
     before = state()
     play = opened(ll.playground(loader))
-    assert multiprocessing.active_children() == []
+    assert new_children() == []
     play.set(num_workers=0)
     play.set()
     assert (play.comparison.same_order, play.comparison.changed) == (True, 0)

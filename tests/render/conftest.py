@@ -23,5 +23,6 @@ full_of_markup = traced(loaders.full_of_markup)
 
 @pytest.fixture(autouse=True)
 def _close_figures():
+    plt.close("all")
     yield
     plt.close("all")

@@ -1,5 +1,4 @@
 import ctypes
-import multiprocessing
 import os
 import random
 import signal
@@ -30,7 +29,7 @@ def faulty():
     return ll.scan(Faulty(100, FAULTS), timeout=2, num_workers=2)
 
 
-def test_it_goes_on_past_every_kind_of_fault(faulty):
+def test_it_goes_on_past_every_kind_of_fault(faulty, new_children):
     assert problems(faulty) == {
         3: "error",
         4: "crash",
@@ -46,7 +45,7 @@ def test_it_goes_on_past_every_kind_of_fault(faulty):
     assert faulty.complete and not faulty.unscanned
     details = faulty.bad.set_index("dataset_index").detail
     assert "SIGSEGV" in details[4] and "exit code 3" in details[40] and "4 NaN" in details[41]
-    assert not multiprocessing.active_children()
+    assert not new_children()
 
 
 def test_each_cause_has_a_finding_at_the_users_line(faulty):
@@ -118,7 +117,7 @@ def test_max_seconds_keeps_what_was_done():
     assert "at index 99" in " ".join(repr(result).split())
 
 
-def test_an_interrupt_keeps_what_was_done():
+def test_an_interrupt_keeps_what_was_done(new_children):
     def interrupt(index):
         if index == 99:
             os.kill(os.getppid(), signal.SIGINT)
@@ -132,7 +131,7 @@ def test_an_interrupt_keeps_what_was_done():
         signal.signal(signal.SIGINT, earlier)
     assert (result.good, result.unscanned) == (list(range(99)), [99])
     assert "No bad sample" not in repr(result)
-    assert not multiprocessing.active_children()
+    assert not new_children()
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
@@ -150,10 +149,10 @@ def test_with_no_workers_there_is_no_worker_info():
     assert result.stats.minimum.tolist() == [1]
 
 
-def test_a_failing_worker_init_fn_is_no_samples_fault():
+def test_a_failing_worker_init_fn_is_no_samples_fault(new_children):
     with pytest.raises(RuntimeError, match=r"(?s)worker_init_fn.*ZeroDivisionError"):
         ll.scan(DataLoader(range(9), worker_init_fn=lambda worker: 1 / 0))
-    assert not multiprocessing.active_children()
+    assert not new_children()
 
 
 IN_A_CELL = """

@@ -61,7 +61,7 @@ class Watch:
 
     def _endless_datasets(self) -> list[Finding]:
         """Where a loader was built and never iterated, its dataset may have been in its place."""
-        from loaderlens.rules.fetching.passes import no_end
+        from loaderlens.rules.fetching.restarts import no_end
         from loaderlens.values.surroundings.endless import endless_getitem
 
         places = {cls.__name__: endless_getitem(cls) for cls in list(self._dataset_classes)}

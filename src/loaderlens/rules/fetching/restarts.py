@@ -1,4 +1,4 @@
-"""Passes that never get beyond their first batch, and passes over a dataset that never end."""
+"""Epochs that never get beyond their first batch, and loops over a dataset that never end."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from loaderlens.model.finding import Where
 from loaderlens.model.tables import NO_INDEX
 from loaderlens.rules import Context, Finding, rule
 from loaderlens.rules.fetching.order import SAME_ORDER
-from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET
+from loaderlens.rules.sample.wrong_dataset import WRONG_DATASET, wrong_dataset
 from loaderlens.text.grammar import counted
 
 _FEWEST_RESTARTS = 4
@@ -51,7 +51,8 @@ def first_batch_again(ctx: Context) -> Iterator[Finding]:
 def endless_dataset(ctx: Context) -> Iterator[Finding]:
     for fetch in ctx.recording.inspections[:1]:
         visit = fetch.datasets[0]
-        if visit.endless_at and fetch.sample is not None:
+        # An ignored index is the same cause, and has its own finding.
+        if visit.endless_at and fetch.sample is not None and not any(wrong_dataset.check(ctx)):
             yield no_end(visit.name, Where(*visit.endless_at))
 
 
