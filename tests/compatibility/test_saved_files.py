@@ -3,6 +3,9 @@
 In ``formats/1``, ``stream.llens`` is a diagnosed stream of 5 with 2 workers, ``ragged.llens`` a
 ragged batch in a worker, and ``folder.zip`` a healthy job. ``faults.zip`` is a job with a loader
 for each of `FAULTS`, and the traces of those names were saved from it.
+
+In ``formats/2``, each trace is of the example of its name, and ``folder.zip`` is a job whose loop
+raised on a label.
 """
 
 import io
@@ -19,6 +22,7 @@ import loaderlens as ll
 
 HERE = Path(__file__).parent
 FORMAT_1 = HERE / "formats" / "1"
+FORMAT_2 = HERE / "formats" / "2"
 FAULTS = {
     "error": "getitem-error",
     "crash": "worker-killed",
@@ -83,6 +87,21 @@ def test_a_file_keeps_every_value_and_column_and_gives_its_finding(name, kind, t
     trace = ll.load(FORMAT_1 / f"{name}.llens")
     assert lost_on_saving(trace, FORMAT_1 / f"{name}.llens", tmp_path) == []
     assert trace.findings[0].kind == kind
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_2.glob("*.llens")), ids=lambda path: path.stem)
+def test_a_file_of_format_2_keeps_every_value_and_gives_its_finding(path, tmp_path):
+    trace = ll.load(path)
+    assert lost_on_saving(trace, path, tmp_path) == []
+    assert trace.findings[0].kind == path.stem
+
+
+def test_a_folder_of_version_2_keeps_its_name_values_and_the_loops_error(tmp_path):
+    shutil.unpack_archive(FORMAT_2 / "folder.zip", tmp_path)
+    trace = ll.load(tmp_path)
+    assert (trace.name, trace.samples.dataset_index.tolist()) == ("train", list(range(8)))
+    assert trace.stats.set_index("field").maximum["[1]"] == 3
+    assert (trace.findings[0].kind, trace.findings[0].field) == ("loop-error", "[1]")
 
 
 def test_a_folder_gives_what_its_release_read_from_it(faults_folder, tmp_path):
