@@ -95,7 +95,9 @@ class MemoryMeasurement(Measurement):
 
     def close(self) -> None:
         try:
-            if 0 <= self._last_read < self._last_fetch:
+            # A cache makes the second epoch too quick for any reading, yet that shows it level off.
+            is_wanted = self._last_read >= 0 or self.config.epochs_before == 1
+            if is_wanted and self._last_read < self._last_fetch:
                 self._read()
             if 0 <= self._last_held < self._last_read:
                 self._write_holdings()
