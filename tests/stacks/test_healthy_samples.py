@@ -264,6 +264,13 @@ SEEDING = {
 }
 
 
+def test_a_transforms_notes_on_its_last_call_are_not_stored_data(tmp_path):
+    body, init = PIPELINES["detection with albumentations"]
+    always = init.replace("rotate=(-20, 20)", "rotate=(-20, 20), p=1")
+    script = write(tmp_path, body, always, setup=SETUP)
+    assert alarms_of(dataset_of(script), epochs=3, num_workers=0) == []
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_healthy_pipeline_gets_no_alarm(name, workers, tmp_path):

@@ -1,5 +1,6 @@
 """Stored data that fetching changes in place."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -23,6 +24,7 @@ DATASET_MUTATED = Kind(
 )
 
 _STORES = ("array", "sequence", "mapping")
+_HELD_BY_A_DATASET = re.compile(r"dataset(\.dataset|\.datasets\[\d+\])*\.\w+(\[.*\])?")
 
 
 class _Evidence:
@@ -147,6 +149,9 @@ def _how_bad(evidence: _Evidence, changes: list[Change]) -> Severity | None:
     recording, snapshots = evidence.recording, evidence.snapshots
     _, old, new = changes[0]
     settings = recording.settings
+    is_librarys_dict = old.kind == "mapping" and "library" in old.traits
+    if is_librarys_dict and not _HELD_BY_A_DATASET.fullmatch(old.attribute):
+        return None  # A transform's notes on its last call, however many keys they have.
     if settings.num_workers and "shared" not in old.traits:
         changes = [change for change in changes if change[0].worker != MAIN]
         if not changes:
