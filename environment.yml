@@ -24,10 +24,9 @@ dependencies:
   - markupsafe>=2
   - traitlets>=5
   - ipython>=8
-  - libcst>=1.4
   - beautifulsoup4>=4.13
   - nbformat>=5.7
   - pip
   - pip:
-      # loaderlens itself, and with it msgspec
+      # loaderlens itself, and with it msgspec and LibCST, which conda-forge lacks for some Pythons
       - --editable .
