@@ -26,7 +26,8 @@ def main_is_interactive() -> bool:
 
 
 def defined_in_main(thing: Any) -> bool:
-    return isinstance(thing, type | types.FunctionType) and thing.__module__ == "__main__"
+    # `isinstance` would ask the user's object for its `__class__`.
+    return issubclass(type(thing), type | types.FunctionType) and thing.__module__ == "__main__"
 
 
 class _Pickler(cloudpickle.Pickler):
