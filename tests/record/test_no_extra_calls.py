@@ -3,6 +3,7 @@
 import contextlib
 import random
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Mapping
@@ -45,6 +46,8 @@ def build(loader_class, seed):
     options |= choose(samplings[: 1 if kind == "stream" else 4 if workers else None])
     if workers:
         options["collate_fn"] = logged.Count()
+        # The logs' folder travels in the environment, which a fork server copies only once.
+        options["multiprocessing_context"] = "spawn" if sys.platform == "win32" else "fork"
     return loader_class(logged.DATASETS[kind](sample), **options)
 
 
