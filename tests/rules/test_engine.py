@@ -32,4 +32,5 @@ def test_a_strict_run_raises():
 
 
 def test_no_two_kinds_share_a_name():
-    assert {kind for each in RULES for kind in each.kinds} <= set(KINDS.values())
+    of_rules = {kind for each in RULES for kind in each.kinds}
+    assert of_rules | {KINDS["odd-structure"]} == set(KINDS.values())  # only a scan reports that
